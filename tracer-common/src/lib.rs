@@ -1,0 +1,1 @@
+pub const MAX_TEXT: usize = 4096;

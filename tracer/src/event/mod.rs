@@ -1,0 +1,246 @@
+//! The public contract: one JSON object a line.
+//!
+//! Later releases only add to it. A field whose value is unknown is left out, and the doc
+//! comments here are the descriptions in `oomwhy schema`.
+
+mod diagnosis;
+mod id;
+mod memory;
+mod open_enum;
+mod process;
+mod schema;
+mod workload;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+pub use self::diagnosis::*;
+pub use self::id::derive_id;
+pub use self::memory::*;
+use self::open_enum::open_enum;
+pub use self::process::Process;
+pub use self::schema::schema;
+pub use self::workload::*;
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// One line of oomwhy's JSON output.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Event {
+    /// The version of this contract.
+    pub schema: u32,
+    /// Unique in a fleet. Reading the same input again gives the same id.
+    pub id: String,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub source: Source,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub body: Body,
+}
+
+impl Event {
+    /// An event whose id covers all that it says.
+    pub fn new(origin: Origin, source: Source, body: Body) -> Self {
+        Self {
+            schema: SCHEMA_VERSION,
+            id: derive_id(&(&origin, &source, &body)),
+            origin,
+            source,
+            body,
+        }
+    }
+}
+
+/// When and where. A pasted log may say none of it.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Origin {
+    /// RFC 3339, in UTC.
+    pub time: Option<Timestamp>,
+    /// The machine's name.
+    pub node: Option<String>,
+    /// The kernel's random id for this boot.
+    pub boot_id: Option<String>,
+}
+
+open_enum! {
+    /// What the event was learned from.
+    Source {
+        Ebpf = "ebpf",
+        KernelLog = "kernel_log",
+        Sampler = "sampler",
+        Kubernetes = "kubernetes",
+        Message = "message",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Body {
+    Start(Start),
+    Stop(Stop),
+    Kill(Box<Kill>),
+    Warning(Box<Warning>),
+    Summary(Box<Summary>),
+    Loss(Loss),
+    /// A type from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+/// The first line, written once the agent is watching.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Start {
+    /// oomwhy's version.
+    pub version: String,
+    /// The kernel's release.
+    pub kernel: String,
+    /// How the agent sees kills.
+    pub step: Step,
+    /// The kernel functions and tracepoints that have a probe.
+    #[serde(default)]
+    pub hooks: Vec<String>,
+}
+
+open_enum! {
+    /// The ways to see a kill, best first.
+    Step {
+        Fentry = "fentry",
+        Kprobe = "kprobe",
+        KernelLog = "kernel_log",
+    }
+}
+
+/// The last line of an agent that was asked to stop.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Stop {
+    /// The kills seen since `start`.
+    pub kills: u64,
+}
+
+/// One decision to kill, with all of its victims.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Kill {
+    pub killer: Killer,
+    /// The chosen victim first.
+    pub victims: Vec<Process>,
+    /// How many more victims there were than one event lists.
+    pub victims_omitted: Option<u64>,
+    /// The process whose allocation failed.
+    pub trigger: Option<Process>,
+    #[serde(flatten)]
+    pub situation: Situation,
+}
+
+/// Who decided to kill.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Killer {
+    pub kind: KillerKind,
+    /// True when an operator asked for the kill with sysrq-f, and no allocation failed.
+    pub forced: Option<bool>,
+}
+
+open_enum! {
+    /// The program that killed.
+    KillerKind {
+        Kernel = "kernel",
+        Ray = "ray",
+        SystemdOomd = "systemd_oomd",
+        Earlyoom = "earlyoom",
+        Kubelet = "kubelet",
+    }
+}
+
+/// Trouble short of a kill, once per episode.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Warning {
+    pub kind: WarningKind,
+    pub workload: Option<Workload>,
+    /// For a forecast: when the working set will reach the limit, at its present rate.
+    pub time_to_limit_ms: Option<u64>,
+    /// For a stuck victim: the killed processes that have not exited.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub victims: Vec<Process>,
+    #[serde(flatten)]
+    pub situation: Situation,
+}
+
+open_enum! {
+    /// What the warning is about.
+    WarningKind {
+        NearLimit = "near_limit",
+        Forecast = "forecast",
+        Stalled = "stalled",
+        StuckVictim = "stuck_victim",
+    }
+}
+
+/// What kills and warnings have in common.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Situation {
+    #[serde(default)]
+    pub scope: Scope,
+    /// The largest processes in the scope, largest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub top_consumers: Vec<Process>,
+    pub memory: Option<Memory>,
+    /// The scope's memory over time, oldest first, in at most 128 points.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Point>,
+    pub diagnosis: Option<Diagnosis>,
+}
+
+/// A job, a step or a command under `oomwhy run` ended.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    #[serde(default)]
+    pub scope: Scope,
+    pub workload: Option<Workload>,
+    /// The processes that were killed for memory.
+    pub kills: Option<u64>,
+    /// The kernel's high-water mark, page cache included.
+    pub peak_bytes: Option<u64>,
+    /// The highest sample of the working set.
+    pub peak_working_set_bytes: Option<u64>,
+    /// The kernel's high-water mark for the resident memory of the largest single process.
+    pub peak_process_rss_bytes: Option<u64>,
+    pub duration_ms: Option<u64>,
+    /// The command's exit code, if it exited.
+    pub exit_code: Option<i32>,
+    /// The signal that ended the command, if one did.
+    pub exit_signal: Option<i32>,
+    /// Memory over time, oldest first, in at most 128 points.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Point>,
+}
+
+/// Something was dropped so that tracing could go on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Loss {
+    pub what: Lost,
+    pub count: u64,
+}
+
+open_enum! {
+    /// What a loss counts.
+    Lost {
+        /// Kills that found no room in the ring buffer or in the agent's queue.
+        Kills = "kills",
+        /// Victims that are missing from a reported kill.
+        Victims = "victims",
+        /// Command lines, consumer lists and timelines that gave way to kills.
+        Details = "details",
+        Warnings = "warnings",
+        /// Events that the reader of standard output did not take in time.
+        Stdout = "stdout",
+    }
+}

@@ -1,0 +1,76 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+/// Whose a process is. The layers stack: a Ray worker may run in a container in a pod.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Workload {
+    pub kubernetes: Option<Kubernetes>,
+    pub container: Option<Container>,
+    pub slurm: Option<Slurm>,
+    pub ray: Option<Ray>,
+    pub systemd: Option<Systemd>,
+}
+
+/// A pod.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Kubernetes {
+    /// As in the cgroup path: for a static pod, the hash of its configuration.
+    pub pod_uid: String,
+    pub namespace: Option<String>,
+    pub pod: Option<String>,
+    pub container: Option<String>,
+    /// `Guaranteed`, `Burstable` or `BestEffort`.
+    pub qos_class: Option<String>,
+}
+
+/// A container.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Container {
+    pub id: String,
+    /// `containerd`, `cri-o`, `docker` or `podman`.
+    pub runtime: Option<String>,
+}
+
+/// A Slurm job.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Slurm {
+    /// The raw id, which each array task and heterogeneous component has for itself.
+    pub job_id: Option<u64>,
+    /// The job's unique id, where the cgroup path has that in place of `job_id`.
+    pub sluid: Option<String>,
+    /// A number, `batch`, `extern` or `interactive`.
+    pub step: Option<String>,
+    /// The task's number on this node.
+    pub task: Option<u32>,
+    /// The name of the job's owner.
+    pub user: Option<String>,
+    /// The uid of the job's owner.
+    pub uid: Option<u32>,
+}
+
+/// A Ray process, by its own account.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ray {
+    /// What follows `ray::` in its title. One bare name may be an actor's or a task's.
+    pub title: Option<String>,
+    pub actor_class: Option<String>,
+    /// The task's name, as Ray gives it: for an actor, `Class.method`.
+    pub task: Option<String>,
+    /// Set for Ray's own processes, which run no user code: `IDLE`, `DashboardAgent` and so on.
+    pub component: Option<String>,
+}
+
+/// A systemd unit.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Systemd {
+    pub unit: String,
+    /// Set when the unit belongs to this user's own manager, as `systemctl --user` shows it.
+    pub manager_uid: Option<u32>,
+}

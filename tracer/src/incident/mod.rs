@@ -1,0 +1,136 @@
+//! What the stages share. It is private: only `publish` turns it into a public event, so what a
+//! diagnosis needs never has to become a public field.
+
+mod command_line;
+mod publish;
+mod secrets;
+
+use std::time::Duration;
+
+pub use self::command_line::{CommandLine, Environment};
+pub use self::publish::CmdlinePolicy;
+use crate::event::{self, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source, Workload};
+
+/// A kill or a warning on its way through the stages, each of which adds what it knows.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Incident {
+    pub kind: Kind,
+    pub source: Source,
+    pub origin: Origin,
+    /// When it happened, on the clock that starts at boot.
+    pub uptime: Option<Duration>,
+    pub scope: Scope,
+    /// The kernel's id for `scope.cgroup`, which is its directory's inode number.
+    pub cgroup_id: Option<u64>,
+    /// The owner of the limit.
+    pub workload: Option<Workload>,
+    /// The chosen one first.
+    pub victims: Vec<Process>,
+    pub trigger: Option<Process>,
+    /// The processes in the scope, largest first.
+    pub consumers: Vec<Process>,
+    /// Set when every process in the scope was seen: the anonymous memory of them all, also of
+    /// those too small to be among the `consumers`.
+    pub process_anon_bytes: Option<u64>,
+    pub memory: Option<Memory>,
+    /// Oldest first.
+    pub timeline: Vec<Point>,
+    pub diagnosis: Option<Diagnosis>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Kind {
+    Kill(KillerKind),
+    /// The kernel killed because an operator asked it to, with sysrq-f.
+    ForcedKill,
+    NearLimit,
+    Forecast {
+        time_to_limit: Duration,
+    },
+    Stalled(Stall),
+    StuckVictim {
+        since_kill: Duration,
+    },
+}
+
+/// Why a cgroup makes no progress though nothing is killed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Stall {
+    /// At its limit, it keeps rereading the pages that it has just evicted.
+    Thrashing,
+    /// Above `memory.high`, the kernel puts it to sleep.
+    Throttled,
+    /// At its limit with cgroup v1's `oom_kill_disable`.
+    Frozen,
+}
+
+impl Incident {
+    pub fn new(kind: Kind, source: Source) -> Self {
+        Self {
+            kind,
+            source,
+            origin: Origin::default(),
+            uptime: None,
+            scope: Scope::default(),
+            cgroup_id: None,
+            workload: None,
+            victims: Vec::new(),
+            trigger: None,
+            consumers: Vec::new(),
+            process_anon_bytes: None,
+            memory: None,
+            timeline: Vec::new(),
+            diagnosis: None,
+        }
+    }
+
+    pub fn is_kill(&self) -> bool {
+        matches!(self.kind, Kind::Kill(_) | Kind::ForcedKill)
+    }
+
+    pub fn processes_mut(&mut self) -> impl Iterator<Item = &mut Process> {
+        self.victims
+            .iter_mut()
+            .chain(&mut self.trigger)
+            .chain(&mut self.consumers)
+    }
+
+    pub fn sort_consumers(&mut self) {
+        self.consumers
+            .sort_by_key(|process| std::cmp::Reverse(process.facts.footprint()));
+    }
+}
+
+/// A process, with what must not be published as it is.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Process {
+    /// What the event will say. Its `cmdline` stays empty until `publish` has applied the policy.
+    pub facts: event::Process,
+    /// When it started, on the clock that starts at boot. Pids are reused; with this they are not.
+    pub started: Option<Duration>,
+    pub parent_pid: Option<u32>,
+    pub command_line: Option<CommandLine>,
+    /// `None` when it could not be read whole, so that a missing variable proves nothing.
+    pub environment: Option<Environment>,
+}
+
+impl From<event::Process> for Process {
+    fn from(facts: event::Process) -> Self {
+        Self {
+            facts,
+            ..Self::default()
+        }
+    }
+}
+
+impl Process {
+    pub fn arguments(&self) -> &[String] {
+        self.command_line
+            .as_ref()
+            .map_or(&[], |line| &line.arguments)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.as_ref()?.get(name)
+    }
+}

@@ -1,0 +1,9 @@
+//! Sizes, durations and names as people read and type them.
+
+mod duration;
+mod names;
+mod size;
+
+pub use self::duration::{parse_duration, span};
+pub use self::names::{Harmless, count, process_name, shell_word, workload_name};
+pub use self::size::{GIB, KIB, MIB, Size, parse_size};

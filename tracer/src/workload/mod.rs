@@ -1,0 +1,92 @@
+//! Says whose a process or a limit is.
+//!
+//! The cgroup path decides. A title is the process's own claim: it adds detail and never
+//! overrides the path.
+
+mod container;
+mod kubernetes;
+mod ray;
+mod slurm;
+mod systemd;
+
+use crate::event::{Constraint, Level, Workload};
+use crate::incident::{Incident, Process};
+
+/// Names the workload of every process, and the owner of the limit.
+pub fn attribute(incident: &mut Incident) {
+    for process in incident.processes_mut() {
+        process.facts.workload = of_process(process);
+    }
+    let scope = &mut incident.scope;
+    let place = scope.cgroup.as_deref().map(Place::parse);
+    scope.level = match scope.constraint {
+        Some(Constraint::Global) => Some(Level::Node),
+        Some(Constraint::Cpuset | Constraint::Mempolicy) => Some(Level::Numa),
+        _ => place.as_ref().map(|place| place.level.clone()),
+    };
+    incident.workload = place.and_then(|place| non_empty(place.workload));
+}
+
+fn of_process(process: &Process) -> Option<Workload> {
+    let place = process.facts.cgroup.as_deref().map(Place::parse);
+    non_empty(Workload {
+        ray: ray::from_title(process),
+        ..place.map(|place| place.workload).unwrap_or_default()
+    })
+}
+
+fn non_empty(workload: Workload) -> Option<Workload> {
+    (workload != Workload::default()).then_some(workload)
+}
+
+/// What a cgroup path says.
+#[derive(Debug, PartialEq)]
+pub struct Place {
+    pub workload: Workload,
+    /// Whose limit it is, if this cgroup has one.
+    pub level: Level,
+}
+
+/// A layer that was found in a path, and the level if the path ends at it.
+type Found<T> = (Option<T>, Option<Level>);
+
+impl Place {
+    pub fn parse(path: &str) -> Self {
+        let names: Vec<_> = path.split('/').filter(|name| !name.is_empty()).collect();
+        let (kubernetes, pod_level) = kubernetes::find(&names);
+        let (container, container_level) = container::find(&names);
+        let (slurm, slurm_level) = slurm::find(&names);
+        // The units above a pod, a container or a job are plumbing, and not its owner's to change.
+        let is_managed = kubernetes.is_some() || container.is_some() || slurm.is_some();
+        let (systemd, unit_level) = if is_managed || pod_level.is_some() {
+            (None, None)
+        } else {
+            systemd::find(&names)
+        };
+        let level = container_level.or(pod_level).or(slurm_level).or(unit_level);
+        Self {
+            workload: Workload {
+                kubernetes,
+                container,
+                slurm,
+                ray: None,
+                systemd,
+            },
+            level: level.unwrap_or(Level::Cgroup),
+        }
+    }
+}
+
+fn is_hex(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Unlike `parse`, takes no sign.
+fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| text.parse().ok())?
+}
+
+#[cfg(test)]
+mod tests;
