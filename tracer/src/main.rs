@@ -2,6 +2,7 @@
 
 mod event;
 mod incident;
+mod kernel_log;
 #[cfg(test)]
 mod testing;
 mod words;

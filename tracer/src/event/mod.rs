@@ -60,6 +60,8 @@ impl Event {
 pub struct Origin {
     /// RFC 3339, in UTC.
     pub time: Option<Timestamp>,
+    /// In place of `time`, when a log gives no year or no zone: the time in the log's own words.
+    pub log_time: Option<String>,
     /// The machine's name.
     pub node: Option<String>,
     /// The kernel's random id for this boot.

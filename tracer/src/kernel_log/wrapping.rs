@@ -1,0 +1,104 @@
+//! Mends the lines that a terminal, a mail program or a poster has wrapped.
+
+use super::COMM_LEN;
+use super::line::Line;
+use super::memory::statistic;
+use super::stamp::Stamp;
+
+/// No line of a report is longer, so nothing is added to one that is.
+const MAX_JOINED: usize = 16 << 10;
+/// No window is narrower, so a shorter line has ended by itself.
+const MIN_WIDTH: usize = 30;
+
+/// The phrases that lose their meaning if a space is dropped at a break.
+const PHRASES: &[&str] = &[
+    "invoked oom-killer",
+    "Memory cgroup out of memory",
+    "Memory cgroup stats for",
+    "Out of memory and no killable",
+    "Killed process",
+    "Kill process",
+    "kill process",
+    "reaped process",
+    "oom_reaper: reaped",
+    "memory: usage",
+    "swap: usage",
+    "kmem: usage",
+    "Task in /",
+    "Tasks in /",
+    "killed as a result of limit of",
+    "are going to be killed",
+    "uid tgid total_vm rss rss_anon rss_file rss_shmem pgtables_bytes swapents oom_score_adj name",
+    "rss pgtables_bytes",
+    "rss nr_ptes swapents",
+];
+
+/// Holds a line until the next shows whether it was whole.
+#[derive(Debug, Default)]
+pub struct Unwrapper {
+    held: String,
+    has_time: bool,
+    /// Of the last piece.
+    width: usize,
+}
+
+impl Unwrapper {
+    /// Returns the line before `piece`, unless `piece` is more of it.
+    pub fn push(&mut self, piece: &str) -> Option<String> {
+        let line = Line::read(piece);
+        let prefix = line.as_ref().map_or(piece, |(prefix, _)| prefix);
+        let (stamp, rest) = Stamp::read(prefix);
+        let has_prefix = rest.len() < prefix.len();
+        let is_more = line.is_none() && !has_prefix && self.is_continued_by(piece);
+        self.width = piece.len();
+        if is_more {
+            if is_break_between_words(&self.held, piece) {
+                self.held.push(' ');
+            }
+            self.held.push_str(piece);
+            return None;
+        }
+        self.has_time = stamp.has_time() || has_prefix;
+        Some(std::mem::replace(&mut self.held, piece.into()))
+    }
+
+    pub fn finish(&mut self) -> String {
+        std::mem::take(self).held
+    }
+
+    fn is_continued_by(&self, piece: &str) -> bool {
+        if self.width < MIN_WIDTH
+            || self.held.len() + piece.len() > MAX_JOINED
+            || !piece.contains(char::is_alphanumeric)
+        {
+            return false;
+        }
+        let is_digits = piece.trim_end().bytes().all(|it| it.is_ascii_digit());
+        match Line::read(&self.held) {
+            Some((_, Line::Row(row))) => {
+                let name = row.name();
+                name.is_empty() || self.has_time && name.len() + piece.len() <= COMM_LEN
+            }
+            Some((_, Line::MemInfo)) => false,
+            Some((_, Line::StatsFor { .. })) => statistic(piece).is_none(),
+            Some((_, Line::TaskIn { .. })) => !piece.trim_end().contains(' '),
+            Some(_) => true,
+            None if Line::begins_in(&self.held) => true,
+            None => self.has_time && (is_digits || statistic(&self.held).is_none()),
+        }
+    }
+}
+
+/// A terminal breaks anywhere and drops nothing. Others break at a space, and drop it.
+fn is_break_between_words(before: &str, after: &str) -> bool {
+    let starts_a_figure = after.split_once(':').is_some_and(|(key, _)| {
+        key.starts_with(char::is_alphabetic) && !key.contains([' ', ',', '='])
+    });
+    let ends_a_figure = before.ends_with("KB")
+        || (before.rsplit_once(':')).is_some_and(|(_, value)| value.parse::<u64>().is_ok());
+    let mut pairs = PHRASES
+        .iter()
+        .flat_map(|it| it.split(' ').zip(it.split(' ').skip(1)));
+    ends_a_figure && starts_a_figure
+        || pairs.any(|(left, right)| before.ends_with(left) && after.starts_with(right))
+}
