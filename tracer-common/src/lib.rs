@@ -1,1 +1,10 @@
-pub const MAX_TEXT: usize = 4096;
+//! What the probes and the agent agree on: where the kernel keeps things, and the records that
+//! cross the ring buffer.
+
+#![no_std]
+
+mod layout;
+mod records;
+
+pub use self::layout::{Field, Lookup, MISSING};
+pub use self::records::*;

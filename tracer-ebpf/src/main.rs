@@ -1,1 +1,127 @@
-fn main() {}
+//! The probes. They capture what will be gone by the time the agent wakes, and interpret nothing.
+//!
+//! This file holds the entry points. A function hook has two, an fentry and a kprobe, and the
+//! agent attaches the first that the kernel takes.
+
+#![no_std]
+#![no_main]
+#![expect(
+    clippy::cast_possible_truncation,
+    reason = "BPF is a 64-bit machine, and each narrowing follows a bound"
+)]
+#![expect(
+    clippy::needless_pass_by_value,
+    reason = "aya passes contexts by value"
+)]
+
+mod cgroup;
+mod decision;
+mod kernel;
+mod last_words;
+mod recorder;
+mod ring;
+mod statics;
+mod sweep;
+mod task;
+
+use aya_ebpf::macros::{fentry, fexit, kprobe, kretprobe, raw_tracepoint};
+use aya_ebpf::programs::{
+    FEntryContext, FExitContext, ProbeContext, RawTracePointContext, RetProbeContext,
+};
+use oomwhy_common::Field;
+
+use crate::kernel::Address;
+use crate::task::Task;
+
+const SIGKILL: u32 = 9;
+/// In place of a siginfo: the kernel itself is the sender.
+const SEND_SIG_PRIV: u64 = 1;
+
+fn register(context: &ProbeContext, argument: Field) -> u64 {
+    Address(context.regs as u64).read(argument)
+}
+
+#[fentry]
+fn fentry_out_of_memory(_: FEntryContext) {
+    sweep::begin();
+}
+
+#[kprobe]
+fn kprobe_out_of_memory(_: ProbeContext) {
+    sweep::begin();
+}
+
+#[fentry]
+fn fentry_oom_evaluate_task(context: FEntryContext) {
+    sweep::weigh(Task(Address(context.arg(0))), Address(context.arg(1)));
+}
+
+#[kprobe]
+fn kprobe_oom_evaluate_task(context: ProbeContext) {
+    let task = Task(Address(register(&context, Field::Argument0)));
+    sweep::weigh(task, Address(register(&context, Field::Argument1)));
+}
+
+#[fentry]
+fn fentry_oom_kill_process(context: FEntryContext) {
+    decision::open(Address(context.arg(0)));
+}
+
+#[kprobe]
+fn kprobe_oom_kill_process(context: ProbeContext) {
+    decision::open(Address(register(&context, Field::Argument0)));
+}
+
+#[fexit]
+fn fexit_oom_kill_process(context: FExitContext) {
+    decision::close(&context);
+}
+
+#[kretprobe]
+fn kretprobe_oom_kill_process(context: RetProbeContext) {
+    decision::close(&context);
+}
+
+#[fentry]
+fn fentry_page_counter_try_charge(context: FEntryContext) {
+    recorder::charge(Address(context.arg(0)), context.arg(1));
+}
+
+#[kprobe]
+fn kprobe_page_counter_try_charge(context: ProbeContext) {
+    let counter = Address(register(&context, Field::Argument0));
+    recorder::charge(counter, register(&context, Field::Argument1));
+}
+
+#[raw_tracepoint]
+fn signal_generate(context: RawTracePointContext) -> i32 {
+    if context.arg::<u32>(0) == SIGKILL && context.arg::<u64>(1) == SEND_SIG_PRIV {
+        decision::signalled(Task(Address(context.arg(2))));
+    }
+    0
+}
+
+#[raw_tracepoint]
+fn signal_deliver(context: RawTracePointContext) -> i32 {
+    if context.arg::<u32>(0) == SIGKILL {
+        last_words::dying();
+    }
+    0
+}
+
+#[raw_tracepoint]
+fn cgroup_rmdir(context: RawTracePointContext) -> i32 {
+    cgroup::removed(Address(context.arg(0)));
+    0
+}
+
+/// The helpers that read kernel memory are for GPL programs only.
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+/// The verifier rejects any program that can reach this.
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {}
+}

@@ -1,13 +1,19 @@
 //! oomwhy explains out-of-memory kills. `docs/architecture.md` maps the modules.
 
+mod agent;
+mod assembly;
+mod cli;
 mod event;
+mod host;
 mod incident;
 mod kernel_log;
+mod output;
+mod probes;
 #[cfg(test)]
 mod testing;
 mod words;
 mod workload;
 
-fn main() {
-    println!("{}", serde_json::to_string(&event::schema()).unwrap());
+fn main() -> std::process::ExitCode {
+    cli::main()
 }

@@ -1,1 +1,65 @@
-fn main() {}
+//! The project's tasks. Each one sets up what it needs.
+
+mod apt;
+mod guests;
+mod kernels;
+mod probes;
+mod shell;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::guests::GuestOptions;
+use crate::shell::{Run, cargo, step};
+
+#[derive(Parser)]
+#[command(name = "cargo xtask", bin_name = "cargo xtask")]
+enum Task {
+    /// Boot a throwaway guest, provoke real kills, and show what oomwhy prints
+    Demo(GuestOptions),
+    /// Run the lints, the unit tests and the guest scenarios
+    Test {
+        /// Run only the guest scenarios whose names contain one of these
+        scenarios: Vec<String>,
+        #[command(flatten)]
+        guests: GuestOptions,
+    },
+    /// Check formatting, run clippy, and check that the probe object is current
+    Lint,
+    /// Rebuild the committed probe object from tracer-ebpf
+    Probes,
+}
+
+fn main() -> ExitCode {
+    let outcome = run(Task::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(task: Task) -> Result<()> {
+    std::env::set_current_dir(shell::workspace())?;
+    match task {
+        Task::Demo(guests) => guests::demo(&guests),
+        Task::Test { scenarios, guests } => {
+            if scenarios.is_empty() {
+                lint()?;
+                step("Running the unit tests");
+                cargo("test --locked --workspace --exclude oomwhy-ebpf").run()?;
+            }
+            guests::scenarios(&guests, &scenarios)
+        }
+        Task::Lint => lint(),
+        Task::Probes => probes::build(),
+    }
+}
+
+fn lint() -> Result<()> {
+    step("Linting");
+    probes::check_current()?;
+    cargo("fmt --all --check").run()?;
+    cargo("clippy --locked --workspace --exclude oomwhy-ebpf --all-targets -- -D warnings")
+        .run()?;
+    // The probes are checked for the host, which needs no BPF tools.
+    cargo("clippy --locked --package oomwhy-ebpf -- -D warnings -C panic=abort").run()
+}

@@ -11,6 +11,9 @@ pub use self::command_line::{CommandLine, Environment};
 pub use self::publish::CmdlinePolicy;
 use crate::event::{self, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source, Workload};
 
+/// The most processes of a scope that an incident carries.
+pub const MAX_CONSUMERS: usize = 256;
+
 /// A kill or a warning on its way through the stages, each of which adds what it knows.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Incident {

@@ -4,7 +4,7 @@ use super::{Incident, Kind, Process, secrets};
 use crate::event::{self, Body, Event, Kill, Killer, KillerKind, Situation, Warning, WarningKind};
 
 const MAX_VICTIMS: usize = 4096;
-const MAX_CONSUMERS: usize = 10;
+const TOP_CONSUMERS: usize = 10;
 /// In a group kill, only this many victims keep a long command line.
 const DETAILED_VICTIMS: usize = 16;
 const LONG_CMDLINE_BYTES: usize = oomwhy_common::MAX_TEXT;
@@ -33,7 +33,7 @@ impl Incident {
             .collect();
         let situation = Situation {
             scope: self.scope,
-            top_consumers: (self.consumers.into_iter().take(MAX_CONSUMERS))
+            top_consumers: (self.consumers.into_iter().take(TOP_CONSUMERS))
                 .map(|consumer| consumer.publish(policy, SHORT_CMDLINE_BYTES))
                 .collect(),
             memory: self.memory,

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
-use crate::event::{Process, Ray, Slurm, Workload};
+use crate::event::{Constraint, Level, Process, Ray, Scope, Slurm, Workload};
 
 /// Text from an untrusted process. What could move the cursor, start a line or reorder its
 /// neighbours is shown as an escape.
@@ -78,6 +78,23 @@ pub fn workload_name(workload: &Workload) -> Option<String> {
             .map(|it| format!("unit {}", it.unit));
     }
     Some(layers.join(" in "))
+}
+
+/// Whose limit it is: `the container`, `all pods together`.
+pub fn scope_name(scope: &Scope) -> &'static str {
+    match scope.level {
+        Some(Level::Container) => "the container",
+        Some(Level::Pod) => "the pod",
+        Some(Level::AllPods) => "all pods together",
+        Some(Level::SlurmStep) => "the step",
+        Some(Level::SlurmJob) => "the job",
+        Some(Level::Unit) => "the unit",
+        Some(Level::Cgroup) => "the cgroup",
+        Some(Level::Node) => "the node",
+        Some(Level::Numa) => "the allowed NUMA nodes",
+        _ if scope.constraint == Some(Constraint::Memcg) => "a cgroup",
+        _ => "something",
+    }
 }
 
 fn job_name(job: &Slurm) -> String {

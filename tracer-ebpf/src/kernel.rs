@@ -1,0 +1,76 @@
+//! Reading kernel memory at the offsets that the agent found.
+
+use aya_ebpf::Global;
+use aya_ebpf::helpers::generated::{bpf_ktime_get_boot_ns, bpf_probe_read_kernel};
+use bytemuck::Pod;
+use oomwhy_common::{Field, MISSING};
+
+/// Frozen before the verifier runs, so that it sees constants and removes the checks.
+#[unsafe(no_mangle)]
+static LAYOUT: [Global<u32>; Field::ALL.len()] = [const { Global::new(MISSING) }; _];
+
+pub fn layout(field: Field) -> u64 {
+    LAYOUT[field as usize].load().into()
+}
+
+pub fn boot_ns() -> u64 {
+    // SAFETY: the helper takes nothing and only reads a clock.
+    unsafe { bpf_ktime_get_boot_ns() }
+}
+
+/// An address in the kernel. Any value is safe to read from: a fault gives zeros.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Address(pub u64);
+
+impl Address {
+    pub const NULL: Self = Self(0);
+
+    pub fn is_null(self) -> bool {
+        self == Self::NULL
+    }
+
+    pub fn plus(self, bytes: u64) -> Self {
+        Self(self.0.wrapping_add(bytes))
+    }
+
+    /// The address of a member.
+    pub fn member(self, field: Field) -> Self {
+        match layout(field) {
+            offset if offset == MISSING.into() => Self::NULL,
+            offset => self.plus(offset),
+        }
+    }
+
+    /// The address of the struct that has this one as its member `field`.
+    pub fn container(self, field: Field) -> Self {
+        Self(self.0.wrapping_sub(layout(field)))
+    }
+
+    pub fn load<T: Pod>(self) -> T {
+        let mut value = T::zeroed();
+        self.copy_to(bytemuck::bytes_of_mut(&mut value));
+        value
+    }
+
+    pub fn read<T: Pod>(self, field: Field) -> T {
+        self.member(field).load()
+    }
+
+    pub fn follow(self, field: Field) -> Self {
+        Self(self.read(field))
+    }
+
+    pub fn copy_to(self, buffer: &mut [u8]) {
+        // SAFETY: the helper writes only to `buffer`, and survives any source address.
+        unsafe {
+            bpf_probe_read_kernel(buffer.as_mut_ptr().cast(), buffer.len() as u32, self.0 as _)
+        };
+    }
+}
+
+/// `len`, at most `max`, in a form that the verifier can follow: the compiler would otherwise drop
+/// a bound that it can prove and the verifier can't.
+pub fn bounded(len: usize, max: usize) -> usize {
+    // SAFETY: a reference is valid to read.
+    unsafe { core::ptr::read_volatile(&raw const len) }.min(max)
+}

@@ -1,0 +1,93 @@
+//! A victim's arguments and environment. Only the process itself can read them without blocking,
+//! and it runs once more, to take its SIGKILL.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::helpers::bpf_probe_read_user_buf;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{LruHashMap, PerCpuArray};
+use oomwhy_common::{Dropped, Field, MAX_ENVIRONMENT, MAX_TEXT, ProcessId, Tag, Text};
+
+use crate::decision;
+use crate::kernel::bounded;
+use crate::ring::{self, Framed};
+use crate::task::Task;
+
+pub type TextRecord = Framed<Text, MAX_TEXT>;
+
+/// Two sets, not one map of flags: they are written from different CPUs.
+#[map]
+static VICTIMS: LruHashMap<ProcessId, u8> = LruHashMap::with_max_entries(4096, 0);
+#[map]
+static HEARD: LruHashMap<ProcessId, u8> = LruHashMap::with_max_entries(4096, 0);
+
+#[map]
+static TEXT_RECORD: PerCpuArray<TextRecord> = PerCpuArray::with_max_entries(1, 0);
+
+/// Notes a victim, and says whether it is a new one.
+pub fn expect(victim: ProcessId) -> bool {
+    is_first(&VICTIMS, victim)
+}
+
+fn is_first(set: &LruHashMap<ProcessId, u8>, process: ProcessId) -> bool {
+    const EEXIST: i32 = 17;
+    set.insert(process, 0, BPF_NOEXIST.into()) != Err(-EEXIST)
+}
+
+/// Every thread of any exiting process comes here, so most calls are for no victim.
+pub fn dying() {
+    let task = Task::current();
+    let id = task.id();
+    // During a group kill, the death of a pid namespace's init kills processes just before the
+    // kernel gets to them. They will be victims, and will not run again.
+    let may_be_victim = decision::is_open() || VICTIMS.get_ptr(id).is_some();
+    if !may_be_victim || !is_first(&HEARD, id) {
+        return;
+    }
+    let Some(record) = TEXT_RECORD.get_ptr_mut(0) else {
+        return;
+    };
+    // SAFETY: it is this CPU's own, and the tracepoint fires with interrupts off.
+    let record = unsafe { &mut *record };
+
+    for offset in (0..MAX_ENVIRONMENT).step_by(MAX_TEXT) {
+        let len = read(record, Tag::ENVIRONMENT, ENVIRONMENT, offset);
+        if len == 0 || !ring::send_detail(record.bytes(len)) {
+            break;
+        }
+    }
+    let len = read(record, Tag::ARGUMENTS, ARGUMENTS, 0);
+    if !ring::send(record.bytes(len)) {
+        ring::count(Dropped::Details, 1);
+    }
+}
+
+pub fn send_trigger_arguments(record: &mut TextRecord) {
+    let len = read(record, Tag::TRIGGER_ARGUMENTS, ARGUMENTS, 0);
+    ring::send_detail(record.bytes(len));
+}
+
+type Area = (Field, Field);
+const ARGUMENTS: Area = (Field::MmArgStart, Field::MmArgEnd);
+const ENVIRONMENT: Area = (Field::MmEnvStart, Field::MmEnvEnd);
+
+/// Reads the current task's `area` from `offset` on. Gives 0 at its end or if it is swapped out.
+#[expect(
+    clippy::inline_always,
+    reason = "`area` must be a constant to the verifier"
+)]
+#[inline(always)]
+fn read(record: &mut TextRecord, tag: Tag, area: Area, offset: usize) -> usize {
+    let task = Task::current();
+    let start: u64 = task.mm().read(area.0);
+    let whole_len = task.mm().read::<u64>(area.1).saturating_sub(start);
+    record.head = Text {
+        tag,
+        offset: offset as u32,
+        whole_len,
+        process: task.id(),
+    };
+    let len = bounded((whole_len as usize).saturating_sub(offset), MAX_TEXT);
+    let source = start.wrapping_add(offset as u64) as *const u8;
+    // SAFETY: the helper writes only to the slice, and survives any source address.
+    unsafe { bpf_probe_read_user_buf(source, &mut record.tail[..len]) }.map_or(0, |()| len)
+}

@@ -1,0 +1,105 @@
+//! Wires the stages together for a live machine.
+//!
+//! The main thread only drains the feed, and never waits for anything else. All that can block
+//! happens beyond a bounded queue, and what a queue drops is counted in a `loss` event.
+
+mod explainer;
+mod feed;
+mod queue;
+mod reporter;
+mod shutdown;
+mod stdout;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use rustix::event::{PollFd, PollFlags};
+
+pub use self::explainer::Explainer;
+pub use self::feed::{Feed, News, ProbeFeed};
+pub use self::reporter::Sink;
+use self::reporter::{Inbox, Reporter};
+use self::shutdown::{Shutdown, Vital};
+use self::stdout::Stdout;
+use crate::event::{Source, Start, Step};
+use crate::host::{self, Host};
+use crate::incident::CmdlinePolicy;
+use crate::output::Renderer;
+
+pub struct Agent {
+    pub host: Host,
+    pub policy: CmdlinePolicy,
+    pub renderer: Renderer,
+    /// Served in this order, and before standard output.
+    pub sinks: Vec<Box<dyn Sink>>,
+}
+
+impl Agent {
+    /// Runs until SIGTERM, SIGINT or the end of standard output's reader.
+    pub fn run(mut self, open_feed: impl FnOnce() -> Result<Box<dyn Feed>>) -> Result<()> {
+        let (shutdown, requests) = Shutdown::listen().context("can't handle signals")?;
+        // The log is followed first, so that it has every kill that the feed will.
+        let explainer = Explainer::new(self.host.clone(), self.policy);
+        let mut feed = open_feed()?;
+
+        let start = Start {
+            version: env!("CARGO_PKG_VERSION").into(),
+            kernel: self.host.kernel.clone(),
+            step: feed.step(),
+            hooks: feed.hooks(),
+        };
+        self.sinks
+            .push(Box::new(Stdout::spawn(self.renderer, shutdown.clone())?));
+        let inbox = Inbox::new();
+        let reporter = Reporter {
+            host: self.host,
+            source: if start.step == Step::KernelLog {
+                Source::KernelLog
+            } else {
+                Source::Ebpf
+            },
+            inbox: inbox.clone(),
+            explainer,
+            sinks: self.sinks,
+        };
+        let reporter = thread::Builder::new()
+            .name("reporter".into())
+            .spawn(move || {
+                let _vital = Vital(shutdown);
+                reporter.run(start)
+            })?;
+
+        let mut tell = |news| match news {
+            News::Incident(incident) => inbox.post(incident),
+            News::Loss(loss) => inbox.count(loss),
+            News::CgroupEnded(_) => {}
+        };
+        while !wait(&*feed, requests.as_fd())? {
+            feed.drain(host::uptime(), &mut tell);
+        }
+        feed.drain(Duration::MAX, &mut tell);
+        inbox.close();
+        Ok(reporter
+            .join()
+            .map_err(|_| anyhow!("the reporter thread failed"))??)
+    }
+}
+
+/// Waits for news or the feed's deadline, and says whether it is time to stop instead.
+fn wait(feed: &dyn Feed, requests: BorrowedFd) -> io::Result<bool> {
+    let stdout = io::stdout();
+    let mut watched = [
+        PollFd::from_borrowed_fd(feed.as_fd(), PollFlags::IN),
+        PollFd::new(&requests, PollFlags::IN),
+        // A pipe without a reader reports an error, so `trace | head -1` ends at once.
+        PollFd::new(&stdout, PollFlags::empty()),
+    ];
+    let timeout = feed
+        .deadline()
+        .and_then(|it| it.saturating_sub(host::uptime()).try_into().ok());
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, timeout.as_ref()))?;
+    Ok(watched[1..].iter().any(|it| !it.revents().is_empty()))
+}

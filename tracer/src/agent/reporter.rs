@@ -1,0 +1,131 @@
+//! The thread that may wait: it explains each incident and hands the event to the sinks.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::explainer::Explainer;
+use super::queue::{Popped, Priority, Queue};
+use crate::event::{Body, Event, Loss, Lost, Source, Start, Stop};
+use crate::host::Host;
+use crate::incident::Incident;
+
+/// The queue's bound, in processes. A kill has about four, of about 1 KiB each.
+const QUEUE_PROCESSES: usize = 12_000;
+const LOSS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Somewhere that events go. Sinks are served in order, so one that stores comes before one that
+/// announces.
+pub trait Sink: Send {
+    /// Takes or drops the event, within a second.
+    fn send(&mut self, event: &Event);
+
+    /// What it has dropped since the last answer. It may hold that back until the `loss` event
+    /// itself would get through.
+    fn take_loss(&mut self, is_last_chance: bool) -> Option<Loss>;
+
+    /// Finishes what it can, within a few seconds.
+    fn close(&mut self) -> io::Result<()>;
+}
+
+/// The way in to the reporter, for threads that must not wait.
+#[derive(Clone)]
+pub struct Inbox {
+    incidents: Queue<Box<Incident>>,
+    losses: Arc<Mutex<BTreeMap<Lost, u64>>>,
+}
+
+impl Inbox {
+    pub fn new() -> Self {
+        Self {
+            incidents: Queue::new(QUEUE_PROCESSES),
+            losses: Arc::default(),
+        }
+    }
+
+    pub fn post(&self, incident: Box<Incident>) {
+        let (priority, what) = if incident.is_kill() {
+            (Priority::High, Lost::Kills)
+        } else {
+            (Priority::Low, Lost::Warnings)
+        };
+        let weight = 2 + incident.victims.len() + incident.consumers.len();
+        if !self.incidents.push(incident, weight, priority) {
+            self.count(Loss { what, count: 1 });
+        }
+    }
+
+    pub fn count(&self, loss: Loss) {
+        let mut losses = self.losses.lock().unwrap_or_else(PoisonError::into_inner);
+        *losses.entry(loss.what).or_default() += loss.count;
+    }
+
+    pub fn close(&self) {
+        self.incidents.close();
+    }
+
+    fn take_losses(&self) -> impl Iterator<Item = Loss> + use<> {
+        let losses =
+            std::mem::take(&mut *self.losses.lock().unwrap_or_else(PoisonError::into_inner));
+        losses.into_iter().map(|(what, count)| Loss { what, count })
+    }
+}
+
+pub struct Reporter {
+    pub host: Host,
+    pub source: Source,
+    pub inbox: Inbox,
+    pub explainer: Explainer,
+    pub sinks: Vec<Box<dyn Sink>>,
+}
+
+impl Reporter {
+    /// Runs until the inbox is closed and empty.
+    pub fn run(mut self, start: Start) -> io::Result<()> {
+        self.announce(Body::Start(start));
+        let mut kills = 0;
+        let mut losses_told = Instant::now();
+        loop {
+            match self.inbox.incidents.pop(LOSS_INTERVAL) {
+                Popped::Item(incident) => {
+                    kills += u64::from(incident.is_kill());
+                    let event = self.explainer.explain(*incident);
+                    self.send(&event);
+                }
+                Popped::TimedOut => {}
+                Popped::Finished => break,
+            }
+            if losses_told.elapsed() >= LOSS_INTERVAL {
+                self.announce_losses(false);
+                losses_told = Instant::now();
+            }
+        }
+        self.announce_losses(true);
+        self.announce(Body::Stop(Stop { kills }));
+        let outcomes: Vec<_> = self.sinks.iter_mut().map(|sink| sink.close()).collect();
+        outcomes.into_iter().collect()
+    }
+
+    fn announce_losses(&mut self, is_last_chance: bool) {
+        let of_sinks = self
+            .sinks
+            .iter_mut()
+            .filter_map(|sink| sink.take_loss(is_last_chance));
+        for loss in self.inbox.take_losses().chain(of_sinks).collect::<Vec<_>>() {
+            self.announce(Body::Loss(loss));
+        }
+    }
+
+    fn announce(&mut self, body: Body) {
+        self.send(&Event::new(
+            self.host.origin_now(),
+            self.source.clone(),
+            body,
+        ));
+    }
+
+    fn send(&mut self, event: &Event) {
+        self.sinks.iter_mut().for_each(|sink| sink.send(event));
+    }
+}

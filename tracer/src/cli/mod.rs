@@ -1,0 +1,85 @@
+//! The commands, one to a file.
+
+mod doctor;
+mod logger;
+mod trace;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Explains out-of-memory kills: what died, whose it was, which limit it hit, why, and what to
+/// change.
+#[derive(Parser)]
+#[command(name = "oomwhy", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Log what oomwhy and its probes are doing
+    #[arg(short, long, global = true, env = "OOMWHY_VERBOSE", value_parser = clap::builder::FalseyValueParser::new())]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Follow this machine live (needs root)
+    Trace(trace::Trace),
+    /// Say what works on this machine, what doesn't, and the fix
+    Doctor(doctor::Doctor),
+    /// Print the JSON Schema of the events
+    Schema,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logger::init(cli.verbose);
+    match cli.command.run() {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Command {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Trace(trace) => trace.run()?,
+            Self::Doctor(doctor) => return doctor.run(),
+            Self::Schema => writeln!(io::stdout(), "{:#}", crate::event::schema().as_value())?,
+            Self::Completions { shell } => {
+                // clap panics if it can't write.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "oomwhy", &mut script);
+                io::stdout().write_all(&script)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let error = error.root_cause().downcast_ref::<io::Error>();
+    error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_daemon_flag_reads_a_variable() {
+        let cli = Cli::command();
+        cli.clone().debug_assert();
+        for flag in cli.find_subcommand("trace").unwrap().get_arguments() {
+            let expected = format!("OOMWHY_{}", flag.get_long().unwrap().replace('-', "_"));
+            assert_eq!(flag.get_env().unwrap(), expected.to_uppercase().as_str());
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! The memory controller's files, on cgroup v1 and v2.
+
+use std::fs;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use super::{Procfs, Table, page_bytes, read, sum_known};
+use crate::event::Memory;
+
+/// The root of every hierarchy has this id.
+const ROOT_ID: u64 = 1;
+const MAX_DEPTH: usize = oomwhy_common::MAX_CGROUP_DEPTH;
+
+/// The mounted hierarchy that has the memory controller.
+#[derive(Debug, Clone)]
+pub struct Hierarchy {
+    pub top: Cgroup,
+    /// Where `top` lies in this process's cgroup namespace.
+    mounted_from: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cgroup {
+    pub folder: PathBuf,
+    pub id: u64,
+    pub is_v1: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Limits {
+    pub max: Option<u64>,
+    pub high: Option<u64>,
+}
+
+/// What `memory.stat` says of a cgroup and all below it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct CgroupStat {
+    pub split: Memory,
+    /// Caches that the kernel can drop.
+    pub reclaimable: u64,
+    /// How many faults have had to wait for a disk.
+    pub major_faults: u64,
+}
+
+impl Hierarchy {
+    pub fn find(procfs: &Procfs) -> Option<Self> {
+        let mounts = procfs.read("self/mountinfo")?;
+        let found = mounts.lines().filter_map(|line| {
+            let (mount, filesystem) = line.split_once(" - ")?;
+            let mut fields = mount.split(' ').skip(3).map(|it| it.replace(r"\040", " "));
+            let (mounted_from, folder) = (fields.next()?, PathBuf::from(fields.next()?));
+            let (kind, options) = filesystem.split_once(' ')?;
+            let has_memory = match kind {
+                "cgroup" => options.split([' ', ',']).any(|it| it == "memory"),
+                "cgroup2" => read(&folder.join("cgroup.controllers"))?.contains("memory"),
+                _ => false,
+            };
+            let top = Cgroup::open(folder, kind == "cgroup").filter(|_| has_memory)?;
+            Some(Self { top, mounted_from })
+        });
+        // A container may have the host's whole tree beside its own branch.
+        found.min_by_key(|hierarchy| hierarchy.top.id)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.top.id == ROOT_ID
+    }
+
+    /// The path from the host's root, which is unknown if only a branch is mounted.
+    pub fn host_path(&self, cgroup: &Cgroup) -> Option<String> {
+        let below = cgroup.folder.strip_prefix(&self.top.folder).ok()?;
+        self.is_whole()
+            .then(|| format!("/{}", below.to_string_lossy()))
+    }
+
+    /// The cgroup at a path from `/proc/PID/cgroup`.
+    pub fn resolve(&self, path: &str) -> Option<Cgroup> {
+        let below = Path::new(path).strip_prefix(&self.mounted_from).ok()?;
+        let is_inside = !below.starts_with("..");
+        Cgroup::open(self.top.folder.join(below), self.top.is_v1).filter(|_| is_inside)
+    }
+}
+
+impl Cgroup {
+    pub fn open(folder: PathBuf, is_v1: bool) -> Option<Self> {
+        let id = fs::metadata(&folder).ok()?.ino();
+        Some(Self { folder, id, is_v1 })
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        let folder = self
+            .folder
+            .parent()
+            .filter(|it| it.join("cgroup.procs").exists())?;
+        Self::open(folder.into(), self.is_v1)
+    }
+
+    /// Visits this cgroup and those below it, parents first.
+    pub fn walk(&self, visit: &mut impl FnMut(&Self)) {
+        self.walk_to(MAX_DEPTH, visit);
+    }
+
+    fn walk_to(&self, depth: usize, visit: &mut impl FnMut(&Self)) {
+        visit(self);
+        // A folder has two links and one for each subfolder, so a leaf needs no listing.
+        if depth == 0 || fs::metadata(&self.folder).is_ok_and(|it| it.nlink() == 2) {
+            return;
+        }
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+                let child = Self {
+                    folder: entry.path(),
+                    id: entry.ino(),
+                    is_v1: self.is_v1,
+                };
+                child.walk_to(depth - 1, visit);
+            }
+        }
+    }
+
+    pub fn read(&self, name: &str) -> Option<String> {
+        read(&self.folder.join(name))
+    }
+
+    /// The file that has this name on cgroup v2 and that one on v1.
+    pub fn file(&self, v2: &'static str, v1: &'static str) -> &'static str {
+        if self.is_v1 { v1 } else { v2 }
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        Table(&self.read(name)?).first()
+    }
+
+    fn entry(&self, name: &str, key: &str) -> Option<u64> {
+        Table(&self.read(name)?).number(key)
+    }
+
+    pub fn limits(&self) -> Limits {
+        let is_limit = |bytes: &u64| bytes / page_bytes() < oomwhy_common::NO_LIMIT;
+        Limits {
+            max: self
+                .number(self.file("memory.max", "memory.limit_in_bytes"))
+                .filter(is_limit),
+            high: (!self.is_v1).then(|| self.number("memory.high")).flatten(),
+        }
+    }
+
+    pub fn usage(&self) -> Option<u64> {
+        self.number(self.file("memory.current", "memory.usage_in_bytes"))
+    }
+
+    /// The kernel's high-water mark. cgroup v2 has shown it since Linux 5.19.
+    pub fn peak(&self) -> Option<u64> {
+        self.number(self.file("memory.peak", "memory.max_usage_in_bytes"))
+    }
+
+    /// How many processes the kernel has killed here, and on v2 below here too.
+    pub fn oom_kills(&self) -> Option<u64> {
+        self.entry(self.file("memory.events", "memory.oom_control"), "oom_kill")
+    }
+
+    /// Whether cgroup v1's `oom_kill_disable` has put its tasks to sleep.
+    pub fn is_frozen_at_limit(&self) -> bool {
+        self.is_v1
+            && self.read("memory.oom_control").is_some_and(|text| {
+                ["oom_kill_disable", "under_oom"].map(|key| Table(&text).number(key))
+                    == [Some(1); 2]
+            })
+    }
+
+    /// The microseconds for which all of its tasks have waited for memory, on kernels with PSI.
+    pub fn stalled_us(&self) -> Option<u64> {
+        let text = self.read("memory.pressure")?;
+        Table(Table(&text).row("full")?.split_once("total=")?.1).first()
+    }
+
+    pub fn stat(&self) -> Option<CgroupStat> {
+        let text = self.read("memory.stat")?;
+        let get = |v2, v1| Table(&text).number(self.file(v2, v1));
+        let only_v2 = |key| Table(&text).number(key);
+        let shmem = get("shmem", "total_shmem");
+        let (slab, page_tables, stacks) = (
+            only_v2("slab"),
+            only_v2("pagetables"),
+            only_v2("kernel_stack"),
+        );
+        let kernel = if self.is_v1 {
+            self.number("memory.kmem.usage_in_bytes")
+        } else {
+            only_v2("kernel").or_else(|| sum_known([slab, page_tables, stacks, only_v2("percpu")]))
+        };
+        Some(CgroupStat {
+            split: Memory {
+                anon_bytes: get("anon", "total_rss"),
+                file_bytes: get("file", "total_cache")
+                    .map(|it| it.saturating_sub(shmem.unwrap_or(0))),
+                shmem_bytes: shmem,
+                kernel_bytes: kernel,
+                socket_bytes: only_v2("sock"),
+                slab_bytes: slab,
+                page_tables_bytes: page_tables,
+                kernel_stack_bytes: stacks,
+                age_ms: None,
+            },
+            reclaimable: sum_known([
+                get("active_file", "total_active_file"),
+                get("inactive_file", "total_inactive_file"),
+                only_v2("slab_reclaimable"),
+            ])?,
+            major_faults: get("pgmajfault", "total_pgmajfault").unwrap_or(0),
+        })
+    }
+
+    /// The processes of this cgroup alone, less those outside this pid namespace.
+    pub fn pids(&self) -> Vec<u32> {
+        let text = self.read("cgroup.procs").unwrap_or_default();
+        text.lines()
+            .filter_map(|line| line.parse().ok())
+            .filter(|&pid| pid != 0)
+            .collect()
+    }
+}

@@ -1,0 +1,194 @@
+//! Processes and the node's memory, from /proc.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use oomwhy_common::{MAX_ENVIRONMENT, MAX_TEXT};
+
+use super::{Table, page_bytes, read, read_bytes, sum_known};
+use crate::event::{self, Memory};
+use crate::incident::{CommandLine, Environment, Process};
+
+#[derive(Debug, Clone)]
+pub struct Procfs(PathBuf);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodeMemory {
+    pub total: u64,
+    pub free: u64,
+    pub available: u64,
+    pub split: Memory,
+}
+
+/// What `/proc/PID/stat` says.
+pub struct Stat {
+    comm: String,
+    pub parent_pid: u32,
+    pub started: Duration,
+    /// False for a zombie, unless other threads live on, and for a kernel thread.
+    pub has_memory: bool,
+}
+
+impl Procfs {
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        Self(root.into())
+    }
+
+    pub fn read(&self, name: &str) -> Option<String> {
+        read(&self.0.join(name))
+    }
+
+    pub fn boot_id(&self) -> Option<String> {
+        Some(self.read("sys/kernel/random/boot_id")?.trim().into())
+    }
+
+    pub fn node_memory(&self) -> Option<NodeMemory> {
+        let text = self.read("meminfo")?;
+        let kib = |key| Table(&text).kib(key);
+        let shmem = kib("Shmem")?;
+        let kernel = [kib("Slab"), kib("PageTables"), kib("KernelStack")];
+        Some(NodeMemory {
+            total: kib("MemTotal")?,
+            free: kib("MemFree")?,
+            available: kib("MemAvailable")?,
+            split: Memory {
+                anon_bytes: kib("AnonPages"),
+                file_bytes: sum_known([kib("Cached"), kib("Buffers")])
+                    .map(|it| it.saturating_sub(shmem)),
+                shmem_bytes: Some(shmem),
+                kernel_bytes: sum_known(kernel),
+                slab_bytes: kernel[0],
+                page_tables_bytes: kernel[1],
+                kernel_stack_bytes: kernel[2],
+                ..Memory::default()
+            },
+        })
+    }
+
+    pub fn pids(&self) -> Vec<u32> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect()
+    }
+
+    /// A process's anonymous memory, at a fraction of the cost of `process`.
+    pub fn anon_bytes(&self, pid: u32) -> Option<u64> {
+        let text = self.read(&format!("{pid}/statm"))?;
+        let mut pages = text.split(' ').skip(1).map(|it| it.parse::<u64>().ok());
+        let (resident, shared) = (pages.next()??, pages.next()??);
+        resident.saturating_sub(shared).checked_mul(page_bytes())
+    }
+
+    pub fn stat(&self, pid: u32) -> Option<Stat> {
+        let text = self.read(&format!("{pid}/stat"))?;
+        // A name can hold anything, parentheses too.
+        let (comm, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<_> = rest.split(' ').collect();
+        // Numbered as in proc(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        Some(Stat {
+            comm: comm.into(),
+            parent_pid: field(4)?.try_into().ok()?,
+            started: Duration::from_nanos(field(22)?.checked_mul(tick_ns())?),
+            has_memory: field(23)? > 0 || field(20)? > 1,
+        })
+    }
+
+    /// The `stat` of the process that `known` describes. Its pid may have been reused, or mean
+    /// another process in this pid namespace.
+    pub fn stat_of(&self, known: &Process) -> Option<Stat> {
+        let stat = self.stat(known.facts.pid?)?;
+        (stat.started.abs_diff(known.started?) <= Duration::from_nanos(tick_ns())).then_some(stat)
+    }
+
+    /// All that can be read without touching the process's memory, so without blocking.
+    pub fn process(&self, pid: u32, now: Duration) -> Option<Process> {
+        let stat = self.stat(pid)?;
+        let text = self.read(&format!("{pid}/status"))?;
+        let status = Table(&text);
+        let ns_pids = status.row("NSpid").unwrap_or_default();
+        let facts = event::Process {
+            pid: Some(pid),
+            ns_pid: ns_pids
+                .split_whitespace()
+                .next_back()
+                .and_then(|it| it.parse().ok()),
+            comm: Some(stat.comm),
+            uid: status.number("Uid").and_then(|uid| uid.try_into().ok()),
+            anon_rss_bytes: Some(status.kib("RssAnon")?),
+            file_rss_bytes: status.kib("RssFile"),
+            shmem_rss_bytes: status.kib("RssShmem"),
+            swap_bytes: status.kib("VmSwap").filter(|&bytes| bytes > 0),
+            age_ms: now.saturating_sub(stat.started).as_millis().try_into().ok(),
+            ..event::Process::default()
+        };
+        Some(Process {
+            started: Some(stat.started),
+            parent_pid: Some(stat.parent_pid),
+            ..facts.into()
+        })
+    }
+
+    /// Reads from the process's memory, which blocks for as long as it holds its own lock.
+    pub fn read_words(&self, process: &mut Process) -> Option<()> {
+        let folder = self.0.join(process.facts.pid?.to_string());
+        let arguments = read_bytes(&folder.join("cmdline"), MAX_TEXT + 1)?;
+        let variables = read_bytes(&folder.join("environ"), MAX_ENVIRONMENT + 1);
+        self.stat_of(process)?;
+        let (kept, cut) = arguments.split_at(arguments.len().min(MAX_TEXT));
+        process.command_line = Some(CommandLine::parse(kept, !cut.is_empty())?);
+        let whole = variables.filter(|bytes| (1..=MAX_ENVIRONMENT).contains(&bytes.len()));
+        process.environment = whole.map(|bytes| Environment::parse(&bytes));
+        Some(())
+    }
+
+    /// The path of a process's memory cgroup, from the root of this cgroup namespace.
+    pub fn cgroup_of(&self, pid: u32) -> Option<String> {
+        let text = self.read(&format!("{pid}/cgroup"))?;
+        let path_for = |controller: &str| {
+            text.lines().find_map(|line| {
+                let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+                controllers
+                    .split(',')
+                    .any(|it| it == controller)
+                    .then(|| path.to_owned())
+            })
+        };
+        path_for("memory").or_else(|| path_for(""))
+    }
+}
+
+fn tick_ns() -> u64 {
+    1_000_000_000 / rustix::param::clock_ticks_per_second().max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_shift_the_fields() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir(root.path().join("7")).unwrap();
+        let stat = "7 (a) Z 9\n(b) S 3 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1250 4096 1";
+        fs::write(root.path().join("7/stat"), stat).unwrap();
+        let stat = Procfs::at(root.path()).stat(7).unwrap();
+        assert_eq!((stat.comm.as_str(), stat.parent_pid), ("a) Z 9\n(b", 3));
+        assert_eq!(stat.started, Duration::from_millis(12_500));
+    }
+
+    #[test]
+    fn a_reused_pid_lends_no_command_line() {
+        let procfs = Procfs::at("/proc");
+        let mut own = procfs.process(std::process::id(), Duration::ZERO).unwrap();
+        let mut earlier = Process {
+            started: own.started.map(|it| it / 2),
+            ..own.clone()
+        };
+        assert_eq!(procfs.read_words(&mut earlier), None);
+        procfs.read_words(&mut own).unwrap();
+        assert_eq!(own.arguments(), std::env::args().collect::<Vec<_>>());
+    }
+}

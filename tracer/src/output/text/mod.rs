@@ -1,0 +1,208 @@
+//! Events for people. The first two lines of each are enough for someone in a hurry.
+
+mod page;
+mod process;
+mod situation;
+mod sparkline;
+
+use std::io::IsTerminal;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use jiff::tz::TimeZone;
+
+pub use self::page::Page;
+use self::page::glued;
+use crate::event::{Body, Event, Kill, KillerKind, Origin, Summary, Warning, WarningKind};
+use crate::words::{Size, count, span, workload_name};
+
+const DEFAULT_WIDTH: usize = 80;
+const WIDTHS: (usize, usize) = (40, 110);
+
+const ALARM: Style = AnsiColor::Red.on_default().bold();
+const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
+const CALM: Style = AnsiColor::Green.on_default();
+
+#[derive(Debug, Clone)]
+pub struct Text {
+    pub color: bool,
+    pub width: usize,
+    pub zone: TimeZone,
+    /// For events that may be from another day or another node.
+    pub with_date_and_node: bool,
+}
+
+impl Text {
+    pub fn for_stream(stream: impl AsFd) -> Self {
+        let is_set = |name, test: fn(&std::ffi::OsStr) -> bool| {
+            std::env::var_os(name).is_some_and(|it| test(&it))
+        };
+        let wants_plain =
+            is_set("NO_COLOR", |it| !it.is_empty()) || is_set("TERM", |it| it == "dumb");
+        let columns = rustix::termios::tcgetwinsize(&stream).map_or(0, |size| size.ws_col.into());
+        Self {
+            color: stream.as_fd().is_terminal() && !wants_plain,
+            width: if columns == 0 {
+                DEFAULT_WIDTH
+            } else {
+                usize::clamp(columns, WIDTHS.0, WIDTHS.1)
+            },
+            zone: TimeZone::system(),
+            with_date_and_node: false,
+        }
+    }
+
+    pub fn render(&self, event: &Event) -> String {
+        let mut page = Page::new(self);
+        let when = self.when(&event.origin);
+        let node = event.origin.node.as_deref().unwrap_or("this machine");
+        match &event.body {
+            Body::Start(start) => {
+                let text = format!(
+                    "{node}: oomwhy {} on Linux {}, by {}",
+                    start.version, start.kernel, start.step
+                );
+                page.headline(&when, "watching", CALM, &text);
+                page.gap();
+            }
+            Body::Stop(stop) => page.headline(
+                &when,
+                "stopped",
+                CALM,
+                &format!("after {}", count(stop.kills, "kill")),
+            ),
+            Body::Loss(loss) => {
+                page.headline(
+                    &when,
+                    "lost",
+                    CAUTION,
+                    &format!("{}: {} dropped", loss.what, loss.count),
+                );
+                page.gap();
+            }
+            Body::Kill(body) => kill(&mut page, &when, body),
+            Body::Warning(body) => warning(&mut page, &when, body),
+            Body::Summary(body) => summary(&mut page, &when, body),
+            Body::Unknown => {}
+        }
+        page.finish()
+    }
+
+    fn when(&self, origin: &Origin) -> String {
+        let format = if self.with_date_and_node {
+            "%F %T %Z"
+        } else {
+            "%T"
+        };
+        let time = origin.time.map(|time| {
+            time.to_zoned(self.zone.clone())
+                .strftime(format)
+                .to_string()
+        });
+        let node = origin.node.clone().filter(|_| self.with_date_and_node);
+        let parts: Vec<_> = time
+            .or(origin.log_time.clone())
+            .into_iter()
+            .chain(node)
+            .collect();
+        parts.join("  ")
+    }
+}
+
+fn kill(page: &mut Page, when: &str, kill: &Kill) {
+    let title = match &kill.killer.kind {
+        KillerKind::Kernel => "OOM kill".into(),
+        other => format!("OOM kill by {other}"),
+    };
+    let chosen = kill.victims.first();
+    page.headline(
+        when,
+        &title,
+        ALARM,
+        &chosen.map(process::who).unwrap_or_default(),
+    );
+    situation::lead(page, &kill.situation);
+    process::victims(page, &kill.victims, kill.victims_omitted.unwrap_or(0));
+    let bystander = kill.trigger.as_ref().filter(|trigger| {
+        kill.killer.forced.is_none()
+            && trigger.pid.is_some()
+            && trigger.pid != chosen.and_then(|it| it.pid)
+    });
+    page.row(
+        "trigger",
+        bystander.map(|it| format!("{} asked for the memory", process::identity(it))),
+    );
+    situation::rows(page, &kill.situation);
+}
+
+fn warning(page: &mut Page, when: &str, warning: &Warning) {
+    let title = match &warning.kind {
+        WarningKind::NearLimit => "near its limit",
+        WarningKind::Forecast => "OOM ahead",
+        WarningKind::Stalled => "stalled",
+        WarningKind::StuckVictim => "stuck victim",
+        WarningKind::Other(kind) => kind,
+    };
+    let owner = warning.workload.as_ref().and_then(workload_name);
+    let cgroup = || {
+        Some(format!(
+            "cgroup {}",
+            warning.situation.scope.cgroup.as_ref()?
+        ))
+    };
+    let subject = warning
+        .victims
+        .first()
+        .map(process::who)
+        .or(owner)
+        .or_else(cgroup);
+    let subject =
+        subject.unwrap_or_else(|| crate::words::scope_name(&warning.situation.scope).into());
+    page.headline(when, title, CAUTION, &subject);
+    situation::lead(page, &warning.situation);
+    process::victims(page, &warning.victims, 0);
+    situation::rows(page, &warning.situation);
+}
+
+fn summary(page: &mut Page, when: &str, summary: &Summary) {
+    let ending = match (summary.exit_code, summary.exit_signal) {
+        (Some(code), _) => Some(format!("exit code {code}")),
+        (_, Some(signal)) => Some(format!("signal {signal}")),
+        _ => summary.workload.as_ref().and_then(workload_name),
+    };
+    let parts = [
+        ending,
+        summary
+            .duration_ms
+            .map(|ms| format!("after {}", span(Duration::from_millis(ms)))),
+        summary
+            .kills
+            .map(|kills| format!("with {}", count(kills, "OOM kill"))),
+    ];
+    let style = if summary.kills > Some(0) { ALARM } else { CALM };
+    page.headline(
+        when,
+        "ended",
+        style,
+        &parts.into_iter().flatten().collect::<Vec<_>>().join(" "),
+    );
+    let peaks = [
+        (summary.peak_bytes, "with page cache, by the kernel's count"),
+        (
+            summary.peak_working_set_bytes,
+            "without page cache, in the highest sample",
+        ),
+        (
+            summary.peak_process_rss_bytes,
+            "resident in the largest process",
+        ),
+    ];
+    let peak = |(bytes, what): (Option<u64>, _)| Some(format!("{} {what}", glued(Size(bytes?))));
+    page.row("peak", peaks.into_iter().filter_map(peak));
+    page.row("limit", situation::limit(&summary.scope));
+    page.row("memory", sparkline::describe(&summary.timeline, None));
+}
+
+#[cfg(test)]
+mod tests;

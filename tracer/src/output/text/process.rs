@@ -1,0 +1,81 @@
+//! Victims, triggers and consumers.
+
+use super::page::{Page, glued};
+use crate::event::Process;
+use crate::words::{Size, process_name, shell_word, workload_name};
+
+const VICTIMS_SHOWN: usize = 3;
+const COMMAND_CHARS: usize = 200;
+
+/// `Ray actor Trainer.fit  in pod ml/worker-9w5p5`
+pub fn who(process: &Process) -> String {
+    let workload = process.workload.as_ref();
+    let ray = workload.and_then(|it| it.ray.as_ref());
+    let name = ray.map_or_else(|| process_name(process).into(), ToString::to_string);
+    let cgroup = || {
+        process
+            .cgroup
+            .as_ref()
+            .filter(|path| *path != "/")
+            .map(|path| format!("cgroup {path}"))
+    };
+    match workload.and_then(workload_name).or_else(cgroup) {
+        Some(place) => format!("{name}  {}", glued(format_args!("in {place}"))),
+        None => name,
+    }
+}
+
+/// `python (pid 48211, 586 in the container)`
+pub fn identity(process: &Process) -> String {
+    let name = process
+        .comm
+        .as_deref()
+        .unwrap_or_else(|| process_name(process));
+    let is_contained = process
+        .workload
+        .as_ref()
+        .is_some_and(|it| it.container.is_some());
+    let inside = if is_contained {
+        "the container"
+    } else {
+        "its namespace"
+    };
+    match (process.pid, process.ns_pid) {
+        (Some(pid), Some(inner)) if inner != pid => {
+            format!("{name} (pid {pid}, {inner} in {inside})")
+        }
+        (Some(pid), _) => format!("{name} (pid {pid})"),
+        (None, _) => name.into(),
+    }
+}
+
+pub fn victims(page: &mut Page, victims: &[Process], omitted: u64) {
+    let lines = victims.iter().take(VICTIMS_SHOWN).map(|victim| {
+        let size = match victim.footprint() {
+            _ if victim.shared_mm == Some(true) => "for sharing that memory".into(),
+            bytes => bytes.map(|bytes| glued(Size(bytes))).unwrap_or_default(),
+        };
+        format!("{}  {size}", identity(victim))
+    });
+    let more = victims.len().saturating_sub(VICTIMS_SHOWN) as u64 + omitted;
+    page.row(
+        "killed",
+        lines.chain((more > 0).then(|| format!("and {more} more"))),
+    );
+    page.row("command", victims.first().and_then(command));
+}
+
+fn command(process: &Process) -> Option<String> {
+    let words: Vec<_> = process
+        .cmdline
+        .as_ref()?
+        .iter()
+        .map(|it| shell_word(it))
+        .collect();
+    let line = words.join(" ");
+    let is_cut = process.cmdline_truncated == Some(true) || line.chars().count() > COMMAND_CHARS;
+    Some(format!(
+        "{line:.COMMAND_CHARS$}{}",
+        if is_cut { "…" } else { "" }
+    ))
+}

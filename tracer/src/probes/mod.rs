@@ -1,0 +1,155 @@
+//! Loads the probes, attaches what this kernel allows, and reads the ring buffer.
+
+mod btf;
+mod hooks;
+mod layout;
+mod obstacle;
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use aya::maps::{MapData, PerCpuArray, RingBuf};
+use aya::{Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use oomwhy_common::Dropped;
+use rustix::process::{Resource, Rlimit};
+
+use self::hooks::{Attacher, DETAILS, Feature, KILLS};
+use self::layout::Layout;
+pub use self::obstacle::Obstacle;
+use crate::event::{Lost, Step};
+
+/// Built by `cargo xtask probes`.
+static OBJECT: &[u8] = aya::include_bytes_aligned!("probes.bpf.o");
+
+/// How to hook kernel functions.
+#[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Attach {
+    /// fentry where the kernel has it, or else kprobes
+    #[default]
+    Auto,
+    Fentry,
+    Kprobe,
+}
+
+pub struct Probes {
+    /// Dropping it detaches the probes.
+    _ebpf: Ebpf,
+    ring: RingBuf<MapData>,
+    dropped: PerCpuArray<MapData, u64>,
+    dropped_so_far: [u64; 3],
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    pub step: Step,
+    /// Each feature, and why it is off if it is.
+    pub features: Vec<(&'static Feature, Result<(), Obstacle>)>,
+}
+
+impl Probes {
+    pub fn attach(how: Attach) -> Result<Self, Obstacle> {
+        let probes = Self::load_and_attach(how);
+        crate::host::release_free_memory();
+        probes
+    }
+
+    fn load_and_attach(how: Attach) -> Result<Self, Obstacle> {
+        Obstacle::check_privileges()?;
+        let layout = Layout::of_running_kernel()?;
+        let mut ebpf = load(&layout)?;
+        let btf = aya::Btf::from_sys_fs().map_err(|error| Obstacle::BadBtf(error.to_string()))?;
+        let mut attacher = Attacher {
+            ebpf: &mut ebpf,
+            layout: &layout,
+            btf: &btf,
+        };
+
+        let mut try_step = |step: Step| attacher.attach(&KILLS, &step).map(|()| step);
+        let step = match how {
+            Attach::Auto => try_step(Step::Fentry).or_else(|_| try_step(Step::Kprobe)),
+            Attach::Fentry => try_step(Step::Fentry),
+            Attach::Kprobe => try_step(Step::Kprobe),
+        }?;
+        let mut features = vec![(&KILLS, Ok(()))];
+        features.extend(DETAILS.iter().map(|it| (it, attacher.attach(it, &step))));
+
+        Ok(Self {
+            ring: take_map(&mut ebpf, "RING")?,
+            dropped: take_map(&mut ebpf, "DROPPED")?,
+            dropped_so_far: [0; 3],
+            logger: is_verbose()
+                .then(|| EbpfLogger::init(&mut ebpf).ok())
+                .flatten(),
+            _ebpf: ebpf,
+            step,
+            features,
+        })
+    }
+
+    /// The kernel functions and tracepoints that have a probe.
+    pub fn hooks(&self) -> Vec<String> {
+        let working = self.features.iter().filter(|(_, state)| state.is_ok());
+        working
+            .flat_map(|(feature, _)| feature.hook_names())
+            .map(Into::into)
+            .collect()
+    }
+
+    /// Passes the next record to `read`, if there is one. Never waits.
+    pub fn next<T>(&mut self, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
+        self.ring.next().map(|record| read(&record))
+    }
+
+    /// What has found no room in the ring since the last call.
+    pub fn take_losses(&mut self) -> [(Lost, u64); 3] {
+        [
+            (Dropped::Kills, Lost::Kills),
+            (Dropped::Victims, Lost::Victims),
+            (Dropped::Details, Lost::Details),
+        ]
+        .map(|(index, what)| {
+            let before = self.dropped_so_far[index as usize];
+            let per_cpu = self.dropped.get(&(index as u32), 0);
+            let total = per_cpu.map_or(before, |counts| counts.iter().sum());
+            self.dropped_so_far[index as usize] = total;
+            (what, total.saturating_sub(before))
+        })
+    }
+}
+
+impl AsFd for Probes {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+}
+
+fn is_verbose() -> bool {
+    log::log_enabled!(log::Level::Debug)
+}
+
+fn load(layout: &Layout) -> Result<Ebpf, Obstacle> {
+    // Before Linux 5.11, maps count against this limit. If it stays too low, loading says so.
+    let limit = rustix::process::getrlimit(Resource::Memlock);
+    for most in [limit.maximum, None] {
+        let _ = rustix::process::setrlimit(
+            Resource::Memlock,
+            Rlimit {
+                current: most,
+                maximum: most,
+            },
+        );
+    }
+    // At level 0 the verifier removes the logging code.
+    let log_level = if is_verbose() { u8::MAX } else { 0 };
+    EbpfLoader::new()
+        .btf(None)
+        .override_global("LAYOUT", layout.0.as_slice(), true)
+        .override_global(aya_log::LEVEL, &log_level, true)
+        .load(OBJECT)
+        .map_err(|error| Obstacle::from_aya("the probes' maps", &error))
+}
+
+fn take_map<M: TryFrom<aya::maps::Map>>(ebpf: &mut Ebpf, name: &str) -> Result<M, Obstacle> {
+    let map = ebpf.take_map(name).and_then(|map| map.try_into().ok());
+    map.ok_or(Obstacle::Rejected("the probes' maps"))
+}

@@ -1,0 +1,137 @@
+//! Programs for the host, and packages from other Debian suites for the guests.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::shell::{Run, command, is_installed, step};
+
+const MIRROR_VARIABLE: &str = "OOMWHY_DEBIAN_MIRROR";
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+/// A program, and the Debian package that has it.
+pub type Tool = (&'static str, &'static str);
+
+/// Installs those of `tools` that are missing.
+pub fn ensure_tools(tools: &[Tool]) -> Result<()> {
+    let missing = tools.iter().filter(|(program, _)| !is_installed(program));
+    let (programs, packages): (Vec<_>, Vec<_>) = missing.copied().unzip();
+    if programs.is_empty() {
+        return Ok(());
+    }
+    ensure!(
+        is_installed("apt-get"),
+        "this needs {}: install them with this system's package manager",
+        programs.join(", ")
+    );
+    install(&packages)
+}
+
+fn install(packages: &[&str]) -> Result<()> {
+    step(format_args!("Installing {}", packages.join(", ")));
+    update_host_lists()?;
+    as_root("env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends")
+        .args(packages)
+        .read()
+        .map(drop)
+}
+
+fn update_host_lists() -> Result<()> {
+    // One unreachable third-party source fails the update but leaves Debian's lists usable.
+    as_root("apt-get update -qq").status()?;
+    Ok(())
+}
+
+fn as_root(line: &str) -> Command {
+    if rustix::process::geteuid().is_root() {
+        command(line)
+    } else {
+        command(&format!("sudo {line}"))
+    }
+}
+
+/// The Debian mirror that this host already uses.
+pub fn mirror() -> Result<String> {
+    if let Ok(mirror) = std::env::var(MIRROR_VARIABLE) {
+        return Ok(mirror);
+    }
+    let configured = || -> Result<Option<String>> {
+        let mut query = command("apt-get indextargets --format $(REPO_URI)");
+        let found = query.arg("Label: Debian").read()?;
+        Ok(found.lines().next().map(Into::into))
+    };
+    if let Some(mirror) = configured()? {
+        return Ok(mirror);
+    }
+    update_host_lists()?;
+    configured()?.with_context(|| {
+        format!("apt knows no Debian mirror here: set {MIRROR_VARIABLE} to the URL of one")
+    })
+}
+
+/// A suite with package lists of its own, apart from the host's.
+pub struct Suite {
+    folder: PathBuf,
+}
+
+impl Suite {
+    pub fn open(name: &str, folder: &Path) -> Result<Self> {
+        if !is_installed("apt-get") {
+            bail!("this host has no apt to fetch Debian's packages with");
+        }
+        if !Path::new(KEYRING).exists() {
+            install(&["debian-archive-keyring"])?;
+        }
+        fs::create_dir_all(folder.join("lists/partial"))?;
+        let source = format!(
+            "deb [arch=amd64 signed-by={KEYRING}] {} {name} main\n",
+            mirror()?
+        );
+        fs::write(folder.join("sources.list"), source)?;
+        let suite = Self {
+            folder: folder.into(),
+        };
+        suite.apt("apt-get update -qq").run()?;
+        Ok(suite)
+    }
+
+    /// The names of the packages that `package` depends on.
+    pub fn dependencies(&self, package: &str) -> Result<Vec<String>> {
+        let listing = self.apt("apt-cache depends").arg(package).read()?;
+        let names = listing
+            .lines()
+            .filter_map(|line| line.split_once("Depends: "));
+        Ok(names.map(|(_, name)| name.into()).collect())
+    }
+
+    pub fn unpack(&self, package: &str, into: &Path) -> Result<()> {
+        self.apt("apt-get download -qq").arg(package).run()?;
+        for entry in fs::read_dir(&self.folder)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "deb") {
+                command("dpkg-deb -x").arg(&path).arg(into).run()?;
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apt(&self, line: &str) -> Command {
+        let folder = self.folder.display();
+        let mut command = command(line);
+        command.current_dir(&self.folder).args([
+            format!("-oDir::Etc::SourceList={folder}/sources.list"),
+            format!("-oDir::State::Lists={folder}/lists"),
+            format!("-oDir::Cache={folder}"),
+            "-oDir::Etc::SourceParts=/nonexistent".into(),
+            "-oDir::State::Status=/dev/null".into(),
+            "-oAPT::Architecture=amd64".into(),
+            "-oAPT::Sandbox::User=root".into(),
+            "-oAcquire::Languages=none".into(),
+            "-oAcquire::Retries=3".into(),
+        ]);
+        command
+    }
+}

@@ -1,0 +1,83 @@
+//! Gathers what a guest needs, and hands over to the harness in `tests/`.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::apt::{self, Tool};
+use crate::kernels::KERNELS;
+use crate::shell::{Run, cargo, step, target_dir};
+
+const TOOLS: &[Tool] = &[
+    ("qemu-system-x86_64", "qemu-system-x86"),
+    ("busybox", "busybox-static"),
+    ("mkfs.ext4", "e2fsprogs"),
+];
+const DEMO_GUEST: &str = "6.12";
+
+#[derive(clap::Args)]
+pub struct GuestOptions {
+    /// Boot this x86-64 kernel image in place of Debian's
+    #[arg(long, value_name = "FILE", conflicts_with = "guest")]
+    kernel: Option<PathBuf>,
+    /// Boot only these guests: 5.10, 6.1, 6.12, newest, 5.10-v1, 6.1-v1
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    guest: Vec<String>,
+}
+
+pub fn demo(options: &GuestOptions) -> Result<()> {
+    harness("demo", options, |name| name == DEMO_GUEST)?.run()
+}
+
+pub fn scenarios(options: &GuestOptions, filters: &[String]) -> Result<()> {
+    harness("test", options, |_| true)?.args(filters).run()
+}
+
+fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> Result<Command> {
+    apt::ensure_tools(TOOLS)?;
+    let guests = options.guests(by_default)?;
+    step("Building oomwhy and the guest harness");
+    cargo("build --locked --release --package oomwhy --package oomwhy-tests").run()?;
+
+    let mut harness = Command::new(target_dir().join("release/harness"));
+    harness.arg(task);
+    for (name, image) in guests {
+        harness.arg(format!("--guest={name}={}", image.display()));
+    }
+    Ok(harness)
+}
+
+impl GuestOptions {
+    /// Names and kernel images. A name that ends in `-v1` boots with cgroup v1.
+    fn guests(&self, by_default: fn(&str) -> bool) -> Result<Vec<(String, PathBuf)>> {
+        if let Some(image) = &self.kernel {
+            ensure!(
+                image.is_file(),
+                "--kernel: {} is not a file",
+                image.display()
+            );
+            return Ok(vec![("custom".into(), image.clone())]);
+        }
+        let v2 = KERNELS
+            .iter()
+            .map(|kernel| (kernel.name.to_owned(), kernel));
+        let v1 = KERNELS.iter().filter(|kernel| kernel.has_cgroup_v1);
+        let known: Vec<_> = v2
+            .chain(v1.map(|it| (format!("{}-v1", it.name), it)))
+            .collect();
+        for name in &self.guest {
+            ensure!(
+                known.iter().any(|it| it.0 == *name),
+                "no guest is named {name}; see --help"
+            );
+        }
+        known
+            .into_iter()
+            .filter(|(name, _)| {
+                self.guest.contains(name) || self.guest.is_empty() && by_default(name)
+            })
+            .map(|(name, kernel)| Ok((name, kernel.image()?)))
+            .collect()
+    }
+}
