@@ -6,13 +6,22 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::apt::{self, Tool};
-use crate::kernels::KERNELS;
+use crate::kernels;
 use crate::shell::{Run, cargo, step, target_dir};
 
 const TOOLS: &[Tool] = &[
     ("qemu-system-x86_64", "qemu-system-x86"),
     ("busybox", "busybox-static"),
     ("mkfs.ext4", "e2fsprogs"),
+];
+/// Each guest, and the Debian suite that its kernel is from.
+const GUESTS: &[(&str, &str)] = &[
+    ("5.10", "bullseye"),
+    ("6.1", "bookworm"),
+    ("6.12", "trixie"),
+    ("newest", "trixie-backports"),
+    ("5.10-v1", "bullseye"),
+    ("6.12-kprobe", "trixie"),
 ];
 const DEMO_GUEST: &str = "6.12";
 
@@ -21,7 +30,7 @@ pub struct GuestOptions {
     /// Boot this x86-64 kernel image in place of Debian's
     #[arg(long, value_name = "FILE", conflicts_with = "guest")]
     kernel: Option<PathBuf>,
-    /// Boot only these guests: 5.10, 6.1, 6.12, newest, 5.10-v1, 6.1-v1
+    /// Boot only these guests: 5.10, 6.1, 6.12, newest, 5.10-v1, 6.12-kprobe
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     guest: Vec<String>,
 }
@@ -49,35 +58,29 @@ fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> 
 }
 
 impl GuestOptions {
-    /// Names and kernel images. A name that ends in `-v1` boots with cgroup v1.
-    fn guests(&self, by_default: fn(&str) -> bool) -> Result<Vec<(String, PathBuf)>> {
+    /// Names and kernel images.
+    fn guests(&self, by_default: fn(&str) -> bool) -> Result<Vec<(&'static str, PathBuf)>> {
         if let Some(image) = &self.kernel {
             ensure!(
                 image.is_file(),
                 "--kernel: {} is not a file",
                 image.display()
             );
-            return Ok(vec![("custom".into(), image.clone())]);
+            return Ok(vec![("custom", image.clone())]);
         }
-        let v2 = KERNELS
-            .iter()
-            .map(|kernel| (kernel.name.to_owned(), kernel));
-        let v1 = KERNELS.iter().filter(|kernel| kernel.has_cgroup_v1);
-        let known: Vec<_> = v2
-            .chain(v1.map(|it| (format!("{}-v1", it.name), it)))
-            .collect();
         for name in &self.guest {
             ensure!(
-                known.iter().any(|it| it.0 == *name),
+                GUESTS.iter().any(|it| it.0 == name),
                 "no guest is named {name}; see --help"
             );
         }
-        known
-            .into_iter()
-            .filter(|(name, _)| {
-                self.guest.contains(name) || self.guest.is_empty() && by_default(name)
-            })
-            .map(|(name, kernel)| Ok((name, kernel.image()?)))
+        let is_wanted = |name: &str| match self.guest.as_slice() {
+            [] => by_default(name),
+            named => named.iter().any(|it| it == name),
+        };
+        let wanted = GUESTS.iter().filter(|(name, _)| is_wanted(name));
+        wanted
+            .map(|(name, suite)| Ok((*name, kernels::image(suite)?)))
             .collect()
     }
 }

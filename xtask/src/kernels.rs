@@ -1,4 +1,4 @@
-//! The kernels that the guests boot: Debian's cloud builds, from four suites.
+//! The kernels that the guests boot: Debian's cloud builds.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,67 +8,30 @@ use anyhow::{Context, Result};
 use crate::apt::Suite;
 use crate::shell::{cached, step};
 
-pub struct Kernel {
-    pub name: &'static str,
-    suite: &'static str,
-    pub has_cgroup_v1: bool,
+pub fn image(suite: &str) -> Result<PathBuf> {
+    let folder = cached(&format!("kernel-{suite}"), |folder| fetch(suite, folder));
+    let folder = folder.context("can't fetch a guest kernel; `--kernel FILE` boots your own")?;
+    Ok(folder.join("vmlinuz"))
 }
 
-pub const KERNELS: &[Kernel] = &[
-    Kernel {
-        name: "5.10",
-        suite: "bullseye",
-        has_cgroup_v1: true,
-    },
-    Kernel {
-        name: "6.1",
-        suite: "bookworm",
-        has_cgroup_v1: true,
-    },
-    Kernel {
-        name: "6.12",
-        suite: "trixie",
-        has_cgroup_v1: false,
-    },
-    Kernel {
-        name: "newest",
-        suite: "trixie-backports",
-        has_cgroup_v1: false,
-    },
-];
+fn fetch(suite: &str, folder: &Path) -> Result<()> {
+    step(format_args!("Fetching the kernel of Debian {suite}"));
+    let scratch = folder.join("scratch");
+    let suite = Suite::open(suite, &scratch)?;
 
-impl Kernel {
-    pub fn image(&self) -> Result<PathBuf> {
-        let folder = cached(&format!("kernel-{}", self.suite), |folder| {
-            self.fetch(folder)
-        });
-        let folder =
-            folder.context("can't fetch a guest kernel; `--kernel FILE` boots your own")?;
-        Ok(folder.join("vmlinuz"))
+    // The image is at the end of a chain of packages, whose length depends on the suite.
+    let mut package = "linux-image-cloud-amd64".to_owned();
+    let holds_image =
+        |name: &String| name.starts_with("linux-image-") || name.starts_with("linux-binary-");
+    while let Some(next) = suite.dependencies(&package)?.into_iter().find(holds_image) {
+        package = next;
     }
+    suite.unpack(&package, &scratch)?;
 
-    fn fetch(&self, folder: &Path) -> Result<()> {
-        step(format_args!(
-            "Fetching the {} kernel from Debian {}",
-            self.name, self.suite
-        ));
-        let scratch = folder.join("scratch");
-        let suite = Suite::open(self.suite, &scratch)?;
-
-        // The image is at the end of a chain of packages, whose length depends on the suite.
-        let mut package = "linux-image-cloud-amd64".to_owned();
-        let holds_image =
-            |name: &String| name.starts_with("linux-image-") || name.starts_with("linux-binary-");
-        while let Some(next) = suite.dependencies(&package)?.into_iter().find(holds_image) {
-            package = next;
-        }
-        suite.unpack(&package, &scratch)?;
-
-        let image = find_image(&scratch.join("boot")).or_else(|| find_image(&scratch.join("usr")));
-        let image = image.with_context(|| format!("{package} holds no vmlinuz"))?;
-        fs::copy(image, folder.join("vmlinuz"))?;
-        Ok(fs::remove_dir_all(scratch)?)
-    }
+    let image = find_image(&scratch.join("boot")).or_else(|| find_image(&scratch.join("usr")));
+    let image = image.with_context(|| format!("{package} holds no vmlinuz"))?;
+    fs::copy(image, folder.join("vmlinuz"))?;
+    Ok(fs::remove_dir_all(scratch)?)
 }
 
 fn find_image(path: &Path) -> Option<PathBuf> {

@@ -1,0 +1,32 @@
+#!/bin/sh
+/bin/busybox --install -s /bin
+export PATH=/bin
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mkdir /dev/shm
+mount -t tmpfs -o size=100% tmpfs /dev/shm
+chmod 1777 /tmp
+hostname guest
+
+if grep -q oomwhy.cgroup=v1 /proc/cmdline; then
+    mount -t tmpfs tmpfs /sys/fs/cgroup
+    mkdir /sys/fs/cgroup/memory
+    mount -t cgroup -o memory memory /sys/fs/cgroup/memory
+    echo 1 >/sys/fs/cgroup/memory/memory.use_hierarchy
+else
+    mount -t cgroup2 cgroup2 /sys/fs/cgroup
+    echo +memory +cpuset >/sys/fs/cgroup/cgroup.subtree_control
+fi
+
+# The disk's second namespace is for swap. A kernel without the drivers has neither.
+for _ in 1 2 3 4 5 6 7 8 9 10; do
+    [ -b /dev/nvme0n2 ] || sleep 0.3
+done
+mount -t ext4 /dev/nvme0n1 /disk
+
+exec 3<>/dev/ttyS1
+stty raw -echo <&3
+guest-shell <&3 >&3 &
+# As process 1, this shell reaps the orphans.
+wait

@@ -1,0 +1,217 @@
+//! What a scenario works with: a guest with the agent running, and what both have said since the
+//! scenario began. Its methods panic, as assertions do.
+
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::checks::{self, Schema};
+use crate::machine::{Guest, Machine, Output};
+
+const PATIENCE: Duration = Duration::from_secs(45);
+const POLL: Duration = Duration::from_millis(150);
+
+pub struct Lab<'a> {
+    pub guest: &'a Guest,
+    pub machine: Machine,
+    schema: &'a Schema,
+    /// The command that the running agent was started with.
+    agent: Option<String>,
+    /// How much of the agent's output has been read.
+    read_bytes: usize,
+    pub events: Vec<Value>,
+    pub kernel_log: String,
+}
+
+impl<'a> Lab<'a> {
+    /// The agent's usual command line.
+    pub const TRACE: &'static str = "oomwhy trace -o json";
+
+    pub fn new(guest: &'a Guest, machine: Machine, schema: &'a Schema) -> Self {
+        Self {
+            guest,
+            machine,
+            schema,
+            agent: None,
+            read_bytes: 0,
+            events: Vec::new(),
+            kernel_log: String::new(),
+        }
+    }
+
+    /// Runs a script with `sh -e`. `$CG` is the root of the memory cgroups.
+    #[track_caller]
+    pub fn try_sh(&mut self, script: &str) -> Output {
+        let root = if self.guest.is_v1() {
+            "/sys/fs/cgroup/memory"
+        } else {
+            "/sys/fs/cgroup"
+        };
+        let attach = if self.guest.uses_kprobes() {
+            "kprobe"
+        } else {
+            "auto"
+        };
+        let script = format!("export CG={root} OOMWHY_ATTACH={attach}\n{script}");
+        self.machine
+            .run(&script)
+            .unwrap_or_else(|error| panic!("{error:#}\nwhile running {script}"))
+    }
+
+    /// Runs a script that must succeed, and returns what it printed.
+    #[track_caller]
+    pub fn sh(&mut self, script: &str) -> String {
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.try_sh(script);
+        assert_eq!(status, 0, "this failed: {script}\n{stdout}{stderr}");
+        stdout
+    }
+
+    /// Makes a cgroup and its ancestors. `limit` is a size, or `max`.
+    #[track_caller]
+    pub fn cgroup(&mut self, path: &str, limit: &str) {
+        let (enable, file, limit) = match (self.guest.is_v1(), limit) {
+            (true, "max") => (":", "memory.limit_in_bytes", "-1"),
+            (true, _) => (":", "memory.limit_in_bytes", limit),
+            (false, _) => ("echo +memory >cgroup.subtree_control", "memory.max", limit),
+        };
+        let names = path.replace('/', " ");
+        self.sh(&format!("cd $CG; for name in {names}; do {enable}; mkdir -p $name; cd $name; done; echo {limit} >{file}"));
+    }
+
+    /// Runs `hog` to its end, which is often a kill.
+    #[track_caller]
+    pub fn hog(&mut self, steps: &str) {
+        self.sh(&format!("hog {steps} || [ $? -gt 128 ]"));
+    }
+
+    /// Starts `hog`, and returns its pid once it has reached the step `ready`.
+    #[track_caller]
+    pub fn spawn(&mut self, steps: &str) -> u64 {
+        let pids = self.sh(&format!("echo $(hog {steps} &)"));
+        let first = pids
+            .split_whitespace()
+            .filter_map(|pid| pid.parse().ok())
+            .min();
+        first.unwrap_or_else(|| panic!("`hog {steps}` never got ready"))
+    }
+
+    /// Replaces the agent with `command`, which prints JSON, and returns its `start` event.
+    #[track_caller]
+    pub fn start_agent(&mut self, command: &str) -> Value {
+        self.stop_agent();
+        let seen = self.events.len();
+        self.sh(&format!(
+            "hog adj=-1000 exec {command} >>/run/events 2>>/run/agent.log & echo $! >/run/agent.pid"
+        ));
+        self.agent = Some(command.into());
+        self.wait_until("the agent to start", |lab| {
+            lab.events[seen..]
+                .iter()
+                .find(|it| it["type"] == "start")
+                .cloned()
+        })
+    }
+
+    /// Sends the agent SIGTERM, and waits for its end.
+    #[track_caller]
+    pub fn stop_agent(&mut self) {
+        if self.agent.take().is_some() {
+            self.sh("pid=$(cat /run/agent.pid); kill $pid && kill -CONT $pid || :; while [ -e /proc/$pid ]; do sleep 0.1; done");
+            self.catch_up();
+        }
+    }
+
+    /// Takes in the new events, each checked against the schema, and the kernel's new lines.
+    #[track_caller]
+    pub fn catch_up(&mut self) {
+        let script = format!(
+            "touch /run/events; tail -c +{} /run/events; dmesg -c >&2",
+            self.read_bytes + 1
+        );
+        let output = self.try_sh(&script);
+        self.kernel_log += &output.stderr;
+        let whole_lines = &output.stdout[..output.stdout.rfind('\n').map_or(0, |end| end + 1)];
+        self.read_bytes += whole_lines.len();
+        let events = self.parse_events(whole_lines);
+        self.events.extend(events);
+    }
+
+    #[track_caller]
+    pub fn parse_events(&self, lines: &str) -> Vec<Value> {
+        lines.lines().map(|line| self.schema.parse(line)).collect()
+    }
+
+    /// Catches up until `found` gives something.
+    #[track_caller]
+    pub fn wait_until<T>(
+        &mut self,
+        what: &str,
+        mut found: impl FnMut(&mut Self) -> Option<T>,
+    ) -> T {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            self.catch_up();
+            if let Some(it) = found(self) {
+                return it;
+            }
+            assert!(Instant::now() < deadline, "gave up waiting for {what}");
+            thread::sleep(POLL);
+        }
+    }
+
+    /// The events of one `type` so far.
+    pub fn of_type(&self, name: &str) -> Vec<Value> {
+        self.events
+            .iter()
+            .filter(|it| it["type"] == name)
+            .cloned()
+            .collect()
+    }
+
+    /// The kills so far, once their victims are exactly those in the kernel's log.
+    #[track_caller]
+    pub fn kills(&mut self) -> Vec<Value> {
+        self.wait_until("the victims to equal those in the kernel's log", |lab| {
+            let kills = lab.of_type("kill");
+            let reported = checks::reported_victims(&kills);
+            let distinct: BTreeSet<_> = reported.iter().copied().collect();
+            assert_eq!(
+                reported.len(),
+                distinct.len(),
+                "a victim was reported twice"
+            );
+            (distinct == checks::logged_victims(&lab.kernel_log)).then_some(kills)
+        })
+    }
+
+    /// Waits for the first kill. The kernel sometimes adds a second, which is no fault of the agent's.
+    #[track_caller]
+    pub fn kill(&mut self) -> Value {
+        self.wait_until("a kill", |lab| lab.of_type("kill").pop());
+        self.kills().swap_remove(0)
+    }
+
+    /// Readies the guest for a scenario.
+    pub fn begin(&mut self) {
+        if self.agent.as_deref() != Some(Self::TRACE) {
+            self.start_agent(Self::TRACE);
+        }
+        self.catch_up();
+        self.events.clear();
+        self.kernel_log.clear();
+    }
+
+    /// Makes the checks that hold for every scenario, and removes what it left.
+    pub fn end(&mut self) {
+        self.sh(include_str!("clean_up.sh"));
+        if self.agent.is_some() {
+            self.kills();
+        }
+    }
+}

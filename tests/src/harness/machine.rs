@@ -1,0 +1,177 @@
+//! A QEMU guest without a network card, and the serial line that runs scripts in it.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+/// Emulation on a busy host is slow, and only a guest that has hung ever takes this long.
+const PATIENCE: Duration = Duration::from_secs(240);
+const DISK_BYTES: u64 = 256 << 20;
+
+/// One thread for both CPUs: with two, QEMU 7.2 races with the kernel patching its own code.
+const HARDWARE: &str = "-accel tcg,thread=single -nic none -nodefaults -display none -no-reboot -smp 2 -m 768 \
+    -object memory-backend-ram,id=m0,size=576M -numa node,memdev=m0,cpus=0 \
+    -object memory-backend-ram,id=m1,size=192M -numa node,memdev=m1,cpus=1 \
+    -device nvme,serial=disk \
+    -drive if=none,id=disk,format=raw,cache=unsafe,file=disk -device nvme-ns,drive=disk \
+    -drive if=none,id=swap,format=raw,cache=unsafe,file=swap -device nvme-ns,drive=swap";
+/// The log is the reference, so it must stay whole.
+const KERNEL_OPTIONS: &str = "console=ttyS0 loglevel=1 log_buf_len=16M panic=-1 mitigations=off";
+
+/// `NAME=KERNEL`. A name that ends in `-v1` has cgroup v1, and `-kprobe` does without fentry.
+#[derive(Clone)]
+pub struct Guest {
+    pub name: String,
+    pub kernel: PathBuf,
+}
+
+impl FromStr for Guest {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, kernel) = text.split_once('=').context("a guest is NAME=KERNEL")?;
+        Ok(Self {
+            name: name.into(),
+            kernel: fs::canonicalize(kernel)?,
+        })
+    }
+}
+
+impl Guest {
+    pub fn is_v1(&self) -> bool {
+        self.name.ends_with("-v1")
+    }
+
+    pub fn uses_kprobes(&self) -> bool {
+        self.name.ends_with("-kprobe")
+    }
+}
+
+pub struct Output {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub struct Machine {
+    command: Command,
+    qemu: Child,
+    line: BufReader<UnixStream>,
+    folder: TempDir,
+}
+
+impl Machine {
+    /// Boots the small guest, with an empty ext4 disk at /disk.
+    pub fn boot(guest: &Guest, initramfs: &Path) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        for name in ["disk", "swap"] {
+            File::create(folder.path().join(name))?.set_len(DISK_BYTES)?;
+        }
+        let mkfs = "PATH=$PATH:/usr/sbin:/sbin mkfs.ext4 -q -b 4096 disk";
+        let status = Command::new("sh")
+            .args(["-c", mkfs])
+            .current_dir(&folder)
+            .status()?;
+        ensure!(status.success(), "mkfs.ext4 failed");
+
+        let cgroup = if guest.is_v1() { "v1" } else { "v2" };
+        let mut command = Command::new("qemu-system-x86_64");
+        command.args(HARDWARE.split_whitespace());
+        command
+            .arg("-kernel")
+            .arg(&guest.kernel)
+            .arg("-initrd")
+            .arg(initramfs);
+        command
+            .arg("-append")
+            .arg(format!("{KERNEL_OPTIONS} oomwhy.cgroup={cgroup}"));
+        Self::start(command, folder)
+    }
+
+    /// Starts any guest that runs `guest-shell` on its second serial port. QEMU runs in `folder`.
+    pub fn start(mut command: Command, folder: TempDir) -> Result<Self> {
+        command.args(
+            "-serial file:console -chardev socket,id=line,fd=0 -serial chardev:line".split(' '),
+        );
+        command.current_dir(&folder);
+        let (qemu, line) = power_on(&mut command)?;
+        let mut machine = Self {
+            command,
+            qemu,
+            line,
+            folder,
+        };
+        machine.read_line().context("the guest did not boot")?;
+        Ok(machine)
+    }
+
+    /// Pulls the plug, and boots again from the same disk.
+    pub fn cut_power(&mut self) -> Result<()> {
+        self.qemu.kill()?;
+        self.qemu.wait()?;
+        (self.qemu, self.line) = power_on(&mut self.command)?;
+        self.read_line().map(drop)
+    }
+
+    pub fn run(&mut self, script: &str) -> Result<Output> {
+        write!(self.line.get_mut(), "{}\n{script}", script.len())?;
+        let header = self.read_line()?;
+        let numbers: Vec<i32> = header
+            .split_whitespace()
+            .map(str::parse)
+            .collect::<Result<_, _>>()?;
+        let [status, out_len, err_len] = numbers[..] else {
+            anyhow::bail!("the guest answered {header:?}");
+        };
+        Ok(Output {
+            status,
+            stdout: self.read_text(out_len.try_into()?)?,
+            stderr: self.read_text(err_len.try_into()?)?,
+        })
+    }
+
+    fn read_line(&mut self) -> Result<String> {
+        let mut line = String::new();
+        let outcome = self.line.read_line(&mut line);
+        let console = || fs::read(self.folder.path().join("console")).unwrap_or_default();
+        ensure!(
+            matches!(outcome, Ok(1..)),
+            "the guest has hung or died. Its console:\n{}",
+            String::from_utf8_lossy(&console())
+        );
+        Ok(line)
+    }
+
+    fn read_text(&mut self, len: usize) -> Result<String> {
+        let mut bytes = vec![0; len];
+        self.line.read_exact(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+fn power_on(command: &mut Command) -> Result<(Child, BufReader<UnixStream>)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    ours.set_read_timeout(Some(PATIENCE))?;
+    let qemu = command
+        .stdin(OwnedFd::from(theirs))
+        .spawn()
+        .context("can't start QEMU")?;
+    // Our copy of its end would hide its death.
+    command.stdin(std::process::Stdio::null());
+    Ok((qemu, BufReader::new(ours)))
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        let _ = self.qemu.kill();
+        let _ = self.qemu.wait();
+    }
+}

@@ -1,0 +1,45 @@
+//! Boots guests and runs oomwhy in them. `cargo xtask` gathers what it needs, and calls it.
+
+mod checks;
+mod demo;
+mod initramfs;
+mod lab;
+mod machine;
+mod runner;
+mod scenarios;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::machine::Guest;
+
+#[derive(Parser)]
+enum Task {
+    Demo {
+        #[arg(long, required = true)]
+        guest: Vec<Guest>,
+    },
+    Test {
+        #[arg(long, required = true)]
+        guest: Vec<Guest>,
+        filters: Vec<String>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = run(Task::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(task: Task) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let initramfs = initramfs::build(scratch.path())?;
+    match task {
+        Task::Demo { guest } => guest
+            .iter()
+            .try_for_each(|guest| demo::run(guest, &initramfs)),
+        Task::Test { guest, filters } => runner::run(&guest, &filters, &initramfs),
+    }
+}

@@ -1,0 +1,129 @@
+//! Runs the scenarios, many in one boot and two guests at a time.
+
+use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::sync::Mutex;
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::checks::Schema;
+use crate::lab::Lab;
+use crate::machine::{Guest, Machine};
+use crate::scenarios::{self, Scenario};
+
+const MAX_GUESTS_AT_ONCE: usize = 4;
+
+thread_local! {
+    static LAST_PANIC: RefCell<String> = const { RefCell::new(String::new()) };
+}
+
+pub fn run(guests: &[Guest], filters: &[String], initramfs: &Path) -> Result<()> {
+    let schema = Schema::load()?;
+    let is_wanted =
+        |it: &&Scenario| filters.is_empty() || filters.iter().any(|part| it.name.contains(part));
+    let plan = guests.iter().map(|guest| {
+        let chosen = scenarios::all()
+            .filter(is_wanted)
+            .filter(|it| it.runs_on(guest, guests));
+        (guest, chosen.collect::<Vec<_>>())
+    });
+    let mut plan: Vec<_> = plan.filter(|(_, chosen)| !chosen.is_empty()).collect();
+    ensure!(
+        !plan.is_empty(),
+        "no scenario matches {filters:?} on these guests"
+    );
+    // Taken from the end, so the longest starts first.
+    plan.sort_by_key(|(_, chosen)| chosen.len());
+
+    panic::set_hook(Box::new(|info| LAST_PANIC.set(info.to_string())));
+    let plan = Mutex::new(plan);
+    let outcomes = Mutex::new(Vec::new());
+    let next = || plan.lock().ok()?.pop();
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MAX_GUESTS_AT_ONCE)
+        {
+            scope.spawn(|| {
+                while let Some((guest, chosen)) = next() {
+                    let mut lab = None;
+                    for scenario in chosen {
+                        let outcome = run_one(scenario, &mut lab, || {
+                            Ok(Lab::new(guest, Machine::boot(guest, initramfs)?, &schema))
+                        });
+                        let name = format!("{} on {}", scenario.name, guest.name);
+                        outcomes
+                            .lock()
+                            .expect("no holder panics")
+                            .push(announce(name, outcome));
+                    }
+                }
+            });
+        }
+    });
+
+    let outcomes = outcomes.into_inner()?;
+    let failed: Vec<_> = outcomes
+        .iter()
+        .filter_map(|it| it.as_ref().err().cloned())
+        .collect();
+    println!(
+        "{} passed, {} failed",
+        outcomes.len() - failed.len(),
+        failed.len()
+    );
+    ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
+    Ok(())
+}
+
+/// Gives the seconds that it took, or the story of its failure. A guest in which a scenario has
+/// failed is not used again.
+fn run_one<'a>(
+    scenario: &Scenario,
+    kept: &mut Option<Lab<'a>>,
+    boot: impl FnOnce() -> Result<Lab<'a>>,
+) -> Result<f32, String> {
+    let mut lab = kept
+        .take()
+        .map_or_else(boot, Ok)
+        .map_err(|error| format!("{error:#}"))?;
+    let start = Instant::now();
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+        lab.begin();
+        (scenario.run)(&mut lab);
+        lab.end();
+    }));
+    if outcome.is_ok() {
+        *kept = Some(lab);
+        return Ok(start.elapsed().as_secs_f32());
+    }
+    let message = LAST_PANIC.take();
+    let agent_log = lab
+        .machine
+        .run("tail -n 60 /run/agent.log")
+        .map(|it| it.stdout)
+        .unwrap_or_default();
+    let events: Vec<_> = lab.events.iter().map(ToString::to_string).collect();
+    Err(format!(
+        "{message}\n--- events\n{}\n--- the agent's log\n{agent_log}--- the kernel's log\n{}",
+        events.join("\n"),
+        lab.kernel_log
+    ))
+}
+
+fn announce(name: String, outcome: Result<f32, String>) -> Result<(), String> {
+    match outcome {
+        Ok(seconds) => {
+            println!("ok      {name} ({seconds:.1} s)");
+            Ok(())
+        }
+        Err(story) => {
+            // The story holds names that are hostile on purpose.
+            println!("FAILED  {name}\n{}\n", story.replace('\x1b', "\\x1b"));
+            Err(name)
+        }
+    }
+}

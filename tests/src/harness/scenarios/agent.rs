@@ -1,0 +1,120 @@
+//! Starting, stopping, and saying why it can't.
+
+use serde_json::json;
+
+use super::scenarios;
+use crate::checks::{Schema, assert_contains, assert_json, list};
+use crate::lab::Lab;
+
+scenarios! {
+    every_hook_attaches: Every,
+    stops_cleanly: One,
+    verbose_shows_the_probes_log: One,
+    obstacles_name_their_fix: One,
+    schema_is_strict_and_open: One,
+}
+
+fn every_hook_attaches(lab: &mut Lab) {
+    let text = lab.sh("grep '\"type\":\"start\"' /run/events | tail -n 1");
+    let start = &lab.parse_events(&text)[0];
+    let step = if lab.guest.uses_kprobes() {
+        "kprobe"
+    } else {
+        "fentry"
+    };
+    assert_json!(start, { "step": step, "kernel": lab.sh("uname -r").trim() });
+    assert_eq!(list(&start["hooks"]).len(), 7, "{start}");
+    assert_eq!(lab.sh("cat /run/agent.log"), "");
+}
+
+fn stops_cleanly(lab: &mut Lab) {
+    for signal in ["TERM", "INT"] {
+        let text = lab.sh(&format!(
+            ": >/tmp/out; oomwhy trace -o json >/tmp/out & until [ -s /tmp/out ]; do sleep 0.2; done
+             kill -{signal} $!; wait $!; cat /tmp/out"
+        ));
+        assert_json!(json!(lab.parse_events(&text)), [{ "type": "start" }, { "type": "stop", "kills": 0 }, null]);
+    }
+    assert_contains(
+        &lab.sh("set -o pipefail; oomwhy trace | head -n 1"),
+        "watching",
+    );
+    let full = lab.try_sh("oomwhy trace >/dev/full");
+    assert_eq!(full.status, 1);
+    assert_contains(
+        &full.stderr,
+        "can't write to standard output: No space left",
+    );
+}
+
+fn verbose_shows_the_probes_log(lab: &mut Lab) {
+    lab.cgroup("app", "32M");
+    lab.start_agent("sh -c 'exec oomwhy trace -v -o json 2>/tmp/log'");
+    lab.hog("in=app take=all");
+    lab.kill();
+    lab.stop_agent();
+    assert_contains(
+        &lab.sh("cat /tmp/log"),
+        "decision closed: 1 victims sent, 0 dropped",
+    );
+}
+
+fn obstacles_name_their_fix(lab: &mut Lab) {
+    assert!(!lab.sh("oomwhy doctor").contains("limited"));
+    let hide_btf = "unshare -m sh -c 'mount -t tmpfs tmpfs /sys/kernel/btf;";
+    let rename_hook = "sed s/oom_kill_process/oom_kill_inlined/ /sys/kernel/btf/vmlinux >/tmp/btf
+        unshare -m sh -c 'mount --bind /tmp/btf /sys/kernel/btf/vmlinux; OOMWHY_ATTACH=fentry";
+    for (setting, cause, fix) in [
+        (
+            "hog uid=1000 exec sh -c '",
+            "takes root's privileges",
+            "sudo",
+        ),
+        ("unshare -r sh -c '", "user namespace", "not rootless"),
+        (
+            hide_btf,
+            "/sys/kernel/btf/vmlinux is missing",
+            "CONFIG_DEBUG_INFO_BTF",
+        ),
+        (rename_hook, "no hook on oom_kill_process", "doctor -v"),
+    ] {
+        let trace = lab.try_sh(&format!("{setting} oomwhy trace'"));
+        assert_eq!(
+            (trace.status, trace.stderr.lines().count()),
+            (1, 2),
+            "{}",
+            trace.stderr
+        );
+        assert_contains(&trace.stderr, cause);
+        assert_contains(&trace.stderr, fix);
+    }
+    let doctor = lab.try_sh("hog uid=1000 exec oomwhy doctor -o json");
+    assert_eq!(doctor.status, 1);
+    assert_contains(
+        &doctor.stdout,
+        r#"{"check":"probes","status":"failed","detail":"loading probes takes"#,
+    );
+    // Without its BTF entry the function has no fentry, and a kprobe still finds it.
+    assert_contains(
+        &lab.sh(&format!("{rename_hook} oomwhy doctor'")),
+        "attached by kprobe",
+    );
+}
+
+fn schema_is_strict_and_open(lab: &mut Lab) {
+    lab.cgroup("app", "32M");
+    lab.hog("in=app take=all");
+    let (kill, schema) = (lab.kill(), Schema::load().expect("a schema"));
+    for (pointer, value, is_valid) in [
+        ("/type", json!("from_a_later_release"), true),
+        ("/scope/level", json!("from_a_later_release"), true),
+        ("/scope", json!({ "from_a_later_release": 1 }), true),
+        ("/scope/limit_bytes", json!("32M"), false),
+        ("/victims/0/pid", json!(null), false),
+        ("/time", json!("yesterday"), false),
+    ] {
+        let mut changed = kill.clone();
+        *changed.pointer_mut(pointer).expect("the field") = value;
+        assert_eq!(schema.accepts(&changed).is_ok(), is_valid, "{pointer}");
+    }
+}

@@ -1,0 +1,67 @@
+//! Names and arguments come from untrusted processes, and may hold secrets.
+
+use super::scenarios;
+use crate::checks::{assert_contains, assert_json, list};
+use crate::lab::Lab;
+
+scenarios! {
+    secrets_stay_out: Every,
+    long_command_line_is_cut: Every,
+    hostile_names_stay_text: One,
+    cmdline_policies: One,
+}
+
+const SECRETS: &str = "take=all -- --password=hunter2 postgres://me:hunter2@db/app";
+
+fn secrets_stay_out(lab: &mut Lab) {
+    lab.cgroup("app", "32M");
+    lab.hog(&format!(
+        "exec env API_TOKEN=hunter2 JAVA_TOOL_OPTIONS=-Dkey=hunter2 hog in=app {SECRETS}"
+    ));
+    let kill = lab.kill();
+    assert_json!(kill["victims"][0], {
+        "cmdline": ["hog", "in=app", "take=all", "--", "--password=***", "postgres://me:***@db/app"],
+        "cmdline_truncated": false,
+    });
+    assert!(!kill.to_string().contains("hunter2"));
+}
+
+fn long_command_line_is_cut(lab: &mut Lab) {
+    lab.cgroup("app", "32M");
+    lab.hog("in=app take=all -- $(seq 10000)");
+    let victim = &lab.kill()["victims"][0];
+    assert_json!(victim, { "cmdline": ["hog", "in=app", "take=all", "--", "1", "2"], "cmdline_truncated": true });
+    let arguments = list(&victim["cmdline"]).iter().filter_map(|it| it.as_str());
+    assert!((4090..=4097).contains(&arguments.map(|it| it.len() + 1).sum::<usize>()));
+}
+
+fn hostile_names_stay_text(lab: &mut Lab) {
+    lab.sh(
+        r#"oomwhy trace >/tmp/text & echo $! >/tmp/pid; until [ -s /tmp/text ]; do sleep 0.2; done
+              name=$(printf 'a\033[2J\377'); mkdir "$CG/$name"; echo 32M >"$CG/$name/memory.max" ||
+              echo 32M >"$CG/$name/memory.limit_in_bytes"; echo 0 >"$CG/$name/cgroup.procs"
+              hog name="$(printf '\033[31m\nb\377')" take=all -- "$(printf '\302\233\r\a')" || :
+              until grep -q killed /tmp/text; do sleep 0.2; done; kill $(cat /tmp/pid)"#,
+    );
+    assert_json!(lab.kill()["victims"][0], { "comm": "\x1b[31m\nb\u{fffd}", "cgroup": "/a\x1b[2J\u{fffd}" });
+    let text = lab.sh("cat /tmp/text");
+    assert_contains(&text, r"\x1b[31m\nb");
+    for output in [text, lab.sh("cat /run/events")] {
+        assert!(
+            !output.contains(|c: char| c.is_control() && c != '\n'),
+            "{output:?}"
+        );
+    }
+}
+
+fn cmdline_policies(lab: &mut Lab) {
+    lab.cgroup("app", "32M");
+    lab.start_agent("oomwhy trace -o json --cmdline full");
+    lab.hog(&format!("in=app {SECRETS}"));
+    assert_eq!(lab.kill()["victims"][0]["cmdline"][4], "--password=hunter2");
+
+    lab.start_agent("env OOMWHY_CMDLINE=none oomwhy trace -o json");
+    lab.hog(&format!("in=app {SECRETS}"));
+    let last = lab.kills().pop().expect("a second kill");
+    assert!(!last.to_string().contains("cmdline"));
+}

@@ -1,0 +1,73 @@
+//! A scenario is a function that provokes something and checks the events. After each one, the
+//! victims reported must equal those in the kernel's log.
+
+mod agent;
+mod attribution;
+mod command_lines;
+mod kills;
+pub mod paths;
+
+use crate::lab::Lab;
+use crate::machine::Guest;
+
+pub fn all() -> impl Iterator<Item = &'static Scenario> {
+    [kills::ALL, attribution::ALL, command_lines::ALL, agent::ALL]
+        .into_iter()
+        .flatten()
+}
+
+pub struct Scenario {
+    pub name: &'static str,
+    pub on: On,
+    pub run: fn(&mut Lab),
+}
+
+/// Which guests a scenario applies to.
+#[derive(Clone, Copy)]
+pub enum On {
+    Every,
+    V1,
+    V2,
+    /// One guest, for what does not depend on the kernel.
+    One,
+    /// One guest with each version of cgroups, for what is slow.
+    OneOfEach,
+}
+
+impl Scenario {
+    pub fn runs_on(&self, guest: &Guest, booted: &[Guest]) -> bool {
+        // Spread over different kernels, so that they run side by side.
+        let is_first_of = |names: &[&str], eligible: &dyn Fn(&Guest) -> bool| {
+            let rank = |it: &&Guest| {
+                names
+                    .iter()
+                    .position(|name| *name == it.name)
+                    .unwrap_or(names.len())
+            };
+            booted
+                .iter()
+                .filter(|it| eligible(it))
+                .min_by_key(rank)
+                .is_some_and(|it| it.name == guest.name)
+        };
+        match self.on {
+            On::Every => true,
+            On::V1 => guest.is_v1(),
+            On::V2 => !guest.is_v1(),
+            On::One => is_first_of(&["6.1"], &|_| true),
+            On::OneOfEach => is_first_of(&["6.12", "5.10-v1"], &|it| it.is_v1() == guest.is_v1()),
+        }
+    }
+}
+
+/// Lists a module's scenarios as `ALL`, each with the guests that it applies to.
+macro_rules! scenarios {
+    ($($name:ident: $on:ident,)+) => {
+        pub const ALL: &[$crate::scenarios::Scenario] = &[$($crate::scenarios::Scenario {
+            name: stringify!($name),
+            on: $crate::scenarios::On::$on,
+            run: $name,
+        }),+];
+    };
+}
+use scenarios;

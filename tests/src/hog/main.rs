@@ -1,0 +1,73 @@
+//! A process that uses memory as its arguments say, one step after another.
+//!
+//! | Step | Does |
+//! |---|---|
+//! | `in=PATH` | joins a memory cgroup |
+//! | `take=SIZE[@RATE]` | touches new memory, at RATE a second or at once; `all` never stops |
+//! | `free=SIZE`, `map=FILE` | gives memory back; maps a file shared and touches it |
+//! | `pipes=SIZE[@RATE]` | fills pipes, which are kernel memory |
+//! | `reread=FILE` | faults a file's pages in, for ever |
+//! | `sleep=SECONDS`, `hold`, `segv` | waits; waits for ever; crashes |
+//! | `ready` | prints its pid and closes standard output |
+//! | `name=COMM`, `title=TITLE` | renames itself; a title overwrites its arguments, as Ray's does |
+//! | `adj=N`, `uid=N`, `bind=NODE` | sets its OOM score, its user, its NUMA policy |
+//! | `fork=N`, `child` | goes on as N processes; in a child that it waits for |
+//! | `unshare=pid\|cgroup` | goes on in a new namespace |
+//! | `leader-exits`, `share-mm` | goes on in a second thread alone; starts a twin with its memory |
+//! | `exec COMMAND…`, `-- ANYTHING…` | becomes a command; ignores the rest |
+
+mod memory;
+mod process;
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, bail};
+
+fn main() -> Result<()> {
+    run(std::env::args_os().skip(1).collect::<Vec<_>>().into_iter())
+}
+
+fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
+    let mut heap = memory::Heap::default();
+    while let Some(step) = steps.next() {
+        let mut parts = step.as_encoded_bytes().splitn(2, |&byte| byte == b'=');
+        let (name, bytes) = (
+            parts.next().unwrap_or_default(),
+            parts.next().unwrap_or_default(),
+        );
+        let value = String::from_utf8_lossy(bytes);
+        match str::from_utf8(name)? {
+            "in" => process::join(&value)?,
+            "take" => heap.take(value.parse()?)?,
+            "free" => heap.free(memory::size(&value)?),
+            "map" => memory::map(&value, false)?,
+            "reread" => memory::map(&value, true)?,
+            "pipes" => memory::fill_pipes(value.parse()?)?,
+            "bind" => memory::bind(value.parse()?)?,
+            "sleep" => thread::sleep(Duration::from_secs_f64(value.parse()?)),
+            "hold" => thread::sleep(Duration::MAX),
+            "segv" => process::segfault(),
+            "ready" => process::ready(),
+            "name" => fs::write("/proc/self/comm", bytes)?,
+            "title" => process::set_title(bytes)?,
+            "adj" => fs::write("/proc/self/oom_score_adj", bytes)?,
+            "uid" => process::become_user(value.parse()?)?,
+            "fork" => process::multiply(value.parse()?)?,
+            "child" => process::go_on_in_child()?,
+            "unshare" => process::unshare(&value)?,
+            "share-mm" => process::share_memory()?,
+            "leader-exits" => process::exit_leader(|| run(steps)),
+            "exec" => {
+                let program = steps.next().context("exec needs a command")?;
+                bail!(Command::new(program).args(steps).exec());
+            }
+            "--" => break,
+            other => bail!("no step is named {other}"),
+        }
+    }
+    Ok(())
+}
