@@ -72,6 +72,15 @@ impl<'a> Lab<'a> {
         stdout
     }
 
+    /// Runs a script that prints a number.
+    #[track_caller]
+    pub fn number(&mut self, script: &str) -> u64 {
+        let text = self.sh(script);
+        text.trim()
+            .parse()
+            .unwrap_or_else(|_| panic!("`{script}` printed {text:?}"))
+    }
+
     /// Makes a cgroup and its ancestors. `limit` is a size, or `max`.
     #[track_caller]
     pub fn cgroup(&mut self, path: &str, limit: &str) {

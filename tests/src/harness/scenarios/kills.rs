@@ -103,15 +103,16 @@ fn global_oom(lab: &mut Lab) {
     lab.cgroup("other", "max");
     lab.spawn("in=other name=immune adj=-1000 take=64M ready hold");
     lab.hog("in=app take=all");
-    let total_kib: u64 = lab
-        .sh("awk '/MemTotal/ { printf $2 }' /proc/meminfo")
-        .parse()
-        .expect("a number");
+    let total = mem_total(lab, "/proc/meminfo");
     assert_json!(lab.kill(), {
-        "scope": { "constraint": "global", "level": "node", "cgroup": null, "limit_bytes": total_kib * 1024 },
+        "scope": { "constraint": "global", "level": "node", "cgroup": null, "limit_bytes": total },
         "victims": [{ "cgroup": "/app" }],
         "top_consumers": [{ "cgroup": "/app" }, { "cgroup": "/other", "cmdline": ["hog", "in=other"] }],
     });
+}
+
+fn mem_total(lab: &mut Lab, meminfo: &str) -> u64 {
+    1024 * lab.number(&format!("awk '/MemTotal/ {{ print $(NF - 1) }}' {meminfo}"))
 }
 
 fn numa_bound_by_policy(lab: &mut Lab) {
@@ -121,7 +122,10 @@ fn numa_bound_by_policy(lab: &mut Lab) {
         "scope": { "constraint": "mempolicy", "level": "numa", "numa_nodes": [1, null] },
         "victims": [{ "cgroup": "/" }],
     });
-    assert!((128 * MIB..=192 * MIB).contains(&number(&kill["scope"]["limit_bytes"])));
+    assert_eq!(
+        kill["scope"]["limit_bytes"],
+        mem_total(lab, "/sys/devices/system/node/node1/meminfo")
+    );
 }
 
 fn numa_bound_by_cpuset(lab: &mut Lab) {
