@@ -44,7 +44,7 @@ fn update_host_lists() -> Result<()> {
     Ok(())
 }
 
-fn as_root(line: &str) -> Command {
+pub fn as_root(line: &str) -> Command {
     if rustix::process::geteuid().is_root() {
         command(line)
     } else {
@@ -71,6 +71,17 @@ pub fn mirror() -> Result<String> {
     })
 }
 
+/// The line of a `sources.list` for a suite.
+pub fn source(suite: &str) -> Result<String> {
+    if !Path::new(KEYRING).exists() {
+        install(&["debian-archive-keyring"])?;
+    }
+    let mirror = mirror()?;
+    Ok(format!(
+        "deb [arch=amd64 signed-by={KEYRING}] {mirror} {suite} main\n"
+    ))
+}
+
 /// A suite with package lists of its own, apart from the host's.
 pub struct Suite {
     folder: PathBuf,
@@ -81,15 +92,8 @@ impl Suite {
         if !is_installed("apt-get") {
             bail!("this host has no apt to fetch Debian's packages with");
         }
-        if !Path::new(KEYRING).exists() {
-            install(&["debian-archive-keyring"])?;
-        }
         fs::create_dir_all(folder.join("lists/partial"))?;
-        let source = format!(
-            "deb [arch=amd64 signed-by={KEYRING}] {} {name} main\n",
-            mirror()?
-        );
-        fs::write(folder.join("sources.list"), source)?;
+        fs::write(folder.join("sources.list"), source(name)?)?;
         let suite = Self {
             folder: folder.into(),
         };

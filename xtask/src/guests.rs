@@ -1,13 +1,13 @@
 //! Gathers what a guest needs, and hands over to the harness in `tests/`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 
 use crate::apt::{self, Tool};
-use crate::kernels;
 use crate::shell::{Run, cargo, step, target_dir};
+use crate::{kernels, systems};
 
 const TOOLS: &[Tool] = &[
     ("qemu-system-x86_64", "qemu-system-x86"),
@@ -43,13 +43,33 @@ pub fn scenarios(options: &GuestOptions, filters: &[String]) -> Result<()> {
     harness("test", options, |_| true)?.args(filters).run()
 }
 
-fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> Result<Command> {
+pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
+    let program = build()?;
+    let chosen = Command::new(&program)
+        .arg("which-systems")
+        .args(filters)
+        .read()?;
+    let mut harness = Command::new(program);
+    harness.arg("systems").arg("--image").arg(systems::image()?);
+    for system in chosen.lines() {
+        let folder = systems::folder(system)?;
+        harness.args(folder.map(|it| format!("--folder={system}={}", it.display())));
+    }
+    harness.args(keep.map(|it| format!("--keep={}", it.display())));
+    harness.args(filters).run()
+}
+
+/// Returns the harness.
+fn build() -> Result<PathBuf> {
     apt::ensure_tools(TOOLS)?;
-    let guests = options.guests(by_default)?;
     step("Building oomwhy and the guest harness");
     cargo("build --locked --release --package oomwhy --package oomwhy-tests").run()?;
+    Ok(target_dir().join("release/harness"))
+}
 
-    let mut harness = Command::new(target_dir().join("release/harness"));
+fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> Result<Command> {
+    let guests = options.guests(by_default)?;
+    let mut harness = Command::new(build()?);
     harness.arg(task);
     for (name, image) in guests {
         harness.arg(format!("--guest={name}={}", image.display()));

@@ -1,11 +1,14 @@
 //! The project's tasks. Each one sets up what it needs.
 
 mod apt;
+mod conda;
 mod guests;
 mod kernels;
 mod probes;
 mod shell;
+mod systems;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -25,6 +28,12 @@ enum Task {
         scenarios: Vec<String>,
         #[command(flatten)]
         guests: GuestOptions,
+        /// Run the scenarios on real systems, such as Kubernetes, and nothing else
+        #[arg(long, conflicts_with_all = ["guest", "kernel"])]
+        systems: bool,
+        /// Leave each system's guest paused in this folder, and go on in it next time
+        #[arg(long, value_name = "FOLDER", requires = "systems")]
+        keep: Option<PathBuf>,
     },
     /// Check formatting, run clippy, and check that the probe object is current
     Lint,
@@ -41,7 +50,15 @@ fn run(task: Task) -> Result<()> {
     std::env::set_current_dir(shell::workspace())?;
     match task {
         Task::Demo(guests) => guests::demo(&guests),
-        Task::Test { scenarios, guests } => {
+        Task::Test {
+            scenarios,
+            systems: true,
+            keep,
+            ..
+        } => guests::real_systems(&scenarios, keep.as_deref()),
+        Task::Test {
+            scenarios, guests, ..
+        } => {
             if scenarios.is_empty() {
                 lint()?;
                 step("Running the unit tests");

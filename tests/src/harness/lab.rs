@@ -12,6 +12,8 @@ use crate::machine::{Guest, Machine, Output};
 
 const PATIENCE: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(150);
+/// Real systems are slow under emulation, and looking often makes them slower.
+const SYSTEM_SLOWNESS: u32 = 12;
 
 pub struct Lab<'a> {
     pub guest: &'a Guest,
@@ -21,6 +23,8 @@ pub struct Lab<'a> {
     agent: Option<String>,
     /// How much of the agent's output has been read.
     read_bytes: usize,
+    /// How much of the kernel's log has been read, in a guest where it is never cleared.
+    read_log_lines: usize,
     pub events: Vec<Value>,
     pub kernel_log: String,
 }
@@ -36,6 +40,7 @@ impl<'a> Lab<'a> {
             schema,
             agent: None,
             read_bytes: 0,
+            read_log_lines: 0,
             events: Vec::new(),
             kernel_log: String::new(),
         }
@@ -139,12 +144,19 @@ impl<'a> Lab<'a> {
     /// Takes in the new events, each checked against the schema, and the kernel's new lines.
     #[track_caller]
     pub fn catch_up(&mut self) {
+        // An agent in a pod reads the log with syslog(2), from which `dmesg -c` would hide it.
+        let dmesg = if self.guest.runs_systems() {
+            format!("dmesg | tail -n +{}", self.read_log_lines + 1)
+        } else {
+            "dmesg -c".into()
+        };
         let script = format!(
-            "touch /run/events; tail -c +{} /run/events; dmesg -c >&2",
+            ": >>/run/events; tail -c +{} /run/events; {dmesg} >&2",
             self.read_bytes + 1
         );
         let output = self.try_sh(&script);
         self.kernel_log += &output.stderr;
+        self.read_log_lines += output.stderr.lines().count();
         let whole_lines = &output.stdout[..output.stdout.rfind('\n').map_or(0, |end| end + 1)];
         self.read_bytes += whole_lines.len();
         let events = self.parse_events(whole_lines);
@@ -163,15 +175,38 @@ impl<'a> Lab<'a> {
         what: &str,
         mut found: impl FnMut(&mut Self) -> Option<T>,
     ) -> T {
-        let deadline = Instant::now() + PATIENCE;
+        let slowness = if self.guest.runs_systems() {
+            SYSTEM_SLOWNESS
+        } else {
+            1
+        };
+        let deadline = Instant::now() + PATIENCE * slowness;
         loop {
             self.catch_up();
             if let Some(it) = found(self) {
                 return it;
             }
             assert!(Instant::now() < deadline, "gave up waiting for {what}");
-            thread::sleep(POLL);
+            thread::sleep(POLL * slowness);
         }
+    }
+
+    /// Runs a script until it succeeds, and returns what it printed then.
+    #[track_caller]
+    pub fn wait_for(&mut self, script: &str) -> String {
+        self.wait_until(&format!("this to succeed: {script}"), |lab| {
+            let output = lab.try_sh(script);
+            (output.status == 0).then_some(output.stdout)
+        })
+    }
+
+    /// Writes a file in the guest, and the folders above it.
+    #[track_caller]
+    pub fn write(&mut self, path: &str, text: &str) {
+        let text = text.trim_end_matches('\n');
+        self.sh(&format!(
+            "mkdir -p $(dirname {path}); cat >{path} <<'END OF FILE'\n{text}\nEND OF FILE"
+        ));
     }
 
     /// The events of one `type` so far.
@@ -211,6 +246,11 @@ impl<'a> Lab<'a> {
         if self.agent.as_deref() != Some(Self::TRACE) {
             self.start_agent(Self::TRACE);
         }
+        self.forget();
+    }
+
+    /// Forgets the events and the kernel's lines so far.
+    pub fn forget(&mut self) {
         self.catch_up();
         self.events.clear();
         self.kernel_log.clear();

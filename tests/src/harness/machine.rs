@@ -24,7 +24,8 @@ const HARDWARE: &str = "-accel tcg,thread=single -nic none -nodefaults -display 
     -drive if=none,id=disk,format=raw,cache=unsafe,file=disk -device nvme-ns,drive=disk \
     -drive if=none,id=swap,format=raw,cache=unsafe,file=swap -device nvme-ns,drive=swap";
 /// The log is the reference, so it must stay whole.
-const KERNEL_OPTIONS: &str = "console=ttyS0 loglevel=1 log_buf_len=16M panic=-1 mitigations=off";
+pub const KERNEL_OPTIONS: &str =
+    "console=ttyS0 loglevel=1 log_buf_len=16M panic=-1 mitigations=off";
 
 /// `NAME=KERNEL`. A name that ends in `-v1` has cgroup v1, and `-kprobe` does without fentry.
 #[derive(Clone)]
@@ -46,8 +47,15 @@ impl FromStr for Guest {
 }
 
 impl Guest {
+    /// The name of the guest that has systemd and the real systems.
+    pub const SYSTEMS: &str = "systems";
+
     pub fn is_v1(&self) -> bool {
         self.name.ends_with("-v1")
+    }
+
+    pub fn runs_systems(&self) -> bool {
+        self.name == Self::SYSTEMS
     }
 
     pub fn uses_kprobes(&self) -> bool {
@@ -62,10 +70,20 @@ pub struct Output {
 }
 
 pub struct Machine {
-    command: Command,
-    qemu: Child,
+    power: Power,
     line: BufReader<UnixStream>,
-    folder: TempDir,
+    folder: PathBuf,
+}
+
+enum Power {
+    /// It ends with this value.
+    Own {
+        command: Box<Command>,
+        qemu: Child,
+        _folder: TempDir,
+    },
+    /// It is paused at the end, through this monitor, for a later run to go on in.
+    Kept(UnixStream),
 }
 
 impl Machine {
@@ -104,20 +122,51 @@ impl Machine {
         command.current_dir(&folder);
         let (qemu, line) = power_on(&mut command)?;
         let mut machine = Self {
-            command,
-            qemu,
             line,
-            folder,
+            folder: folder.path().into(),
+            power: Power::Own {
+                command: command.into(),
+                qemu,
+                _folder: folder,
+            },
         };
         machine.read_line().context("the guest did not boot")?;
         Ok(machine)
     }
 
+    /// Like `start`, for a guest that outlives this run. Its pid is in the folder's file `pid`.
+    pub fn start_kept(mut command: Command, folder: &Path) -> Result<Self> {
+        let detached = "-S -daemonize -pidfile pid -monitor unix:monitor,server=on,wait=off \
+            -serial file:console -serial unix:line,server=on,wait=off";
+        command
+            .args(detached.split_whitespace())
+            .current_dir(folder);
+        ensure!(command.status()?.success(), "can't start QEMU");
+        let mut machine = Self::resume(folder)?;
+        machine.read_line().context("the guest did not boot")?;
+        Ok(machine)
+    }
+
+    pub fn resume(folder: &Path) -> Result<Self> {
+        let line = UnixStream::connect(folder.join("line"))?;
+        line.set_read_timeout(Some(PATIENCE))?;
+        let mut monitor = UnixStream::connect(folder.join("monitor"))?;
+        monitor.write_all(b"cont\n")?;
+        Ok(Self {
+            power: Power::Kept(monitor),
+            line: BufReader::new(line),
+            folder: folder.into(),
+        })
+    }
+
     /// Pulls the plug, and boots again from the same disk.
     pub fn cut_power(&mut self) -> Result<()> {
-        self.qemu.kill()?;
-        self.qemu.wait()?;
-        (self.qemu, self.line) = power_on(&mut self.command)?;
+        let Power::Own { command, qemu, .. } = &mut self.power else {
+            anyhow::bail!("a kept guest can't lose power");
+        };
+        qemu.kill()?;
+        qemu.wait()?;
+        (*qemu, self.line) = power_on(command)?;
         self.read_line().map(drop)
     }
 
@@ -141,7 +190,7 @@ impl Machine {
     fn read_line(&mut self) -> Result<String> {
         let mut line = String::new();
         let outcome = self.line.read_line(&mut line);
-        let console = || fs::read(self.folder.path().join("console")).unwrap_or_default();
+        let console = || fs::read(self.folder.join("console")).unwrap_or_default();
         ensure!(
             matches!(outcome, Ok(1..)),
             "the guest has hung or died. Its console:\n{}",
@@ -171,7 +220,14 @@ fn power_on(command: &mut Command) -> Result<(Child, BufReader<UnixStream>)> {
 
 impl Drop for Machine {
     fn drop(&mut self) {
-        let _ = self.qemu.kill();
-        let _ = self.qemu.wait();
+        match &mut self.power {
+            Power::Own { qemu, .. } => drop(qemu.kill().and_then(|()| qemu.wait())),
+            Power::Kept(monitor) => {
+                let _ = monitor.write_all(b"stop\n");
+                // QEMU hangs up once it has read that far.
+                let _ = monitor.shutdown(std::net::Shutdown::Write);
+                let _ = std::io::copy(monitor, &mut std::io::sink());
+            }
+        }
     }
 }

@@ -7,6 +7,7 @@ mod lab;
 mod machine;
 mod runner;
 mod scenarios;
+mod systems;
 
 use std::process::ExitCode;
 
@@ -26,6 +27,11 @@ enum Task {
         guest: Vec<Guest>,
         filters: Vec<String>,
     },
+    /// Prints the systems that have a scenario for the filters.
+    WhichSystems {
+        filters: Vec<String>,
+    },
+    Systems(systems::Options),
 }
 
 fn main() -> ExitCode {
@@ -35,11 +41,18 @@ fn main() -> ExitCode {
 
 fn run(task: Task) -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let initramfs = initramfs::build(scratch.path())?;
+    let initramfs = || initramfs::build(scratch.path());
     match task {
         Task::Demo { guest } => guest
             .iter()
-            .try_for_each(|guest| demo::run(guest, &initramfs)),
-        Task::Test { guest, filters } => runner::run(&guest, &filters, &initramfs),
+            .try_for_each(|guest| demo::run(guest, &initramfs()?)),
+        Task::Test { guest, filters } => runner::run(&guest, &filters, &initramfs()?),
+        Task::WhichSystems { filters } => {
+            for (system, _) in systems::choose(&filters)? {
+                println!("{}", system.name);
+            }
+            Ok(())
+        }
+        Task::Systems(options) => systems::run(&options),
     }
 }

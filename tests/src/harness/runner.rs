@@ -38,7 +38,7 @@ pub fn run(guests: &[Guest], filters: &[String], initramfs: &Path) -> Result<()>
     // Taken from the end, so the longest starts first.
     plan.sort_by_key(|(_, chosen)| chosen.len());
 
-    panic::set_hook(Box::new(|info| LAST_PANIC.set(info.to_string())));
+    catch_panics();
     let plan = Mutex::new(plan);
     let outcomes = Mutex::new(Vec::new());
     let next = || plan.lock().ok()?.pop();
@@ -65,7 +65,15 @@ pub fn run(guests: &[Guest], filters: &[String], initramfs: &Path) -> Result<()>
         }
     });
 
-    let outcomes = outcomes.into_inner()?;
+    sum_up(&outcomes.into_inner()?)
+}
+
+/// From now on a panic prints nothing, and becomes part of `attempt`'s story.
+pub fn catch_panics() {
+    panic::set_hook(Box::new(|info| LAST_PANIC.set(info.to_string())));
+}
+
+pub fn sum_up(outcomes: &[Result<(), String>]) -> Result<()> {
     let failed: Vec<_> = outcomes
         .iter()
         .filter_map(|it| it.as_ref().err().cloned())
@@ -79,8 +87,7 @@ pub fn run(guests: &[Guest], filters: &[String], initramfs: &Path) -> Result<()>
     Ok(())
 }
 
-/// Gives the seconds that it took, or the story of its failure. A guest in which a scenario has
-/// failed is not used again.
+/// A guest in which a scenario has failed is not used again.
 fn run_one<'a>(
     scenario: &Scenario,
     kept: &mut Option<Lab<'a>>,
@@ -90,14 +97,19 @@ fn run_one<'a>(
         .take()
         .map_or_else(boot, Ok)
         .map_err(|error| format!("{error:#}"))?;
-    let start = Instant::now();
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+    let seconds = attempt(&mut lab, |lab| {
         lab.begin();
-        (scenario.run)(&mut lab);
+        (scenario.run)(lab);
         lab.end();
-    }));
-    if outcome.is_ok() {
-        *kept = Some(lab);
+    })?;
+    *kept = Some(lab);
+    Ok(seconds)
+}
+
+/// Gives the seconds that `work` took, or the story of its failure.
+pub fn attempt(lab: &mut Lab, work: impl FnOnce(&mut Lab)) -> Result<f32, String> {
+    let start = Instant::now();
+    if panic::catch_unwind(AssertUnwindSafe(|| work(lab))).is_ok() {
         return Ok(start.elapsed().as_secs_f32());
     }
     let message = LAST_PANIC.take();
@@ -114,7 +126,7 @@ fn run_one<'a>(
     ))
 }
 
-fn announce(name: String, outcome: Result<f32, String>) -> Result<(), String> {
+pub fn announce(name: String, outcome: Result<f32, String>) -> Result<(), String> {
     match outcome {
         Ok(seconds) => {
             println!("ok      {name} ({seconds:.1} s)");

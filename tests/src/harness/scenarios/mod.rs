@@ -70,4 +70,4 @@ macro_rules! scenarios {
         }),+];
     };
 }
-use scenarios;
+pub(crate) use scenarios;
