@@ -3,12 +3,14 @@
 mod agent;
 mod assembly;
 mod cli;
+mod diagnosis;
 mod event;
 mod host;
 mod incident;
 mod kernel_log;
 mod output;
 mod probes;
+mod sampler;
 #[cfg(test)]
 mod testing;
 mod words;

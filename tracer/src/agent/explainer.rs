@@ -7,7 +7,8 @@ use crate::event::{Constraint, Event, Source};
 use crate::host::{self, Host};
 use crate::incident::{CmdlinePolicy, Incident};
 use crate::kernel_log::Follower;
-use crate::workload;
+use crate::sampler::{Aftermath, History};
+use crate::{diagnosis, workload};
 
 /// How long reading command lines from /proc may delay an event.
 const PROC_WAIT: Duration = Duration::from_millis(250);
@@ -18,6 +19,8 @@ const REPORTS_KEPT: usize = 256;
 pub struct Explainer {
     host: Host,
     policy: CmdlinePolicy,
+    pub history: History,
+    pub aftermath: Aftermath,
     log: Option<Follower>,
     /// The kernel's own reports, whose kills have not come from the probes yet.
     reports: VecDeque<Incident>,
@@ -31,22 +34,29 @@ impl Explainer {
         Self {
             host,
             policy,
+            history: History::default(),
+            aftermath: Aftermath::default(),
             log: log.ok(),
             reports: VecDeque::new(),
         }
     }
 
-    pub fn explain(&mut self, mut incident: Incident) -> Event {
+    pub fn explain(&mut self, incident: &mut Incident) -> Event {
         incident.origin = self
             .host
             .origin_at(incident.uptime.unwrap_or_else(host::uptime));
         if incident.source == Source::Ebpf && incident.is_kill() {
-            self.add_kernel_report(&mut incident);
+            self.add_kernel_report(incident);
         }
-        self.add_node_size(&mut incident);
-        self.add_command_lines(&mut incident);
-        workload::attribute(&mut incident);
-        incident.publish(self.policy)
+        self.add_node_size(incident);
+        self.history.join(incident);
+        self.add_command_lines(incident);
+        workload::attribute(incident);
+        diagnosis::diagnose(incident);
+        if incident.is_kill() {
+            self.aftermath.follow_up(&self.host.procfs, incident);
+        }
+        incident.clone().publish(self.policy)
     }
 
     /// The kernel's report has the split, and exact sizes where the probes' lack each CPU's share.

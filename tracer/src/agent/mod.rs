@@ -28,10 +28,12 @@ use crate::event::{Source, Start, Step};
 use crate::host::{self, Host};
 use crate::incident::CmdlinePolicy;
 use crate::output::Renderer;
+use crate::sampler::{Sampler, Thresholds};
 
 pub struct Agent {
     pub host: Host,
     pub policy: CmdlinePolicy,
+    pub thresholds: Thresholds,
     pub renderer: Renderer,
     /// Served in this order, and before standard output.
     pub sinks: Vec<Box<dyn Sink>>,
@@ -54,6 +56,20 @@ impl Agent {
         self.sinks
             .push(Box::new(Stdout::spawn(self.renderer, shutdown.clone())?));
         let inbox = Inbox::new();
+        let sampler = Sampler::new(
+            self.host.procfs.clone(),
+            explainer.history.clone(),
+            explainer.aftermath.clone(),
+            self.thresholds,
+        );
+        let (vital, warnings) = (Vital(shutdown.clone()), inbox.clone());
+        thread::Builder::new()
+            .name("sampler".into())
+            .spawn(move || {
+                let _vital = vital;
+                sampler.run(|warning| warnings.post(Box::new(warning)))
+            })?;
+
         let reporter = Reporter {
             host: self.host,
             source: if start.step == Step::KernelLog {

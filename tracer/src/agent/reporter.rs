@@ -21,6 +21,10 @@ pub trait Sink: Send {
     /// Takes or drops the event, within a second.
     fn send(&mut self, event: &Event);
 
+    /// The incident behind the event that it was just sent, for a sink that tells a tenant: what
+    /// a tenant reads is made with `Incident::as_seen_by`, never by editing an event.
+    fn overhear(&mut self, _incident: &Incident) {}
+
     /// What it has dropped since the last answer. It may hold that back until the `loss` event
     /// itself would get through.
     fn take_loss(&mut self, is_last_chance: bool) -> Option<Loss>;
@@ -88,10 +92,13 @@ impl Reporter {
         let mut losses_told = Instant::now();
         loop {
             match self.inbox.incidents.pop(LOSS_INTERVAL) {
-                Popped::Item(incident) => {
+                Popped::Item(mut incident) => {
                     kills += u64::from(incident.is_kill());
-                    let event = self.explainer.explain(*incident);
-                    self.send(&event);
+                    let event = self.explainer.explain(&mut incident);
+                    for sink in &mut self.sinks {
+                        sink.send(&event);
+                        sink.overhear(&incident);
+                    }
                 }
                 Popped::TimedOut => {}
                 Popped::Finished => break,
@@ -118,14 +125,7 @@ impl Reporter {
     }
 
     fn announce(&mut self, body: Body) {
-        self.send(&Event::new(
-            self.host.origin_now(),
-            self.source.clone(),
-            body,
-        ));
-    }
-
-    fn send(&mut self, event: &Event) {
-        self.sinks.iter_mut().for_each(|sink| sink.send(event));
+        let event = Event::new(self.host.origin_now(), self.source.clone(), body);
+        self.sinks.iter_mut().for_each(|sink| sink.send(&event));
     }
 }

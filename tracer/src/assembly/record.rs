@@ -74,7 +74,8 @@ impl Decoder {
             .extend(incident.scope.usage_bytes.map(|usage_bytes| Point {
                 offset_ms: 0,
                 usage_bytes,
-                working_set_bytes: None,
+                // The kernel has just failed to drop any of it.
+                working_set_bytes: Some(usage_bytes),
             }));
         Some(incident)
     }

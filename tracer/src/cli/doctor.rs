@@ -9,9 +9,6 @@ use crate::kernel_log::Follower;
 use crate::output::{Format, Page, Text, json_line};
 use crate::probes::{Attach, Obstacle, Probes};
 
-/// The inode number of the host's pid namespace, on every kernel.
-const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
-
 #[derive(clap::Args)]
 pub struct Doctor {
     /// How to print the checks
@@ -70,7 +67,7 @@ impl Doctor {
             format!("Linux {} on {}", host.kernel, std::env::consts::ARCH),
         )];
         checks.extend(probes());
-        checks.extend([kernel_log(), cgroups(&host), processes()]);
+        checks.extend([kernel_log(), cgroups(&host), processes(&host)]);
 
         let report = match self.output {
             Format::Text => as_text(&checks),
@@ -140,17 +137,16 @@ fn cgroups(host: &Host) -> Check {
     }
 }
 
-fn processes() -> Check {
+fn processes(host: &Host) -> Check {
     const NAME: &str = "processes";
-    if std::fs::read_link("/proc/self/ns/pid").is_ok_and(|it| it.as_os_str() != HOST_PID_NAMESPACE)
-    {
+    if host.procfs.shows_all_processes() {
+        Check::ok(NAME, "in the host's pid namespace")
+    } else {
         Check::limited(
             NAME,
             "the host's are hidden, so consumers that survive have no command line or growth",
             "Share the host's pid namespace: hostPID in a pod, --pid=host in Docker.",
         )
-    } else {
-        Check::ok(NAME, "in the host's pid namespace")
     }
 }
 

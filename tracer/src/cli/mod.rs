@@ -3,6 +3,7 @@
 mod doctor;
 mod logger;
 mod trace;
+mod warnings;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

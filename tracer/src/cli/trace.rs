@@ -41,6 +41,8 @@ pub struct Trace {
         default_value_t
     )]
     attach: Attach,
+    #[command(flatten)]
+    warnings: super::warnings::Warnings,
 }
 
 impl Trace {
@@ -48,6 +50,7 @@ impl Trace {
         let agent = Agent {
             host: Host::new(self.node_name.clone()),
             policy: self.cmdline,
+            thresholds: self.warnings.thresholds(),
             renderer: Renderer::new(self.output, io::stdout()),
             sinks: Vec::new(),
         };

@@ -88,6 +88,6 @@ pub struct Point {
     pub offset_ms: i64,
     /// Page cache included.
     pub usage_bytes: u64,
-    /// Usage less the caches that the kernel can drop. Only on sampled points.
+    /// Usage less the caches that the kernel can drop. Only on sampled points, and at the kill.
     pub working_set_bytes: Option<u64>,
 }

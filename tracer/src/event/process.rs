@@ -35,7 +35,7 @@ pub struct Process {
     pub age_ms: Option<u64>,
     /// True when it died only for sharing a victim's memory.
     pub shared_mm: Option<bool>,
-    /// How much its anonymous and shared memory changed while it was sampled.
+    /// How much its anonymous memory changed over the rise that led here.
     pub growth_bytes: Option<i64>,
     pub workload: Option<Workload>,
 }

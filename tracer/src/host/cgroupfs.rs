@@ -73,9 +73,9 @@ impl Hierarchy {
             .then(|| format!("/{}", below.to_string_lossy()))
     }
 
-    /// The cgroup at a path from `/proc/PID/cgroup`.
-    pub fn resolve(&self, path: &str) -> Option<Cgroup> {
-        let below = Path::new(path).strip_prefix(&self.mounted_from).ok()?;
+    pub fn cgroup_of(&self, procfs: &Procfs, pid: u32) -> Option<Cgroup> {
+        let path = procfs.cgroup_of(pid)?;
+        let below = Path::new(&path).strip_prefix(&self.mounted_from).ok()?;
         let is_inside = !below.starts_with("..");
         Cgroup::open(self.top.folder.join(below), self.top.is_v1).filter(|_| is_inside)
     }
@@ -85,6 +85,11 @@ impl Cgroup {
     pub fn open(folder: PathBuf, is_v1: bool) -> Option<Self> {
         let id = fs::metadata(&folder).ok()?.ino();
         Some(Self { folder, id, is_v1 })
+    }
+
+    /// False once it is removed, even if another has taken its name.
+    pub fn exists(&self) -> bool {
+        fs::metadata(&self.folder).is_ok_and(|it| it.ino() == self.id)
     }
 
     pub fn parent(&self) -> Option<Self> {
@@ -159,6 +164,11 @@ impl Cgroup {
         self.entry(self.file("memory.events", "memory.oom_control"), "oom_kill")
     }
 
+    /// How often it has been made to reclaim for being over `memory.high`.
+    pub fn throttles(&self) -> Option<u64> {
+        self.entry("memory.events", "high")
+    }
+
     /// Whether cgroup v1's `oom_kill_disable` has put its tasks to sleep.
     pub fn is_frozen_at_limit(&self) -> bool {
         self.is_v1
@@ -205,7 +215,12 @@ impl Cgroup {
             reclaimable: sum_known([
                 get("active_file", "total_active_file"),
                 get("inactive_file", "total_inactive_file"),
-                only_v2("slab_reclaimable"),
+                // v1 does not say how much of its kernel memory is cache, and most of it often is.
+                if self.is_v1 {
+                    kernel
+                } else {
+                    only_v2("slab_reclaimable")
+                },
             ])?,
             major_faults: get("pgmajfault", "total_pgmajfault").unwrap_or(0),
         })

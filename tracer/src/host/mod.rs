@@ -12,9 +12,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 
-pub use self::cgroupfs::{Cgroup, CgroupStat, Hierarchy, Limits};
+pub use self::cgroupfs::{Cgroup, Hierarchy, Limits};
 pub use self::deadline::gather_within;
-pub use self::procfs::{NodeMemory, Procfs};
+pub use self::procfs::Procfs;
 use crate::event::Origin;
 
 #[derive(Debug, Clone)]
@@ -73,6 +73,12 @@ impl Host {
 /// The time since boot, suspension included: the probes' clock, which is never stepped.
 pub fn uptime() -> Duration {
     clock_gettime(ClockId::Boottime)
+        .try_into()
+        .unwrap_or_default()
+}
+
+pub fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime)
         .try_into()
         .unwrap_or_default()
 }

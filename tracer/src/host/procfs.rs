@@ -26,8 +26,8 @@ pub struct Stat {
     comm: String,
     pub parent_pid: u32,
     pub started: Duration,
-    /// False for a zombie, unless other threads live on, and for a kernel thread.
-    pub has_memory: bool,
+    /// It is a zombie, with no thread left.
+    pub has_exited: bool,
 }
 
 impl Procfs {
@@ -66,6 +66,12 @@ impl Procfs {
         })
     }
 
+    /// False in a pid namespace other than the host's, whose number is the same on every kernel.
+    pub fn shows_all_processes(&self) -> bool {
+        let namespace = fs::read_link(self.0.join("self/ns/pid"));
+        !namespace.is_ok_and(|it| it.as_os_str() != "pid:[4026531836]")
+    }
+
     pub fn pids(&self) -> Vec<u32> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         entries
@@ -92,7 +98,7 @@ impl Procfs {
             comm: comm.into(),
             parent_pid: field(4)?.try_into().ok()?,
             started: Duration::from_nanos(field(22)?.checked_mul(tick_ns())?),
-            has_memory: field(23)? > 0 || field(20)? > 1,
+            has_exited: rest.starts_with(['Z', 'X']) && field(20)? <= 1,
         })
     }
 
@@ -142,6 +148,13 @@ impl Procfs {
         let whole = variables.filter(|bytes| (1..=MAX_ENVIRONMENT).contains(&bytes.len()));
         process.environment = whole.map(|bytes| Environment::parse(&bytes));
         Some(())
+    }
+
+    /// Whether its executable has the ELF note of Go's linker. It can block on the file's disk.
+    pub fn is_go(&self, pid: u32) -> bool {
+        let note = [4u32.to_ne_bytes(), *b"Go\0\0"].concat();
+        let head = read_bytes(&self.0.join(format!("{pid}/exe")), 8192).unwrap_or_default();
+        head.windows(note.len()).any(|bytes| bytes == note)
     }
 
     /// The path of a process's memory cgroup, from the root of this cgroup namespace.

@@ -2,17 +2,23 @@
 //! diagnosis needs never has to become a public field.
 
 mod command_line;
+mod curve;
 mod publish;
 mod secrets;
+mod tenant;
 
 use std::time::Duration;
 
 pub use self::command_line::{CommandLine, Environment};
+pub use self::curve::{Curve, Growth, Rise};
 pub use self::publish::CmdlinePolicy;
 use crate::event::{self, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source, Workload};
 
 /// The most processes of a scope that an incident carries.
 pub const MAX_CONSUMERS: usize = 256;
+
+/// How the name of the cgroup that `oomwhy run` makes begins.
+pub const RUN_CGROUP_PREFIX: &str = "oomwhy-run-";
 
 /// A kill or a warning on its way through the stages, each of which adds what it knows.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,6 +41,8 @@ pub struct Incident {
     /// Set when every process in the scope was seen: the anonymous memory of them all, also of
     /// those too small to be among the `consumers`.
     pub process_anon_bytes: Option<u64>,
+    /// Its scheduler says that the workload was given a GPU.
+    pub has_gpu: bool,
     pub memory: Option<Memory>,
     /// Oldest first.
     pub timeline: Vec<Point>,
@@ -81,6 +89,7 @@ impl Incident {
             trigger: None,
             consumers: Vec::new(),
             process_anon_bytes: None,
+            has_gpu: false,
             memory: None,
             timeline: Vec::new(),
             diagnosis: None,
@@ -96,6 +105,29 @@ impl Incident {
             .iter_mut()
             .chain(&mut self.trigger)
             .chain(&mut self.consumers)
+    }
+
+    /// The limit that it is up against.
+    pub fn ceiling(&self) -> Option<u64> {
+        let (max, high) = (self.scope.limit_bytes, self.scope.high_bytes);
+        match self.kind {
+            Kind::Stalled(_) => max.into_iter().chain(high).min(),
+            _ => max.or(high),
+        }
+    }
+
+    /// The curve of the working set. What came before the birth of a process that holds half of
+    /// the limit, such as the earlier rounds of a crash loop, is no part of its story.
+    pub fn curve(&self) -> Option<Curve> {
+        let limit = self.ceiling()?;
+        let curve = Curve::new(&self.timeline, limit);
+        let large = (self.consumers.iter().chain(self.victims.first()))
+            .filter(|it| it.facts.footprint() >= Some(limit / 2));
+        let youngest = large.filter_map(|it| it.facts.age_ms).min();
+        Some(match youngest {
+            Some(age_ms) => curve.since(Duration::from_millis(age_ms)),
+            None => curve,
+        })
     }
 
     pub fn sort_consumers(&mut self) {
@@ -115,6 +147,8 @@ pub struct Process {
     pub command_line: Option<CommandLine>,
     /// `None` when it could not be read whole, so that a missing variable proves nothing.
     pub environment: Option<Environment>,
+    /// Its executable was seen to be built by Go.
+    pub is_go: bool,
 }
 
 impl From<event::Process> for Process {
@@ -131,6 +165,12 @@ impl Process {
         self.command_line
             .as_ref()
             .map_or(&[], |line| &line.arguments)
+    }
+
+    /// The file name of its program.
+    pub fn program(&self) -> Option<&str> {
+        let path = self.arguments().first().or(self.facts.comm.as_ref())?;
+        path.rsplit('/').next()
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {

@@ -11,7 +11,7 @@ use aya::maps::{MapData, PerCpuArray, RingBuf};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use oomwhy_common::Dropped;
-use rustix::process::{Resource, Rlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::hooks::{Attacher, DETAILS, Feature, KILLS};
 use self::layout::Layout;
@@ -45,7 +45,20 @@ pub struct Probes {
 
 impl Probes {
     pub fn attach(how: Attach) -> Result<Self, Obstacle> {
+        // Before Linux 5.11, maps count against this limit. If it stays too low, loading says so.
+        let limit = getrlimit(Resource::Memlock);
+        for most in [limit.maximum, None] {
+            let _ = setrlimit(
+                Resource::Memlock,
+                Rlimit {
+                    current: most,
+                    maximum: most,
+                },
+            );
+        }
         let probes = Self::load_and_attach(how);
+        // A command under `run` must not inherit the raised one.
+        let _ = setrlimit(Resource::Memlock, limit);
         crate::host::release_free_memory();
         probes
     }
@@ -128,17 +141,6 @@ fn is_verbose() -> bool {
 }
 
 fn load(layout: &Layout) -> Result<Ebpf, Obstacle> {
-    // Before Linux 5.11, maps count against this limit. If it stays too low, loading says so.
-    let limit = rustix::process::getrlimit(Resource::Memlock);
-    for most in [limit.maximum, None] {
-        let _ = rustix::process::setrlimit(
-            Resource::Memlock,
-            Rlimit {
-                current: most,
-                maximum: most,
-            },
-        );
-    }
     // At level 0 the verifier removes the logging code.
     let log_level = if is_verbose() { u8::MAX } else { 0 };
     EbpfLoader::new()

@@ -6,4 +6,4 @@ mod size;
 
 pub use self::duration::{parse_duration, span};
 pub use self::names::{Harmless, count, process_name, scope_name, shell_word, workload_name};
-pub use self::size::{GIB, KIB, MIB, Size, parse_size};
+pub use self::size::{GIB, KIB, MIB, Size, parse_size, whole};

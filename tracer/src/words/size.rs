@@ -24,6 +24,16 @@ impl fmt::Display for Size {
     }
 }
 
+/// Bytes from arithmetic on rates and shares.
+#[expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "the cast saturates"
+)]
+pub fn whole(bytes: f64) -> u64 {
+    bytes.round() as u64
+}
+
 /// Reads `512M`, `512Mi`, `2g` or `1.5 GiB`. Every unit is a power of 1024, as it is to the
 /// kernel, Slurm, Docker and systemd.
 pub fn parse_size(text: &str) -> Result<u64, String> {
@@ -43,16 +53,11 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     let (Ok(number), Some(shift)) = (number.parse::<f64>(), shift) else {
         return Err("a size is a number and a unit, such as 512M, 2g or 1.5GiB".into());
     };
-    let bytes = (number * (1u64 << shift) as f64).round();
+    let bytes = number * (1u64 << shift) as f64;
     if bytes >= i64::MAX as f64 {
         return Err("that is more than any machine has".into());
     }
-    #[expect(
-        clippy::cast_possible_truncation,
-        clippy::cast_sign_loss,
-        reason = "whole, unsigned and in range"
-    )]
-    Ok(bytes as u64)
+    Ok(whole(bytes))
 }
 
 #[cfg(test)]
