@@ -11,6 +11,7 @@ mod kernel_log;
 mod output;
 mod probes;
 mod sampler;
+mod supervisor;
 #[cfg(test)]
 mod testing;
 mod words;

@@ -241,6 +241,19 @@ impl<'a> Lab<'a> {
         self.kills().swap_remove(0)
     }
 
+    /// Waits for the first event of a `type` whose limit is that of the cgroup at `path`.
+    #[track_caller]
+    pub fn first_in(&mut self, name: &str, path: &str) -> Value {
+        self.wait_until(&format!("a {name} in {path}"), |lab| {
+            lab.all_in(name, path).into_iter().next()
+        })
+    }
+
+    pub fn all_in(&self, name: &str, path: &str) -> Vec<Value> {
+        let is_there = |it: &Value| it["scope"]["cgroup"] == format!("/{path}");
+        self.of_type(name).into_iter().filter(is_there).collect()
+    }
+
     /// Readies the guest for a scenario.
     pub fn begin(&mut self) {
         if self.agent.as_deref() != Some(Self::TRACE) {

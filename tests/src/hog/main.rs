@@ -8,6 +8,8 @@
 //! | `pipes=SIZE[@RATE]` | fills pipes, which are kernel memory |
 //! | `reread=FILE` | faults a file's pages in, for ever |
 //! | `sleep=SECONDS`, `hold`, `segv` | waits; waits for ever; crashes |
+//! | `create=FILE` | creates a file, which on a frozen filesystem blocks beyond any signal |
+//! | `in-turn` | waits until no other hog is between this step and `ready` |
 //! | `ready` | prints its pid and closes standard output |
 //! | `name=COMM`, `title=TITLE` | renames itself; a title overwrites its arguments, as Ray's does |
 //! | `adj=N`, `uid=N`, `bind=NODE` | sets its OOM score, its user, its NUMA policy |
@@ -32,7 +34,7 @@ fn main() -> Result<()> {
 }
 
 fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
-    let mut heap = memory::Heap::default();
+    let (mut heap, mut turn) = (memory::Heap::default(), None);
     while let Some(step) = steps.next() {
         let mut parts = step.as_encoded_bytes().splitn(2, |&byte| byte == b'=');
         let (name, bytes) = (
@@ -49,9 +51,14 @@ fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
             "pipes" => memory::fill_pipes(value.parse()?)?,
             "bind" => memory::bind(value.parse()?)?,
             "sleep" => thread::sleep(Duration::from_secs_f64(value.parse()?)),
+            "create" => drop(fs::File::create(&*value)?),
             "hold" => thread::sleep(Duration::MAX),
             "segv" => process::segfault(),
-            "ready" => process::ready(),
+            "in-turn" => turn = Some(process::wait_for_turn()?),
+            "ready" => {
+                drop(turn.take());
+                process::ready();
+            }
             "name" => fs::write("/proc/self/comm", bytes)?,
             "title" => process::set_title(bytes)?,
             "adj" => fs::write("/proc/self/oom_score_adj", bytes)?,

@@ -137,3 +137,9 @@ pub fn exit_leader(rest: impl FnOnce() -> Result<()> + Send + 'static) -> ! {
     unsafe { libc::syscall(libc::SYS_exit, 0) };
     unreachable!("the thread has exited");
 }
+
+pub fn wait_for_turn() -> Result<fs::File> {
+    let turn = fs::File::create("/tmp/hog.turn")?;
+    turn.lock()?;
+    Ok(turn)
+}

@@ -71,12 +71,7 @@ impl Decoder {
         incident.scope.group_kill = Some(decision.is_group_kill != 0);
         incident
             .timeline
-            .extend(incident.scope.usage_bytes.map(|usage_bytes| Point {
-                offset_ms: 0,
-                usage_bytes,
-                // The kernel has just failed to drop any of it.
-                working_set_bytes: Some(usage_bytes),
-            }));
+            .extend(incident.scope.usage_bytes.map(Point::at_kill));
         Some(incident)
     }
 

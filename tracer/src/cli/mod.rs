@@ -2,6 +2,7 @@
 
 mod doctor;
 mod logger;
+mod run;
 mod trace;
 mod warnings;
 
@@ -27,6 +28,10 @@ pub struct Cli {
 enum Command {
     /// Follow this machine live (needs root)
     Trace(trace::Trace),
+    /// Run one command, and report its true peak and any kill
+    Run(run::Run),
+    #[command(name = crate::supervisor::JANITOR, hide = true)]
+    Janitor { cgroup: std::path::PathBuf },
     /// Say what works on this machine, what doesn't, and the fix
     Doctor(doctor::Doctor),
     /// Print the JSON Schema of the events
@@ -52,6 +57,8 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Trace(trace) => trace.run()?,
+            Self::Run(run) => return Ok(run.run()),
+            Self::Janitor { cgroup } => crate::supervisor::clean_up(&cgroup)?,
             Self::Doctor(doctor) => return doctor.run(),
             Self::Schema => writeln!(io::stdout(), "{:#}", crate::event::schema().as_value())?,
             Self::Completions { shell } => {

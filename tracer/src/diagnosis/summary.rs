@@ -32,7 +32,7 @@ pub fn sentence(case: &Case, finding: &Finding) -> String {
 
     let what = match &case.incident.kind {
         Kind::Kill(_) if scope.constraint.is_none() => {
-            "the kernel ran out of memory, and the log does not say where".into()
+            "the kernel killed it for lack of memory, at a limit that is unknown".into()
         }
         Kind::Kill(KillerKind::Kernel) if is_hardware => format!("{owner} used up {limit}"),
         Kind::Kill(KillerKind::Kernel) => format!("{owner} reached {limit}"),

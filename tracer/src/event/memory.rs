@@ -91,3 +91,14 @@ pub struct Point {
     /// Usage less the caches that the kernel can drop. Only on sampled points, and at the kill.
     pub working_set_bytes: Option<u64>,
 }
+
+impl Point {
+    /// At a kill, the kernel has just failed to drop any more.
+    pub fn at_kill(usage_bytes: u64) -> Self {
+        Self {
+            offset_ms: 0,
+            usage_bytes,
+            working_set_bytes: Some(usage_bytes),
+        }
+    }
+}

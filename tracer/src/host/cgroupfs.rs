@@ -164,6 +164,15 @@ impl Cgroup {
         self.entry(self.file("memory.events", "memory.oom_control"), "oom_kill")
     }
 
+    /// How often it has run into its own limit: on v2 for good, on v1 at least until reclaim.
+    pub fn limit_hits(&self) -> Option<u64> {
+        if self.is_v1 {
+            sum_known(["memory.failcnt", "memory.memsw.failcnt"].map(|name| self.number(name)))
+        } else {
+            self.entry("memory.events", "oom")
+        }
+    }
+
     /// How often it has been made to reclaim for being over `memory.high`.
     pub fn throttles(&self) -> Option<u64> {
         self.entry("memory.events", "high")

@@ -144,11 +144,7 @@ impl History {
         if is_node && incident.kind == Kind::Kill(KillerKind::Kernel) {
             incident
                 .timeline
-                .extend(scope.usage_bytes.map(|usage_bytes| Point {
-                    offset_ms: 0,
-                    usage_bytes,
-                    working_set_bytes: Some(usage_bytes),
-                }));
+                .extend(scope.usage_bytes.map(Point::at_kill));
         }
         let id = incident
             .cgroup_id

@@ -13,7 +13,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 pub use self::alarms::Thresholds;
-pub use self::history::{History, ScopeId};
+pub use self::history::History;
+use self::history::ScopeId;
 #[cfg(test)]
 pub use self::series::Series;
 pub use self::stuck::Aftermath;

@@ -3,17 +3,28 @@
 
 mod agent;
 mod attribution;
+mod causes;
 mod command_lines;
 mod kills;
 pub mod paths;
+mod run;
+mod warnings;
 
 use crate::lab::Lab;
 use crate::machine::Guest;
 
 pub fn all() -> impl Iterator<Item = &'static Scenario> {
-    [kills::ALL, attribution::ALL, command_lines::ALL, agent::ALL]
-        .into_iter()
-        .flatten()
+    [
+        kills::ALL,
+        attribution::ALL,
+        command_lines::ALL,
+        causes::ALL,
+        warnings::ALL,
+        run::ALL,
+        agent::ALL,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 pub struct Scenario {
@@ -32,6 +43,7 @@ pub enum On {
     One,
     /// One guest with each version of cgroups, for what is slow.
     OneOfEach,
+    OneV2,
 }
 
 impl Scenario {
@@ -55,6 +67,7 @@ impl Scenario {
             On::V1 => guest.is_v1(),
             On::V2 => !guest.is_v1(),
             On::One => is_first_of(&["6.1"], &|_| true),
+            On::OneV2 => is_first_of(&["newest"], &|it| !it.is_v1()),
             On::OneOfEach => is_first_of(&["6.12", "5.10-v1"], &|it| it.is_v1() == guest.is_v1()),
         }
     }

@@ -1,0 +1,140 @@
+//! `oomwhy run`.
+
+use serde_json::{Value, json};
+
+use super::scenarios;
+use crate::checks::{MIB, assert_contains, assert_json, list, number};
+use crate::lab::Lab;
+use crate::machine::Output;
+
+scenarios! {
+    run_reports_a_short_peak: Every,
+    run_reports_a_childs_kill: Every,
+    run_passes_everything_through: One,
+    run_always_removes_its_cgroup: OneOfEach,
+    run_without_privileges: OneOfEach,
+}
+
+fn report(lab: &Lab, output: &Output) -> Value {
+    let lines: Vec<_> = output
+        .stderr
+        .lines()
+        .filter(|line| line.starts_with('{'))
+        .collect();
+    json!(lab.parse_events(&lines.join("\n")))
+}
+
+fn assert_no_cgroup_is_left(lab: &mut Lab) {
+    assert_eq!(lab.sh("find $CG -name 'oomwhy-run-*'"), "");
+}
+
+fn run_reports_a_short_peak(lab: &mut Lab) {
+    // The command ends by printing the kernel's own mark, where the kernel shows it.
+    let output = lab.try_sh(
+        "oomwhy run -o json -- sh -c 'hog sleep=1 take=96M sleep=0.05 free=96M sleep=0.5
+         cd $CG/oomwhy-run-*; cat memory.peak || cat memory.max_usage_in_bytes || :'",
+    );
+    let peak = number(&report(lab, &output)[0]["peak_bytes"]);
+    let mark = output.stdout.trim().parse().unwrap_or(96 * MIB);
+    assert!(
+        peak.abs_diff(mark) <= mark / 50,
+        "{peak} is not within 2% of {mark}"
+    );
+    assert_no_cgroup_is_left(lab);
+}
+
+fn run_reports_a_childs_kill(lab: &mut Lab) {
+    let output =
+        lab.try_sh("oomwhy run -o json --memory-max 0.03125GiB -- hog child name=worker take=all");
+    assert_eq!(output.status, 0);
+    let report = report(lab, &output);
+    assert_json!(report, [
+        { "type": "kill", "victims": [{ "comm": "worker" }], "scope": { "limit_bytes": 32 * MIB } },
+        { "type": "summary", "kills": 1, "exit_code": 0 },
+        null
+    ]);
+    assert_contains(&report[0]["diagnosis"].to_string(), "--memory-max 64M");
+    assert!(!list(&report[1]["timeline"]).is_empty());
+}
+
+fn run_passes_everything_through(lab: &mut Lab) {
+    let output = lab.try_sh(
+        "echo in | SUDO_UID=1000 SUDO_GID=1000 SUDO_USER=user \
+         oomwhy run sh -c 'cat; id -u; id -G; echo $HOME; ulimit -Hl; echo err >&2; exit 7'",
+    );
+    let memlock = lab.sh("ulimit -Hl");
+    assert_eq!(
+        (output.status, output.stdout),
+        (7, format!("in\n1000\n1000 50\n/tmp\n{memlock}"))
+    );
+    assert!(output.stderr.starts_with("err\n"));
+    assert_contains(&output.stderr, "exit code 7");
+
+    let output = lab.try_sh(
+        "oomwhy run -- sh -c 'trap \"echo caught; exit 3\" USR1; touch /tmp/up; while sleep 0.1; do :; done' &
+         until [ -e /tmp/up ]; do sleep 0.1; done; kill -USR1 $!; wait $!",
+    );
+    assert_eq!((output.status, output.stdout.as_str()), (3, "caught\n"));
+    assert_eq!(
+        lab.sh("trap '' HUP; oomwhy run -- sh -c 'kill -HUP $$; echo alive'"),
+        "alive\n"
+    );
+    assert_eq!(
+        lab.try_sh("oomwhy run --memory-max 16m -- hog take=all")
+            .status,
+        137
+    );
+    assert_eq!(lab.try_sh("oomwhy run -- no-such-program").status, 127);
+    assert_contains(
+        &lab.try_sh("oomwhy run --memory-max 512 true").stderr,
+        "Is the unit missing?",
+    );
+    assert_no_cgroup_is_left(lab);
+}
+
+fn run_always_removes_its_cgroup(lab: &mut Lab) {
+    lab.cgroup("home", "64M");
+    let daemon = lab.sh("hog in=home exec oomwhy run -- sh -c 'sleep 600 & echo $!'");
+    assert_eq!(lab.sh("cat $CG/home/cgroup.procs"), daemon);
+    assert_no_cgroup_is_left(lab);
+
+    lab.sh("oomwhy run -- sh -c 'touch /tmp/up; sleep 1' &
+            until [ -e /tmp/up ]; do sleep 0.1; done; kill -9 $!");
+    lab.wait_until("the cgroup to go", |lab| {
+        lab.sh("find $CG -name 'oomwhy-run-*'")
+            .is_empty()
+            .then_some(())
+    });
+}
+
+fn run_without_privileges(lab: &mut Lab) {
+    lab.cgroup("job", "64M");
+    let run = "hog in=job uid=1000 exec oomwhy run -o json";
+    let output = lab.try_sh(&format!("{run} -- hog child take=32M sleep=1"));
+    assert_contains(&output.stderr, "this only samples");
+    let summary = &report(lab, &output)[0];
+    assert_json!(summary, { "kills": 0, "peak_bytes": null, "scope": { "cgroup": "/job", "limit_bytes": 64 * MIB } });
+    for field in ["peak_working_set_bytes", "peak_process_rss_bytes"] {
+        assert!(
+            (32 * MIB..40 * MIB).contains(&number(&summary[field])),
+            "{summary}"
+        );
+    }
+
+    let output = lab.try_sh(&format!("{run} -- hog take=all@32M"));
+    assert_eq!(output.status, 137);
+    assert_json!(report(lab, &output), [
+        { "type": "kill", "source": "sampler", "scope": { "limit_bytes": 64 * MIB }, "victims": [{ "comm": "hog" }] },
+        { "type": "summary", "kills": 1, "exit_signal": 9 }
+    ]);
+    assert_contains(
+        &lab.try_sh(&format!("{run} -- hog child take=all")).stderr,
+        "counted 1 OOM kill",
+    );
+
+    let output = lab.try_sh(&format!("{run} -- sh -c 'kill -9 $$'"));
+    assert_json!(report(lab, &output), [{ "type": "summary", "kills": 0 }]);
+    let refused = lab.try_sh(&format!("{run} --memory-max 1G -- true"));
+    assert_eq!(refused.status, 125);
+    assert_contains(&refused.stderr, "Run it with sudo");
+}
