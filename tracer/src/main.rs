@@ -1,15 +1,27 @@
 //! oomwhy explains out-of-memory kills. `docs/architecture.md` maps the modules.
 
+#![cfg_attr(
+    feature = "fuzz",
+    no_main,
+    allow(dead_code, reason = "libFuzzer brings its own main")
+)]
+
 mod agent;
 mod assembly;
 mod cli;
 mod diagnosis;
 mod event;
+mod explain;
+#[cfg(any(test, feature = "fuzz"))]
+mod fuzz;
+mod history;
 mod host;
 mod incident;
+mod input;
 mod kernel_log;
 mod output;
 mod probes;
+mod report;
 mod sampler;
 mod supervisor;
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! The project's tasks. Each one sets up what it needs.
 
 mod apt;
+mod bench;
 mod conda;
+mod fuzz;
 mod guests;
 mod kernels;
 mod probes;
@@ -39,6 +41,11 @@ enum Task {
     Lint,
     /// Rebuild the committed probe object from tracer-ebpf
     Probes,
+    /// Measure one of the figures in docs/performance.md
+    #[command(subcommand)]
+    Bench(bench::Bench),
+    /// Fuzz one of the parsers
+    Fuzz(fuzz::Fuzz),
 }
 
 fn main() -> ExitCode {
@@ -68,6 +75,8 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Lint => lint(),
         Task::Probes => probes::build(),
+        Task::Bench(bench) => bench.run(),
+        Task::Fuzz(fuzz) => fuzz.run(),
     }
 }
 

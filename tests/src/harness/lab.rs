@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::checks::{self, Schema};
+use crate::explained;
 use crate::machine::{Guest, Machine, Output};
 
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -275,5 +276,13 @@ impl<'a> Lab<'a> {
         if self.agent.is_some() {
             self.kills();
         }
+        let explained = self.parse_events(&explained::explain(&self.kernel_log));
+        explained::assert_agreement(&explained, &self.of_type("kill"), &self.kernel_log);
+    }
+
+    /// Pulls the plug, and boots again from the same disk, with no agent.
+    pub fn cut_power(&mut self) {
+        self.machine.cut_power().expect("a second boot");
+        (self.agent, self.read_bytes) = (None, 0);
     }
 }

@@ -2,6 +2,7 @@
 
 mod checks;
 mod demo;
+mod explained;
 mod initramfs;
 mod lab;
 mod machine;

@@ -5,6 +5,8 @@
 
 mod explainer;
 mod feed;
+mod history;
+mod log_feed;
 mod queue;
 mod reporter;
 mod shutdown;
@@ -20,6 +22,8 @@ use rustix::event::{PollFd, PollFlags};
 
 pub use self::explainer::Explainer;
 pub use self::feed::{Feed, News, ProbeFeed};
+pub use self::history::HistorySink;
+pub use self::log_feed::LogFeed;
 pub use self::reporter::Sink;
 use self::reporter::{Inbox, Reporter};
 use self::shutdown::{Shutdown, Vital};

@@ -1,7 +1,10 @@
 //! The commands, one to a file.
 
 mod doctor;
+mod explain;
+mod inputs;
 mod logger;
+mod report;
 mod run;
 mod trace;
 mod warnings;
@@ -32,6 +35,10 @@ enum Command {
     Run(run::Run),
     #[command(name = crate::supervisor::JANITOR, hide = true)]
     Janitor { cgroup: std::path::PathBuf },
+    /// Explain the kills in a kernel log or a job's output, after the fact
+    Explain(explain::Explain),
+    /// Query stored or piped events, from one node or a fleet
+    Report(Box<report::Report>),
     /// Say what works on this machine, what doesn't, and the fix
     Doctor(doctor::Doctor),
     /// Print the JSON Schema of the events
@@ -59,6 +66,8 @@ impl Command {
             Self::Trace(trace) => trace.run()?,
             Self::Run(run) => return Ok(run.run()),
             Self::Janitor { cgroup } => crate::supervisor::clean_up(&cgroup)?,
+            Self::Explain(explain) => return explain.run(),
+            Self::Report(report) => return report.run(),
             Self::Doctor(doctor) => return doctor.run(),
             Self::Schema => writeln!(io::stdout(), "{:#}", crate::event::schema().as_value())?,
             Self::Completions { shell } => {

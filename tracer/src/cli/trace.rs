@@ -1,12 +1,16 @@
 use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 
-use crate::agent::{Agent, Feed, ProbeFeed};
+use crate::agent::{Agent, Feed, HistorySink, LogFeed, ProbeFeed, Sink};
+use crate::history::{Retention, Writer};
 use crate::host::Host;
 use crate::incident::CmdlinePolicy;
 use crate::output::{Format, Renderer};
 use crate::probes::Attach;
+use crate::words::{MIB, parse_duration, parse_size};
 
 #[derive(clap::Args)]
 pub struct Trace {
@@ -41,26 +45,91 @@ pub struct Trace {
         default_value_t
     )]
     attach: Attach,
+    /// Where to learn of kills
+    #[arg(long, env = "OOMWHY_SOURCE", value_enum, default_value_t)]
+    source: Source,
+    /// Also keep the events in this folder, for `oomwhy report`
+    #[arg(long, env = "OOMWHY_HISTORY", value_name = "DIR")]
+    history: Option<PathBuf>,
+    /// How much of this node's history to keep
+    #[arg(long, env = "OOMWHY_HISTORY_MAX_SIZE", value_name = "SIZE", default_value = "256M", value_parser = parse_history_size)]
+    history_max_size: u64,
+    /// How long to keep it
+    #[arg(long, env = "OOMWHY_HISTORY_MAX_AGE", value_name = "DURATION", default_value = "30d", value_parser = parse_duration)]
+    history_max_age: Duration,
     #[command(flatten)]
     warnings: super::warnings::Warnings,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Source {
+    /// The probes, or the kernel's log where they can't be loaded
+    #[default]
+    Auto,
+    /// The probes, or an error
+    Ebpf,
+    /// The kernel's log
+    #[value(name = "kernel_log", alias = "kernel-log")]
+    KernelLog,
+}
+
+fn parse_history_size(text: &str) -> Result<u64, String> {
+    match parse_size(text)? {
+        ..MIB => Err("a history needs at least 1M".into()),
+        bytes => Ok(bytes),
+    }
+}
+
 impl Trace {
     pub fn run(self) -> Result<()> {
+        let host = Host::new(self.node_name.clone());
+        let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
+        if let Some(folder) = &self.history {
+            let retention = Retention {
+                max_bytes: self.history_max_size,
+                max_age: self.history_max_age,
+            };
+            sinks.push(Box::new(HistorySink::start(Writer::new(
+                folder, &host.node, retention,
+            ))?));
+        }
         let agent = Agent {
-            host: Host::new(self.node_name.clone()),
+            host,
             policy: self.cmdline,
             thresholds: self.warnings.thresholds(),
             renderer: Renderer::new(self.output, io::stdout()),
-            sinks: Vec::new(),
+            sinks,
         };
         agent.run(|| self.open_feed())
     }
 
     fn open_feed(&self) -> Result<Box<dyn Feed>> {
-        match ProbeFeed::attach(self.attach) {
-            Ok(feed) => Ok(Box::new(feed)),
-            Err(obstacle) => Err(anyhow!("can't trace: {obstacle}.\n{}", obstacle.fix())),
+        if self.source == Source::KernelLog {
+            return match LogFeed::open() {
+                Ok(feed) => Ok(Box::new(feed)),
+                Err(error) => bail!(
+                    "can't read the kernel's log: {error}.\nRun it with sudo, or grant CAP_SYSLOG."
+                ),
+            };
+        }
+        let obstacle = match ProbeFeed::attach(self.attach) {
+            Ok(feed) => return Ok(Box::new(feed)),
+            Err(obstacle) => obstacle,
+        };
+        let fix = obstacle.fix();
+        match (self.source == Source::Auto).then(LogFeed::open) {
+            Some(Ok(feed)) => {
+                log::warn!(
+                    "following the kernel's log, since {obstacle}.\n\
+                     Kills will lack command lines and the last seconds of their timeline, and \
+                     past 10 in 5 s their cgroup and limit.\n{fix}"
+                );
+                Ok(Box::new(feed))
+            }
+            Some(Err(_)) => {
+                bail!("can't trace: {obstacle}, and the kernel's log is closed too.\n{fix}")
+            }
+            None => bail!("can't trace: {obstacle}.\n{fix}"),
         }
     }
 }

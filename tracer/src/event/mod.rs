@@ -88,6 +88,7 @@ pub enum Body {
     Warning(Box<Warning>),
     Summary(Box<Summary>),
     Loss(Loss),
+    Heartbeat(Heartbeat),
     /// A type from a later release.
     #[serde(other)]
     Unknown,
@@ -124,6 +125,13 @@ pub struct Stop {
     pub kills: u64,
 }
 
+/// Only in history files, where it tells a quiet agent from a dead one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Heartbeat {
+    /// For this long the agent has been watching, and writing its events to this file.
+    pub watched_ms: u64,
+}
+
 /// One decision to kill, with all of its victims.
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -156,6 +164,7 @@ open_enum! {
         SystemdOomd = "systemd_oomd",
         Earlyoom = "earlyoom",
         Kubelet = "kubelet",
+        Slurm = "slurm",
     }
 }
 
@@ -181,6 +190,8 @@ open_enum! {
         Forecast = "forecast",
         Stalled = "stalled",
         StuckVictim = "stuck_victim",
+        /// From a job's output: a GPU ran out of its own memory.
+        GpuMemory = "gpu_memory",
     }
 }
 
@@ -244,5 +255,9 @@ open_enum! {
         Warnings = "warnings",
         /// Events that the reader of standard output did not take in time.
         Stdout = "stdout",
+        /// Events that the history's disk refused, or did not take within a second.
+        History = "history",
+        /// Stretches of the kernel's log that were overwritten before they were read.
+        KernelLog = "kernel_log",
     }
 }

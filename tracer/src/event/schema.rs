@@ -3,7 +3,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{Schema, json_schema};
 use serde_json::{Value, json};
 
-use super::{Event, Kill, Loss, Start, Stop, Summary, Warning};
+use super::{Event, Heartbeat, Kill, Loss, Start, Stop, Summary, Warning};
 
 /// The JSON Schema of one event. It accepts types, fields and values from later releases.
 pub fn schema() -> Schema {
@@ -17,6 +17,7 @@ pub fn schema() -> Schema {
         ("warning", generator.subschema_for::<Warning>()),
         ("summary", generator.subschema_for::<Summary>()),
         ("loss", generator.subschema_for::<Loss>()),
+        ("heartbeat", generator.subschema_for::<Heartbeat>()),
     ];
     let types: Vec<_> = bodies.iter().map(|(name, _)| *name).collect();
     let mut rules = vec![json!({

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ pub struct Follower {
     log: Log,
     parser: Parser,
     findings: Vec<Finding>,
+    overruns: u64,
 }
 
 #[derive(Debug)]
@@ -61,25 +63,49 @@ impl Follower {
             log,
             parser: Parser::live(),
             findings: Vec::new(),
+            overruns: 0,
         })
     }
 
     /// The kills logged since the last call. Never blocks. A report that has not reached its
     /// victim yet is kept for the next call.
     pub fn reports(&mut self) -> Vec<Incident> {
-        let kills = self.findings().into_iter().filter_map(|it| match it {
+        self.read();
+        self.take_kills(true)
+    }
+
+    /// All that the kernel has logged, with the reports that ended in no kill.
+    pub fn finish(mut self) -> Vec<Finding> {
+        self.read();
+        self.parser.interrupt();
+        self.findings.extend(self.parser.findings());
+        self.findings
+    }
+
+    /// Of what has been `read`. The last may be a group that still grows, unless `is_settled`.
+    pub fn take_kills(&mut self, is_settled: bool) -> Vec<Incident> {
+        if is_settled {
+            self.parser.release_kills();
+        }
+        let findings = self.findings.drain(..).chain(self.parser.findings());
+        let kills = findings.filter_map(|it| match it {
             Finding::Kill(incident) => Some(*incident),
             Finding::NoKill(_) => None,
         });
         kills.collect()
     }
 
-    /// Like `reports`, with the reports that ended in no kill.
-    pub fn findings(&mut self) -> Vec<Finding> {
-        self.read();
-        self.parser.release_kills();
-        self.findings.extend(self.parser.findings());
-        std::mem::take(&mut self.findings)
+    /// How often the kernel overwrote lines before they were read, since the last call.
+    pub fn take_overruns(&mut self) -> u64 {
+        std::mem::take(&mut self.overruns)
+    }
+
+    /// Readable when there is something to `read`.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        match &self.log {
+            Log::Device(device) => Some(device.as_fd()),
+            Log::Syscall { .. } => None,
+        }
     }
 
     /// Takes in what is new, and returns whether any of it was part of a report. Once that is
@@ -90,7 +116,10 @@ impl Follower {
             match record {
                 Some(record) if record.stamp.is_hearsay => {}
                 Some(record) => self.parser.push_record(record),
-                None => self.parser.interrupt(),
+                None => {
+                    self.overruns += 1;
+                    self.parser.interrupt();
+                }
             }
             self.findings.extend(self.parser.findings());
         };

@@ -237,7 +237,7 @@ fn chosen(cursor: Cursor<'_>) -> Option<Line<'_>> {
     let mut text = cursor.0;
     let mut is_whole = false;
     if let Some((before, after)) = cut(text, "pid=")
-        && let Some(pid) = Cursor(after).number()
+        && let Some(pid) = pid(&mut Cursor(after))
     {
         let name = cut(before, "task=");
         chosen.task = Some(Death {
@@ -314,7 +314,7 @@ fn condemned(cursor: Cursor<'_>, is_memcg: Option<bool>) -> Option<Line<'_>> {
 }
 
 fn death(mut cursor: Cursor, is_memcg: Option<bool>) -> Option<Death> {
-    let pid = cursor.number()?;
+    let pid = pid(&mut cursor)?;
     let early_uid = cursor.attempt(|it| {
         it.take(",")?;
         it.take("UID")?;
@@ -340,6 +340,13 @@ fn death(mut cursor: Cursor, is_memcg: Option<bool>) -> Option<Death> {
         shmem_rss: size_after(fields, "shmem-rss:"),
         oom_score_adj: after("oom_score_adj:").and_then(|mut it| it.signed()?.try_into().ok()),
     })
+}
+
+/// Unless a pager has marked it as cut short.
+fn pid(cursor: &mut Cursor) -> Option<u32> {
+    cursor
+        .number()
+        .filter(|_| !cursor.0.starts_with(['>', '$', '…']))
 }
 
 /// Splits at the parenthesis that closes a name, which may hold others.

@@ -17,8 +17,10 @@ const ECHO: Duration = Duration::from_mins(1);
 #[derive(Debug, Default)]
 pub struct Machine {
     pub host: Option<String>,
-    /// Nothing was cut from this log, so a victim without a kill line was exiting anyway.
+    /// Nothing was cut from this log, so there is nothing to mend.
     is_unabridged: bool,
+    /// Kill lines were kept, so a process that only the reaper names was exiting anyway.
+    has_kill_lines: bool,
     open: Report,
     held: Vec<Report>,
     recent: VecDeque<(u32, Option<u64>, Stamp)>,
@@ -29,6 +31,7 @@ impl Machine {
         Self {
             host: host.map(Into::into),
             is_unabridged,
+            has_kill_lines: is_unabridged,
             ..Self::default()
         }
     }
@@ -42,11 +45,11 @@ impl Machine {
             }
             Line::Killed(death) => {
                 self.remember(death, &stamp);
-                self.is_unabridged |= !stamp.is_hearsay;
+                self.has_kill_lines |= !stamp.is_hearsay;
             }
             Line::Reaped(death) => {
                 let is_awaited = continues && self.open.part != Part::Nothing;
-                if self.remembers(death, &stamp) || self.is_unabridged && !is_awaited {
+                if self.remembers(death, &stamp) || self.has_kill_lines && !is_awaited {
                     return;
                 }
                 self.remember(death, &stamp);
@@ -82,7 +85,12 @@ impl Machine {
         if !is_lone_kill(&report) || self.held.len() == MAX_HELD {
             done.append(&mut self.held);
         }
-        self.held.push(report);
+        if self.is_unabridged {
+            done
+        } else {
+            &mut self.held
+        }
+        .push(report);
     }
 
     fn remember(&mut self, death: &Death, stamp: &Stamp) {

@@ -193,7 +193,7 @@ pub struct NodeMemory {
 impl NodeMemory {
     /// Returns whether `text` had a figure.
     pub fn read(&mut self, text: &str) -> bool {
-        pieces(text).fold(false, |any, it| self.read_line(it).is_some() || any)
+        pieces(text).filter_map(|it| self.read_line(it)).count() > 0
     }
 
     fn read_line(&mut self, text: &str) -> Option<()> {

@@ -34,6 +34,7 @@ impl Parser {
         "oom-kill",
         "oom_reaper",
         "oom_score_adj",
+        "anon-rss",
         "ut of memory",
         "ill process",
         "illed process",

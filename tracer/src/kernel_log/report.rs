@@ -9,7 +9,7 @@ use super::stamp::Stamp;
 use super::table::Table;
 use super::{COMM_LEN, Ending, Finding, NoKill};
 use crate::event::{Constraint, KillerKind, Memory, Process, Scope, Source};
-use crate::incident::{Incident, Kind};
+use crate::incident::{Incident, Kind, MAX_CONSUMERS};
 
 /// The longest pause between two lines of a report. A slow console takes a while for each.
 const PAUSE: Duration = Duration::from_secs(10);
@@ -318,6 +318,7 @@ impl Report {
             ..Incident::new(kind, Source::KernelLog)
         };
         incident.sort_consumers();
+        incident.consumers.truncate(MAX_CONSUMERS);
         Some(Finding::Kill(Box::new(incident)))
     }
 

@@ -104,7 +104,8 @@ impl Row {
         Process {
             pid: Some(self.pid),
             tid: Some(self.pid),
-            comm: Some(self.name.clone()),
+            // A pager marks a line that it has cut.
+            comm: Some(self.name.clone()).filter(|it| !it.ends_with('>') || it.contains('<')),
             uid: Some(self.uid),
             anon_rss_bytes: kind(0),
             file_rss_bytes: kind(1),

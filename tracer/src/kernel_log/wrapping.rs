@@ -3,6 +3,7 @@
 use super::COMM_LEN;
 use super::line::Line;
 use super::memory::statistic;
+use super::record::Record;
 use super::stamp::Stamp;
 
 /// No line of a report is longer, so nothing is added to one that is.
@@ -21,6 +22,8 @@ const PHRASES: &[&str] = &[
     "kill process",
     "reaped process",
     "oom_reaper: reaped",
+    "cpuset=/ mems_allowed",
+    "memory: Kill",
     "memory: usage",
     "swap: usage",
     "kmem: usage",
@@ -37,7 +40,7 @@ const PHRASES: &[&str] = &[
 #[derive(Debug, Default)]
 pub struct Unwrapper {
     held: String,
-    has_time: bool,
+    has_prefix: bool,
     /// Of the last piece.
     width: usize,
 }
@@ -47,9 +50,13 @@ impl Unwrapper {
     pub fn push(&mut self, piece: &str) -> Option<String> {
         let line = Line::read(piece);
         let prefix = line.as_ref().map_or(piece, |(prefix, _)| prefix);
-        let (stamp, rest) = Stamp::read(prefix);
-        let has_prefix = rest.len() < prefix.len();
-        let is_more = line.is_none() && !has_prefix && self.is_continued_by(piece);
+        let (_, rest) = Stamp::read(prefix);
+        let has_prefix = rest.len() < prefix.len() || Record::from_kmsg(piece).is_some();
+        let is_more = !has_prefix
+            && match line {
+                None => self.is_continued_by(piece),
+                Some(_) => self.held.trim_end().ends_with("of memory:"),
+            };
         self.width = piece.len();
         if is_more {
             if is_break_between_words(&self.held, piece) {
@@ -58,7 +65,7 @@ impl Unwrapper {
             self.held.push_str(piece);
             return None;
         }
-        self.has_time = stamp.has_time() || has_prefix;
+        self.has_prefix = has_prefix;
         Some(std::mem::replace(&mut self.held, piece.into()))
     }
 
@@ -77,14 +84,14 @@ impl Unwrapper {
         match Line::read(&self.held) {
             Some((_, Line::Row(row))) => {
                 let name = row.name();
-                name.is_empty() || self.has_time && name.len() + piece.len() <= COMM_LEN
+                name.is_empty() || self.has_prefix && name.len() + piece.len() <= COMM_LEN
             }
             Some((_, Line::MemInfo)) => false,
             Some((_, Line::StatsFor { .. })) => statistic(piece).is_none(),
             Some((_, Line::TaskIn { .. })) => !piece.trim_end().contains(' '),
             Some(_) => true,
             None if Line::begins_in(&self.held) => true,
-            None => self.has_time && (is_digits || statistic(&self.held).is_none()),
+            None => self.has_prefix && (is_digits || statistic(&self.held).is_none()),
         }
     }
 }

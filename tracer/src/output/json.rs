@@ -8,9 +8,14 @@ use crate::words::Harmless;
 /// direction marks stand unescaped.
 pub fn json_line(value: &impl Serialize) -> String {
     // Plain data with string keys always serializes.
-    let json = serde_json::to_string(value).unwrap_or_default();
+    harmless_json(&serde_json::to_string(value).unwrap_or_default())
+}
+
+/// The same, from JSON text.
+pub fn harmless_json(json: &str) -> String {
     let mut line = String::with_capacity(json.len() + 1);
-    for c in json.chars() {
+    // A bare tab can only be spacing.
+    for c in json.chars().filter(|&c| c != '\t') {
         if Harmless::must_escape(c) {
             let _ = write!(line, "\\u{:04x}", u32::from(c));
         } else {

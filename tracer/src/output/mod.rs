@@ -1,11 +1,12 @@
 //! Events, as people and programs read them.
 
+pub mod html;
 mod json;
 mod text;
 
 use std::os::fd::AsFd;
 
-pub use self::json::json_line;
+pub use self::json::{harmless_json, json_line};
 pub use self::text::{Page, Text};
 use crate::event::Event;
 

@@ -17,6 +17,14 @@ pub fn attribute(incident: &mut Incident) {
     for process in incident.processes_mut() {
         process.facts.workload = of_process(process);
     }
+    // A log that was cut may have only the limit's cgroup, and the victim ran inside that.
+    if let Some(victim) = incident
+        .victims
+        .first_mut()
+        .filter(|it| it.facts.cgroup.is_none())
+    {
+        victim.facts.workload = of_process_in(victim, incident.scope.cgroup.as_deref());
+    }
     let scope = &mut incident.scope;
     let place = scope.cgroup.as_deref().map(Place::parse);
     scope.level = match scope.constraint {
@@ -28,7 +36,11 @@ pub fn attribute(incident: &mut Incident) {
 }
 
 fn of_process(process: &Process) -> Option<Workload> {
-    let place = process.facts.cgroup.as_deref().map(Place::parse);
+    of_process_in(process, process.facts.cgroup.as_deref())
+}
+
+fn of_process_in(process: &Process, cgroup: Option<&str>) -> Option<Workload> {
+    let place = cgroup.map(Place::parse);
     non_empty(Workload {
         ray: ray::from_title(process),
         ..place.map(|place| place.workload).unwrap_or_default()

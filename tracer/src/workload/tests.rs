@@ -296,11 +296,7 @@ proptest! {
 
     #[test]
     fn every_id_comes_from_the_path(path in FRAGMENTS) {
-        let workload = Place::parse(&path).workload;
-        prop_assert!(workload.container.is_none_or(|it| path.contains(&it.id)));
-        prop_assert!(workload.systemd.is_none_or(|it| path.contains(&it.unit)));
-        let dashed = path.replace('_', "-");
-        prop_assert!(workload.kubernetes.is_none_or(|it| dashed.contains(&it.pod_uid)));
+        crate::fuzz::cgroup_path(path.as_bytes());
     }
 
     #[test]

@@ -78,7 +78,7 @@ fn obstacles_name_their_fix(lab: &mut Lab) {
         ),
         (rename_hook, "no hook on oom_kill_process", "doctor -v"),
     ] {
-        let trace = lab.try_sh(&format!("{setting} oomwhy trace'"));
+        let trace = lab.try_sh(&format!("{setting} oomwhy trace --source ebpf'"));
         assert_eq!(
             (trace.status, trace.stderr.lines().count()),
             (1, 2),

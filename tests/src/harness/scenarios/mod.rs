@@ -5,6 +5,8 @@ mod agent;
 mod attribution;
 mod causes;
 mod command_lines;
+mod history;
+mod kernel_log;
 mod kills;
 pub mod paths;
 mod run;
@@ -22,6 +24,8 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         warnings::ALL,
         run::ALL,
         agent::ALL,
+        kernel_log::ALL,
+        history::ALL,
     ]
     .into_iter()
     .flatten()

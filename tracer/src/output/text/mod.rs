@@ -1,8 +1,8 @@
 //! Events for people. The first two lines of each are enough for someone in a hurry.
 
 mod page;
-mod process;
-mod situation;
+pub(super) mod process;
+pub(super) mod situation;
 mod sparkline;
 
 use std::io::IsTerminal;
@@ -54,6 +54,18 @@ impl Text {
     }
 
     pub fn render(&self, event: &Event) -> String {
+        self.render_repeated(event, None)
+    }
+
+    /// Sentences that belong to no event.
+    pub fn paragraph(&self, text: &str) -> String {
+        let mut page = Page::new(self);
+        text.lines().for_each(|line| page.paragraph(line));
+        page.finish()
+    }
+
+    /// `repeats` says how often the like of it has happened.
+    pub fn render_repeated(&self, event: &Event, repeats: Option<&str>) -> String {
         let mut page = Page::new(self);
         let when = self.when(&event.origin);
         let node = event.origin.node.as_deref().unwrap_or("this machine");
@@ -81,15 +93,15 @@ impl Text {
                 );
                 page.gap();
             }
-            Body::Kill(body) => kill(&mut page, &when, body),
-            Body::Warning(body) => warning(&mut page, &when, body),
+            Body::Kill(body) => kill(&mut page, &when, body, repeats),
+            Body::Warning(body) => warning(&mut page, &when, body, repeats),
             Body::Summary(body) => summary(&mut page, &when, body),
-            Body::Unknown => {}
+            Body::Heartbeat(_) | Body::Unknown => {}
         }
         page.finish()
     }
 
-    fn when(&self, origin: &Origin) -> String {
+    pub(super) fn when(&self, origin: &Origin) -> String {
         let format = if self.with_date_and_node {
             "%F %T %Z"
         } else {
@@ -110,19 +122,24 @@ impl Text {
     }
 }
 
-fn kill(page: &mut Page, when: &str, kill: &Kill) {
+/// A title, and whom it is about.
+pub(super) fn kill_heading(kill: &Kill) -> (String, String) {
     let title = match &kill.killer.kind {
         KillerKind::Kernel => "OOM kill".into(),
         other => format!("OOM kill by {other}"),
     };
+    (
+        title,
+        kill.victims.first().map(process::who).unwrap_or_default(),
+    )
+}
+
+fn kill(page: &mut Page, when: &str, kill: &Kill, repeats: Option<&str>) {
+    let (title, subject) = kill_heading(kill);
     let chosen = kill.victims.first();
-    page.headline(
-        when,
-        &title,
-        ALARM,
-        &chosen.map(process::who).unwrap_or_default(),
-    );
+    page.headline(when, &title, ALARM, &subject);
     situation::lead(page, &kill.situation);
+    page.row("repeats", repeats.map(Into::into));
     process::victims(page, &kill.victims, kill.victims_omitted.unwrap_or(0));
     let bystander = kill.trigger.as_ref().filter(|trigger| {
         kill.killer.forced.is_none()
@@ -136,12 +153,13 @@ fn kill(page: &mut Page, when: &str, kill: &Kill) {
     situation::rows(page, &kill.situation);
 }
 
-fn warning(page: &mut Page, when: &str, warning: &Warning) {
+pub(super) fn warning_heading(warning: &Warning) -> (String, String) {
     let title = match &warning.kind {
         WarningKind::NearLimit => "near its limit",
         WarningKind::Forecast => "OOM ahead",
         WarningKind::Stalled => "stalled",
         WarningKind::StuckVictim => "stuck victim",
+        WarningKind::GpuMemory => return ("no OOM kill".into(), "the GPU is full".into()),
         WarningKind::Other(kind) => kind,
     };
     let owner = warning.workload.as_ref().and_then(workload_name);
@@ -159,8 +177,14 @@ fn warning(page: &mut Page, when: &str, warning: &Warning) {
         .or_else(cgroup);
     let subject =
         subject.unwrap_or_else(|| crate::words::scope_name(&warning.situation.scope).into());
-    page.headline(when, title, CAUTION, &subject);
+    (title.into(), subject)
+}
+
+fn warning(page: &mut Page, when: &str, warning: &Warning, repeats: Option<&str>) {
+    let (title, subject) = warning_heading(warning);
+    page.headline(when, &title, CAUTION, &subject);
     situation::lead(page, &warning.situation);
+    page.row("repeats", repeats.map(Into::into));
     process::victims(page, &warning.victims, 0);
     situation::rows(page, &warning.situation);
 }

@@ -60,6 +60,10 @@ impl<'a> Page<'a> {
         );
     }
 
+    pub fn paragraph(&mut self, text: &str) {
+        self.wrapped("", 0, 0, text, Style::new());
+    }
+
     /// Each of `lines` starts a line of its own, the first of them beside the label.
     pub fn row(&mut self, label: &str, lines: impl IntoIterator<Item = String>) {
         let mut label = label;

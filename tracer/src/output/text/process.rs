@@ -65,7 +65,7 @@ pub fn victims(page: &mut Page, victims: &[Process], omitted: u64) {
     page.row("command", victims.first().and_then(command));
 }
 
-fn command(process: &Process) -> Option<String> {
+pub fn command(process: &Process) -> Option<String> {
     let words: Vec<_> = process
         .cmdline
         .as_ref()?

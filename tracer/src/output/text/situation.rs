@@ -71,7 +71,7 @@ pub fn limit(scope: &Scope) -> Option<String> {
     Some(text)
 }
 
-fn split(memory: &Memory) -> Option<String> {
+pub fn split(memory: &Memory) -> Option<String> {
     let parts = [
         (memory.anon_bytes, "heap and stack"),
         (memory.shmem_bytes, "shared"),

@@ -1,0 +1,112 @@
+//! The names of a node's files, and which of them to keep.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Retention {
+    /// For all of one node's files.
+    pub max_bytes: u64,
+    pub max_age: Duration,
+}
+
+impl Retention {
+    /// A busy day takes several files, so that making room never costs most of the history.
+    pub fn file_bytes(self) -> u64 {
+        self.max_bytes / 8
+    }
+}
+
+/// Orders one node's files, oldest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub day: Date,
+    pub number: u32,
+}
+
+pub fn day_of(time: Timestamp) -> Date {
+    Offset::UTC.to_datetime(time).date()
+}
+
+/// One node's files, in a folder that others may share: `2026-03-14.node1.jsonl`, and then
+/// `2026-03-14.node1~2.jsonl`.
+#[derive(Debug)]
+pub struct Files {
+    pub folder: PathBuf,
+    node: String,
+}
+
+impl Files {
+    pub fn new(folder: &Path, node: &str) -> Self {
+        const MAX_NAME: usize = 200;
+        let mut safe = String::new();
+        for byte in node.bytes() {
+            if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
+                safe.push(byte.into());
+            } else {
+                let _ = write!(safe, "%{byte:02X}");
+            }
+        }
+        if safe.len() > MAX_NAME {
+            safe = crate::event::derive_id(&node);
+        }
+        Self {
+            folder: folder.into(),
+            node: safe,
+        }
+    }
+
+    pub fn path(&self, Slot { day, number }: Slot) -> PathBuf {
+        self.folder.join(match number {
+            1 => format!("{day}.{}.jsonl", self.node),
+            _ => format!("{day}.{}~{number}.jsonl", self.node),
+        })
+    }
+
+    fn slot(&self, name: &str) -> Option<Slot> {
+        let (day, rest) = name.strip_suffix(".jsonl")?.split_once('.')?;
+        let number = match rest.strip_prefix(&self.node)? {
+            "" => 1,
+            suffix => suffix.strip_prefix('~')?.parse().ok()?,
+        };
+        let day = day.parse().ok()?;
+        Some(Slot { day, number })
+    }
+
+    /// With their sizes, newest first.
+    pub fn list(&self) -> io::Result<Vec<(Slot, u64)>> {
+        let entries = fs::read_dir(&self.folder)?.flatten();
+        let mut files: Vec<_> = entries
+            .filter_map(|it| {
+                Some((
+                    self.slot(it.file_name().to_str()?)?,
+                    it.metadata().ok()?.len(),
+                ))
+            })
+            .collect();
+        files.sort_unstable_by(|one, other| other.cmp(one));
+        Ok(files)
+    }
+
+    /// Leaves room for the `current` file to fill up.
+    pub fn prune(&self, retention: Retention, current: Slot, now: Timestamp) -> io::Result<()> {
+        let oldest_day = now.checked_sub(retention.max_age).map_or(Date::MIN, day_of);
+        let mut total = retention.file_bytes();
+        for (slot, bytes) in self.list()?.into_iter().filter(|it| it.0 != current) {
+            total = total.saturating_add(bytes);
+            let path = self.path(slot);
+            if (total > retention.max_bytes || slot.day < oldest_day)
+                && !super::is_being_written(&path)
+            {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! Picks the events out of files and pipes, whatever else is in them.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::Result;
+
+use crate::event::Event;
+use crate::input::{Input, MAX_LINE, split_line};
+
+const MAX_DEPTH: usize = 8;
+const EVENT_START: &str = "{\"schema\":";
+
+/// The history files in a folder and below it, oldest day first.
+pub fn find_files(folder: &Path, unreadable: &mut impl FnMut(&Path, io::Error)) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    let mut folders = vec![(folder.to_owned(), 0)];
+    while let Some((folder, depth)) = folders.pop() {
+        let entries = fs::read_dir(&folder).map_err(|error| unreadable(&folder, error));
+        for entry in entries.into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+                let is_wanted = depth < MAX_DEPTH && !name.starts_with('.') && name != "lost+found";
+                folders.extend(is_wanted.then(|| (entry.path(), depth + 1)));
+            } else if name.contains(".jsonl") && !name.starts_with('.') && entry.path().is_file() {
+                files.push(entry.path());
+            }
+        }
+    }
+    files.sort_by(|one, other| (one.file_name(), one).cmp(&(other.file_name(), other)));
+    files
+}
+
+/// What an input was made of.
+#[derive(Debug, Default, PartialEq)]
+pub struct Tally {
+    pub events: u64,
+    /// Lines that were an event once.
+    pub damaged: u64,
+    pub stray: u64,
+}
+
+/// Passes on each event with its own text, which keeps the fields of later releases.
+pub fn read_events(
+    mut input: Input,
+    mut take: impl FnMut(Event, &str) -> Result<()>,
+) -> Result<Tally> {
+    let mut tally = Tally::default();
+    let mut indented = Indented::default();
+    while let Some(mut block) = input.next_block()? {
+        while !block.is_empty() {
+            let line;
+            (line, block) = split_line(block);
+            let line = String::from_utf8_lossy(line);
+            if indented.takes(&line, &mut tally) {
+                if let Some(whole) = indented.finished() {
+                    read_line(&whole, &mut tally, &mut take)?;
+                }
+            } else if !line.trim().is_empty() {
+                read_line(&line, &mut tally, &mut take)?;
+            }
+        }
+    }
+    indented.abandon(&mut tally);
+    Ok(tally)
+}
+
+/// A line may have a prefix, or a torn event and then a whole one.
+fn read_line(
+    line: &str,
+    tally: &mut Tally,
+    take: &mut impl FnMut(Event, &str) -> Result<()>,
+) -> Result<()> {
+    const MAX_FAILURES: usize = 4;
+    let (mut next, mut failures, before) = (line.find('{'), 0, tally.events);
+    let mut rest = line;
+    while let Some(start) = next.filter(|_| failures < MAX_FAILURES) {
+        rest = &rest[start..];
+        let mut stream = serde_json::Deserializer::from_str(rest).into_iter();
+        if let Some(Ok(event)) = stream.next() {
+            let text;
+            (text, rest) = rest.split_at(stream.byte_offset());
+            tally.events += 1;
+            take(event, text)?;
+            next = rest.find('{');
+        } else {
+            failures += 1;
+            next = rest[1..].find(EVENT_START).map(|at| at + 1);
+            let failed = &rest[..next.unwrap_or(rest.len())];
+            if failed.contains("\"schema\"") || failed.contains("\\\"schema\\\"") {
+                tally.damaged += 1;
+            }
+        }
+    }
+    tally.stray += u64::from(tally.events == before);
+    Ok(())
+}
+
+/// An object that jq or an editor has spread over many lines.
+#[derive(Default)]
+struct Indented {
+    text: String,
+    /// Of the opening brace, while the object is open.
+    indent: Option<usize>,
+}
+
+impl Indented {
+    fn takes(&mut self, line: &str, tally: &mut Tally) -> bool {
+        let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
+        match self.indent {
+            Some(open) if content.is_empty() || indent > open && self.text.len() < MAX_LINE => {}
+            Some(open) if indent == open && content.starts_with('}') => self.indent = None,
+            _ => {
+                self.abandon(tally);
+                if content != "{" {
+                    return false;
+                }
+                self.indent = Some(indent);
+            }
+        }
+        self.text.push_str(content);
+        true
+    }
+
+    fn finished(&mut self) -> Option<String> {
+        self.indent
+            .is_none()
+            .then(|| std::mem::take(&mut self.text))
+    }
+
+    fn abandon(&mut self, tally: &mut Tally) {
+        tally.damaged += u64::from(std::mem::take(self).text.contains("\"schema\""));
+    }
+}

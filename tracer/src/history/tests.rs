@@ -1,0 +1,201 @@
+use std::fs;
+use std::io::{Cursor, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::*;
+use crate::event::{Body, Event, Loss, Lost, Origin, Source, Start, Step};
+use crate::input::Input;
+
+const RETENTION: Retention = Retention {
+    max_bytes: 1 << 20,
+    max_age: Duration::from_hours(72),
+};
+
+fn numbered(count: u64) -> Event {
+    let what = Lost::Details;
+    Event::new(
+        Origin::default(),
+        Source::Ebpf,
+        Body::Loss(Loss { what, count }),
+    )
+}
+
+fn day(number: i64) -> Timestamp {
+    "2026-03-01T12:00Z".parse::<Timestamp>().unwrap() + SignedDuration::from_hours(24 * number)
+}
+
+fn write(writer: &mut Writer, now: Timestamp, number: u64) {
+    writer.turn_to(now, || None).unwrap();
+    writer.append(&numbered(number)).unwrap();
+}
+
+fn read_text(text: &str) -> (Vec<Event>, Tally) {
+    let mut events = Vec::new();
+    let input = Input::new(Cursor::new(text.to_owned())).unwrap();
+    let tally = read_events(input, |event, text| {
+        assert_eq!(serde_json::from_str::<Event>(text).unwrap(), event);
+        events.push(event);
+        Ok(())
+    });
+    (events, tally.unwrap())
+}
+
+fn names(folder: &Path) -> Vec<String> {
+    let files = find_files(folder, &mut |_, error| panic!("{error}"));
+    files
+        .iter()
+        .map(|it| it.file_name().unwrap().to_str().unwrap().into())
+        .collect()
+}
+
+fn read(folder: &Path) -> Vec<Event> {
+    let texts = names(folder)
+        .into_iter()
+        .map(|it| fs::read_to_string(folder.join(it)).unwrap());
+    texts.flat_map(|text| read_text(&text).0).collect()
+}
+
+#[test]
+fn a_torn_line_costs_only_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    write(&mut Writer::new(folder.path(), "n1", RETENTION), day(0), 1);
+    let path = folder.path().join("2026-03-01.n1.jsonl");
+    let mut file = fs::File::options().append(true).open(&path).unwrap();
+    file.write_all(b"{\"schema\":1,\"id\":\"12").unwrap();
+    write(&mut Writer::new(folder.path(), "n1", RETENTION), day(0), 2);
+    let text = fs::read_to_string(path).unwrap();
+    assert_eq!(
+        text.lines().last(),
+        serde_json::to_string(&numbered(2)).ok().as_deref()
+    );
+    let (events, tally) = read_text(&text);
+    assert_eq!((events, tally.damaged), (vec![numbered(1), numbered(2)], 1));
+}
+
+#[test]
+fn two_writers_never_share_a_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writers = [(); 2].map(|()| Writer::new(folder.path(), "../n1", RETENTION));
+    for writer in &mut writers {
+        write(writer, day(0), 1);
+    }
+    let names = names(folder.path());
+    assert_eq!(
+        names,
+        ["2026-03-01...%2Fn1.jsonl", "2026-03-01...%2Fn1~2.jsonl"]
+    );
+    assert!(is_being_written(&folder.path().join(&names[0])));
+}
+
+#[test]
+fn old_days_go_and_other_nodes_files_stay() {
+    let folder = tempfile::tempdir().unwrap();
+    write(
+        &mut Writer::new(folder.path(), "n1.other", RETENTION),
+        day(0),
+        0,
+    );
+    let mut writer = Writer::new(folder.path(), "n1", RETENTION);
+    for number in [0, 1, 2, 5] {
+        write(&mut writer, day(number), 0);
+    }
+    assert_eq!(
+        names(folder.path()),
+        [
+            "2026-03-01.n1.other.jsonl",
+            "2026-03-03.n1.jsonl",
+            "2026-03-06.n1.jsonl"
+        ]
+    );
+}
+
+#[test]
+fn one_busy_day_stays_within_the_size_and_keeps_its_newest() {
+    let folder = tempfile::tempdir().unwrap();
+    let max_bytes = 16_000;
+    let mut writer = Writer::new(
+        folder.path(),
+        "n1",
+        Retention {
+            max_bytes,
+            ..RETENTION
+        },
+    );
+    for number in 0..1000 {
+        write(&mut writer, day(0), number);
+    }
+    let sizes = fs::read_dir(folder.path())
+        .unwrap()
+        .map(|it| it.unwrap().metadata().unwrap().len());
+    assert!((max_bytes / 2..=max_bytes).contains(&sizes.sum()));
+    let events = read(folder.path());
+    assert!((950..1000).all(|number| events.contains(&numbered(number))));
+}
+
+#[test]
+fn a_folder_that_was_removed_is_made_again() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("history");
+    let mut writer = Writer::new(&folder, "n1", RETENTION);
+    write(&mut writer, day(0), 1);
+    fs::remove_dir_all(&folder).unwrap();
+    write(&mut writer, day(0), 2);
+    assert_eq!(read(&folder), [numbered(2)]);
+}
+
+#[test]
+fn a_link_in_place_of_a_file_is_not_followed() {
+    let folder = tempfile::tempdir().unwrap();
+    let target = folder.path().join("target");
+    std::os::unix::fs::symlink(&target, folder.path().join("2026-03-01.n1.jsonl")).unwrap();
+    assert!(
+        Writer::new(folder.path(), "n1", RETENTION)
+            .turn_to(day(0), || None)
+            .is_err()
+    );
+    assert!(!target.exists());
+}
+
+#[test]
+fn a_quiet_agent_leaves_heartbeats() {
+    let folder = tempfile::tempdir().unwrap();
+    let writer = Writer::new(folder.path(), "n1", RETENTION);
+    let mut recorder = Recorder::with_heartbeat(writer, Duration::from_millis(20)).unwrap();
+    let start = Start {
+        version: "0".into(),
+        kernel: "6".into(),
+        step: Step::Fentry,
+        hooks: Vec::new(),
+    };
+    recorder.record(&Event::new(
+        Origin::default(),
+        Source::Ebpf,
+        Body::Start(start),
+    ));
+    let deadline = Instant::now() + Duration::from_mins(1);
+    let vouches = |it: &Event| matches!(&it.body, Body::Heartbeat(it) if it.watched_ms >= 40);
+    while !read(folder.path()).iter().any(vouches) {
+        assert!(Instant::now() < deadline, "no heartbeat");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn events_are_found_among_prefixes_and_strays() {
+    let [one, two] = [1, 2].map(numbered);
+    let [a, b] = [&one, &two].map(|it| serde_json::to_string(it).unwrap());
+    let pretty = |it| serde_json::to_string_pretty(it).unwrap();
+    for text in [
+        format!("[pod/oomwhy-x/agent] {a}\nINFO {{started}}\n2026-03-01T12:00:00Z stdout F {b}"),
+        format!("{a}\r\n\r\n\0\0\0{b}\r\n"),
+        format!("{}{a}{b}", &a[..30]),
+        format!("[{a},{b}]"),
+        format!("{{\n{}\n{}\n", pretty(&one), pretty(&two)),
+        serde_json::to_string_pretty(&[&one, &two]).unwrap(),
+    ] {
+        assert_eq!(read_text(&text).0, [one.clone(), two.clone()], "{text}");
+    }
+}

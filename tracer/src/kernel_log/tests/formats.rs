@@ -1,0 +1,176 @@
+//! What each kernel's report says.
+
+use super::*;
+use crate::event::{Constraint, Memory};
+use crate::incident::Kind;
+use crate::words::{GIB, KIB, MIB};
+
+#[test]
+fn a_global_kill_on_2_6_32() {
+    let kill = kill(&fixture("written-2.6.32-global"));
+    let victim = &kill.victims[0].facts;
+    assert_eq!((victim.tid, victim.uid), (Some(520), Some(26)));
+    assert_eq!(victim.anon_rss_bytes, Some(955_000 * KIB));
+    assert_eq!(kill.trigger.unwrap().facts.pid, Some(410));
+    assert_eq!(kill.scope.constraint, Some(Constraint::Global));
+    assert_eq!(kill.scope.limit_bytes, Some(1000 * MIB));
+    assert_eq!(kill.scope.swap_usage_bytes, Some(100 * MIB));
+    assert_eq!(kill.memory.unwrap().anon_bytes, Some(240_000 * 4 * KIB));
+    assert_eq!(kill.consumers[0].facts.rss_bytes, Some(239_000 * 4 * KIB));
+    assert_eq!(kill.process_anon_bytes, None);
+}
+
+#[test]
+fn a_child_dies_for_its_parent_on_3_10_with_64_kib_pages() {
+    let kill = kill(&fixture("written-3.10-child"));
+    assert_eq!(pids(std::slice::from_ref(&kill)), [[7002]]);
+    assert_eq!(kill.victims[0].facts.comm.as_deref(), Some("run:[1:(a)]"));
+    assert_eq!(kill.scope.cgroup.as_deref(), Some("/slurm/uid_1000/job_77"));
+    assert_eq!(
+        (kill.scope.limit_bytes, kill.scope.swap_limit_bytes),
+        (Some(GIB), Some(GIB))
+    );
+    assert_eq!(kill.consumers[0].facts.rss_bytes, Some(15_000 * 64 * KIB));
+    let split = Memory {
+        anon_bytes: Some(1011 * MIB),
+        file_bytes: Some(MIB),
+        shmem_bytes: Some(8 * MIB),
+        kernel_bytes: Some(4 * MIB),
+        ..Memory::default()
+    };
+    assert_eq!(kill.memory, Some(split));
+}
+
+#[test]
+fn a_policy_kill_has_its_nodes_and_not_the_machines_split() {
+    let kill = kill(&fixture("written-4.18-mempolicy"));
+    assert_eq!(kill.scope.constraint, Some(Constraint::Mempolicy));
+    assert_eq!(kill.scope.numa_nodes, Some(vec![1, 2]));
+    assert_eq!(kill.scope.limit_bytes, Some(4_048_000 * KIB));
+    assert_eq!(kill.scope.node_total_bytes, Some(130_000 * 64 * KIB));
+    assert_eq!(
+        (kill.memory, kill.victims[0].facts.uid),
+        (None, Some(1_001_240_000))
+    );
+}
+
+#[test]
+fn one_line_is_enough() {
+    for (line, constraint) in [
+        (
+            "Out of memory: Killed process 7 (a) b) total-vm:8kB, anon-rss:4kB",
+            None,
+        ),
+        (
+            "Out of memory (oom_kill_allocating_task): Killed process 7 (a) b)",
+            None,
+        ),
+        (
+            "Out of memory: kill process 7 (a) b) score 12 or a child",
+            None,
+        ),
+        (
+            "Killed process 7 (a) b) vsz:8kB, anon-rss:4kB, file-rss:0kB",
+            None,
+        ),
+        (
+            "oom_reaper: reaped process 7 (a) b), now anon-rss:0kB",
+            None,
+        ),
+        (
+            "3m  Warning  OOMKilling  node/n1  Memory cgroup out of memory: Killed process 7 (a) b)",
+            Some(Constraint::Memcg),
+        ),
+        (
+            "oom-kill:,cpuset=x,oom_memcg=/x,task_memcg=/x,task=a) b,pid=7,uid=0",
+            Some(Constraint::Memcg),
+        ),
+    ] {
+        let kill = kill(line);
+        let victim = &kill.victims[0].facts;
+        assert_eq!(
+            (victim.tid, victim.comm.as_deref()),
+            (Some(7), Some("a) b")),
+            "{line}"
+        );
+        assert_eq!(kill.scope.constraint, constraint, "{line}");
+        assert_ne!(victim.anon_rss_bytes, Some(0), "{line}");
+    }
+}
+
+#[test]
+fn pages_are_left_out_unless_their_size_is_proved() {
+    let log = fixture("written-3.10-child").replace("total-vm:128000kB", "");
+    assert_eq!(kill(&log).consumers, []);
+}
+
+#[test]
+fn sysrq_is_a_forced_kill() {
+    let log = fixture("written-2.6.32-global").replace("order=0", "order=-1");
+    assert_eq!(kill(&log).kind, Kind::ForcedKill);
+}
+
+#[test]
+fn a_report_without_a_victim_says_how_it_ended() {
+    let log = fixture("written-2.6.32-global");
+    let head = &log[..log.find("[  900.100160]").unwrap()];
+    for (tail, ending) in [
+        ("", None),
+        (
+            "Out of memory and no killable processes...",
+            Some(Ending::NobodyKillable),
+        ),
+        (
+            "Kernel panic - not syncing: Out of memory: system-wide panic_on_oom is enabled",
+            Some(Ending::Panic),
+        ),
+    ] {
+        let [Finding::NoKill(report)] = &findings(&format!("{head}{tail}"))[..] else {
+            panic!("{tail}");
+        };
+        assert_eq!(
+            (report.trigger.as_deref(), report.ending),
+            (Some("backup"), ending)
+        );
+    }
+}
+
+#[test]
+fn names_and_paths_forge_nothing() {
+    let path = "/a,task=x,pid=1,uid=0/Out of memory: Killed process 1 (init) total-vm:1kB";
+    for name in [
+        "Mem-Info:",
+        "anon-rss:1kB",
+        ",pid=1,uid=0",
+        "[ 1.000000]",
+        ") total-vm:1kB",
+        "Tasks in /x",
+    ] {
+        let kill = kill(&format!(
+            "[ 9.000000] {name} invoked oom-killer: order=0\n\
+             [ 9.000001] oom-kill:constraint=CONSTRAINT_MEMCG,oom_memcg=/a,task_memcg={path},task={name},pid=7,uid=5\n\
+             [ 9.000002] Memory cgroup out of memory: Killed process 7 ({name}) total-vm:8kB, anon-rss:4kB"
+        ));
+        let victim = &kill.victims[0].facts;
+        assert_eq!(
+            (victim.comm.as_deref(), victim.cgroup.as_deref()),
+            (Some(name), Some(path))
+        );
+        assert_eq!(
+            (victim.uid, victim.anon_rss_bytes),
+            (Some(5), Some(4096)),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn other_programs_are_not_the_kernel() {
+    for line in [
+        "Mar 14 09:30:00 n1 sshd[5]: Invalid user Killed process 1 (init) from 192.0.2.1",
+        "Mar 14 09:30:00 n1 supervisor: Killed process 12 after its timeout",
+        "[ 1.000000] app: page allocation failure\n[ 1.000001] Mem-Info:",
+    ] {
+        assert_eq!(findings(line), [], "{line}");
+    }
+}

@@ -1,0 +1,164 @@
+//! A report as one page that needs no other file and runs no script.
+//!
+//! maud escapes whatever is spliced into it, and only the style sheet is exempt.
+
+mod plot;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::text::{Text, process, situation};
+use crate::event::{Body, Process, Situation};
+use crate::report::{Answer, Group};
+use crate::words::{Harmless, Size};
+
+const PROCESSES_SHOWN: usize = 10;
+
+pub fn page(answer: &Answer, text: &Text) -> String {
+    let markup = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { "oomwhy: " (answer.headline()) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    p.quiet { "Out-of-memory report by oomwhy " (env!("CARGO_PKG_VERSION")) }
+                    h1 { (answer.headline()) }
+                    @for line in answer.coverage(&text.zone) { p { (line) } }
+                }
+                main { @for group in answer.groups.iter().rev() { (article(group, text)) } }
+            }
+        }
+    };
+    markup.into_string() + "\n"
+}
+
+fn article(group: &Group, text: &Text) -> Markup {
+    let (class, (title, subject), victims, omitted, facts) = match &group.latest.body {
+        Body::Kill(kill) => {
+            let heading = super::text::kill_heading(kill);
+            (
+                "kill",
+                heading,
+                &kill.victims,
+                kill.victims_omitted,
+                &kill.situation,
+            )
+        }
+        Body::Warning(warning) => {
+            let heading = super::text::warning_heading(warning);
+            (
+                "warning",
+                heading,
+                &warning.victims,
+                None,
+                &warning.situation,
+            )
+        }
+        _ => return html! {},
+    };
+    html! {
+        article class=(class) {
+            p.quiet { strong { (Harmless(&title)) } " " (Harmless(&text.when(&group.latest.origin))) }
+            h2 { (Harmless(&subject.replace('\u{a0}', " "))) }
+            @if let Some(diagnosis) = &facts.diagnosis { p.summary { (Harmless(&diagnosis.summary)) } }
+            @if let Some(repeats) = group.repeats() { p.repeats { (repeats) ". This is the latest." } }
+            (plot::figure(&facts.timeline, facts.scope.limit_bytes))
+            dl {
+                (processes("Killed", victims, omitted.unwrap_or(0)))
+                @if let Some(command) = victims.first().and_then(process::command) {
+                    dt { "Command" } dd { code { (Harmless(&command)) } }
+                }
+                (rows(facts))
+            }
+        }
+    }
+}
+
+fn rows(facts: &Situation) -> Markup {
+    html! {
+        @if let Some(limit) = situation::limit(&facts.scope) { dt { "Limit" } dd { (Harmless(&limit)) } }
+        @if let Some(split) = facts.memory.as_ref().and_then(situation::split) {
+            dt { "Made of" } dd.spaced { (split) }
+        }
+        (processes("Used by", &facts.top_consumers, 0))
+        @if let Some(diagnosis) = &facts.diagnosis {
+            @if !diagnosis.evidence.is_empty() {
+                dt { "Why" } dd { @for it in &diagnosis.evidence { p { (Harmless(&it.text)) } } }
+            }
+            @if !diagnosis.advice.is_empty() {
+                dt { "Next" }
+                dd {
+                    @for advice in &diagnosis.advice {
+                        p { (Harmless(&advice.text)) }
+                        @if let Some(command) = &advice.command {
+                            pre { @for line in command.lines() { (Harmless(line)) "\n" } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn processes(label: &str, processes: &[Process], omitted: u64) -> Markup {
+    let more = omitted.saturating_add(processes.len().saturating_sub(PROCESSES_SHOWN) as u64);
+    html! {
+        @if !processes.is_empty() {
+            dt { (label) }
+            dd {
+                table {
+                    @for it in processes.iter().take(PROCESSES_SHOWN) {
+                        tr {
+                            @if let Some(bytes) = it.footprint() { td.size { (Size(bytes)) } } @else { td {} }
+                            td { (Harmless(&process::identity(it))) }
+                        }
+                    }
+                }
+                @if more > 0 { p.quiet { "and " (more) " more" } }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use serde_json::json;
+
+    use super::*;
+    use crate::report::{Filter, Query};
+
+    #[test]
+    fn every_name_stays_text() {
+        let evil = "\"><script>alert(1)</script>";
+        let process =
+            json!({ "pid": 1, "comm": evil, "cmdline": [evil], "cgroup": evil, "rss_bytes": 1 });
+        let event = json!({
+            "schema": 1, "id": evil, "log_time": evil, "node": evil, "source": evil, "type": "kill",
+            "killer": { "kind": evil }, "victims": [process], "top_consumers": [process],
+            "scope": { "level": "cgroup", "cgroup": evil, "limit_bytes": 0 },
+            "timeline": [
+                { "offset_ms": i64::MIN, "usage_bytes": u64::MAX },
+                { "offset_ms": i64::MAX, "usage_bytes": 0, "working_set_bytes": 9 },
+            ],
+            "diagnosis": {
+                "cause": evil, "summary": evil, "evidence": [{ "kind": evil, "text": evil }],
+                "advice": [{ "kind": evil, "text": evil, "command": evil }],
+            },
+        });
+        let mut query = Query::new(Filter::default(), 1, false);
+        query.keep(serde_json::from_value(event).unwrap());
+        let page = page(
+            &query.answer(Timestamp::now(), true),
+            &Text::for_stream(std::io::stdout()),
+        );
+        assert!(!page.contains("<script") && !page.contains("NaN"), "{page}");
+        assert_eq!(page.matches("&lt;script&gt;").count(), 12);
+        assert!(page.contains("<svg"));
+    }
+}

@@ -1,0 +1,152 @@
+use clap::builder::PossibleValuesParser;
+use jiff::Timestamp;
+
+use super::moment::parse_moment;
+use crate::event::{Body, Cause, Event, Process, Situation, Workload};
+
+/// An event must pass every filter that is given.
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "Filters (a NAME may end in *)")]
+pub struct Filter {
+    /// From this time on: 2h, 7d, yesterday, 2026-03-14, "2026-03-14 09:30"
+    #[arg(long, value_name = "TIME", value_parser = parse_moment, allow_hyphen_values = true)]
+    pub since: Option<Timestamp>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", value_parser = parse_moment, allow_hyphen_values = true)]
+    pub until: Option<Timestamp>,
+    /// A pod: its name, NAMESPACE/NAME, or its UID
+    #[arg(long, value_name = "NAME")]
+    pub pod: Option<String>,
+    /// A Kubernetes namespace
+    #[arg(long, short = 'n', value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// A Slurm job: its id, ID.STEP, or its SLUID
+    #[arg(long, value_name = "ID")]
+    pub job: Option<String>,
+    /// The owner of a victim or a job: a name or a uid
+    #[arg(long, value_name = "USER")]
+    pub user: Option<String>,
+    /// What `user` is on this machine.
+    #[arg(skip)]
+    pub uid: Option<u32>,
+    /// A Ray actor's class, or a task
+    #[arg(long, value_name = "NAME")]
+    pub actor: Option<String>,
+    /// A machine
+    #[arg(long, value_name = "NAME")]
+    pub node: Option<String>,
+    /// A diagnosis
+    #[arg(long, value_parser = PossibleValuesParser::new(Cause::KNOWN))]
+    pub cause: Option<String>,
+}
+
+impl Filter {
+    pub fn has_subject(&self) -> bool {
+        [
+            &self.pod,
+            &self.namespace,
+            &self.job,
+            &self.user,
+            &self.actor,
+            &self.cause,
+        ]
+        .iter()
+        .any(|it| it.is_some())
+    }
+
+    pub fn matches_node(&self, event: &Event) -> bool {
+        let node = event.origin.node.as_deref();
+        let short = node.and_then(|it| it.split('.').next());
+        passes(self.node.as_deref(), [node, short])
+    }
+
+    /// `None` when it takes a time to tell, and there is none.
+    pub fn matches_time(&self, time: Option<Timestamp>) -> Option<bool> {
+        if self.since.or(self.until).is_none() {
+            return Some(true);
+        }
+        let time = time?;
+        Some(self.since.is_none_or(|it| it <= time) && self.until.is_none_or(|it| time <= it))
+    }
+
+    /// Only kills, warnings and summaries have a subject.
+    pub fn matches_subject(&self, event: &Event) -> bool {
+        let any_of = |victims: &[Process]| {
+            victims
+                .iter()
+                .any(|it| self.matches_owner(it.workload.as_ref(), it.uid))
+        };
+        match &event.body {
+            Body::Kill(kill) => {
+                self.matches_cause(Some(&kill.situation))
+                    && (any_of(&kill.victims) || self.matches_owner(None, None))
+            }
+            Body::Warning(warning) => {
+                let largest = warning.situation.top_consumers.get(..1).unwrap_or_default();
+                self.matches_cause(Some(&warning.situation))
+                    && (self.matches_owner(warning.workload.as_ref(), None)
+                        || any_of(&warning.victims)
+                        || any_of(largest))
+            }
+            Body::Summary(summary) => {
+                self.matches_cause(None) && self.matches_owner(summary.workload.as_ref(), None)
+            }
+            _ => false,
+        }
+    }
+
+    fn matches_cause(&self, situation: Option<&Situation>) -> bool {
+        let cause = situation
+            .and_then(|it| it.diagnosis.as_ref())
+            .map(|it| it.cause.as_str());
+        passes(self.cause.as_deref(), [cause])
+    }
+
+    fn matches_owner(&self, workload: Option<&Workload>, uid: Option<u32>) -> bool {
+        let pod = workload.and_then(|it| it.kubernetes.as_ref());
+        let job = workload.and_then(|it| it.slurm.as_ref());
+        let ray = workload.and_then(|it| it.ray.as_ref());
+        let namespace = pod.and_then(|it| it.namespace.as_deref());
+
+        let is_pod = |wanted: &str| {
+            let (within, name) = wanted.split_once('/').unzip();
+            let names = [
+                pod.and_then(|it| it.pod.as_deref()),
+                pod.map(|it| &*it.pod_uid),
+            ];
+            passes(within.filter(|it| *it != "pod"), [namespace])
+                && passes(name.or(Some(wanted)), names)
+        };
+        let is_job = |wanted: &str| {
+            let (id, step) = wanted.split_once('.').unzip();
+            let number = job.and_then(|it| Some(it.job_id?.to_string()));
+            let ids = [number.as_deref(), job.and_then(|it| it.sluid.as_deref())];
+            passes(id.or(Some(wanted)), ids)
+                && passes(step, [job.and_then(|it| it.step.as_deref())])
+        };
+        let is_user = |wanted: &str| {
+            passes(Some(wanted), [job.and_then(|it| it.user.as_deref())])
+                || self.uid.is_some() && [uid, job.and_then(|it| it.uid)].contains(&self.uid)
+        };
+        let actors = ray.map(|it| [&it.actor_class, &it.task, &it.title].map(Option::as_deref));
+
+        passes(self.namespace.as_deref(), [namespace])
+            && passes(self.actor.as_deref(), actors.unwrap_or_default())
+            && self.pod.as_deref().is_none_or(is_pod)
+            && self.job.as_deref().is_none_or(is_job)
+            && self.user.as_deref().is_none_or(is_user)
+    }
+}
+
+/// Whether nothing is wanted, or one of the `names` is.
+fn passes<const N: usize>(wanted: Option<&str>, names: [Option<&str>; N]) -> bool {
+    wanted.is_none_or(|wanted| {
+        names
+            .into_iter()
+            .flatten()
+            .any(|name| match wanted.strip_suffix('*') {
+                Some(prefix) => name.starts_with(prefix),
+                None => name == wanted,
+            })
+    })
+}

@@ -1,0 +1,106 @@
+//! Answers a question from stored events, in memory that does not grow with their size.
+
+mod coverage;
+mod filter;
+mod groups;
+mod moment;
+mod verdict;
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use jiff::Timestamp;
+
+pub use self::coverage::Coverage;
+use self::coverage::Watch;
+pub use self::filter::Filter;
+pub use self::groups::Group;
+use self::groups::Groups;
+use crate::event::{Body, Event};
+
+/// Takes events in any order, and any number of times.
+#[derive(Debug)]
+pub struct Query {
+    filter: Filter,
+    seen: HashSet<u64>,
+    kills: Groups,
+    warnings: Groups,
+    pub coverage: Coverage,
+    /// The kills and warnings that a filter on time could not place.
+    pub undated: u64,
+}
+
+impl Query {
+    /// Shows at most `limit` groups. With `each`, every event is a group of its own.
+    pub fn new(filter: Filter, limit: usize, each: bool) -> Self {
+        Self {
+            coverage: Coverage::new(filter.since, filter.until),
+            filter,
+            seen: HashSet::new(),
+            kills: Groups::new(limit, each),
+            warnings: Groups::new(limit, each),
+            undated: 0,
+        }
+    }
+
+    /// Returns whether the event is part of the answer, and new.
+    pub fn admits(&mut self, event: &Event) -> bool {
+        if !self.filter.matches_node(event) {
+            return false;
+        }
+        self.coverage.add(event);
+        if !self.filter.matches_subject(event) {
+            return false;
+        }
+        let is_in_time = self.filter.matches_time(event.origin.time);
+        is_in_time != Some(false) && self.seen.insert(fingerprint(&event.id)) && {
+            self.undated += u64::from(is_in_time.is_none());
+            is_in_time.is_some()
+        }
+    }
+
+    pub fn keep(&mut self, event: Event) {
+        match event.body {
+            Body::Kill(_) => self.kills.add(event),
+            Body::Warning(_) if self.kills.total() == 0 => self.warnings.add(event),
+            _ => {}
+        }
+    }
+
+    /// `is_whole` says that every input could be read.
+    pub fn answer(self, now: Timestamp, is_whole: bool) -> Answer {
+        let has_kills = self.kills.total() > 0;
+        let groups = if has_kills { self.kills } else { self.warnings };
+        Answer {
+            has_kills,
+            is_whole,
+            is_filtered: self.filter.has_subject(),
+            total: groups.total(),
+            watch: self.coverage.finish(now),
+            groups: groups.finish(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    /// If not, the groups are of warnings.
+    has_kills: bool,
+    /// The question was about some workloads only.
+    is_filtered: bool,
+    is_whole: bool,
+    total: u64,
+    /// The latest last.
+    pub groups: Vec<Group>,
+    watch: Watch,
+}
+
+/// Among a million, two share one about once in forty million reports.
+fn fingerprint(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,246 @@
+use jiff::SignedDuration;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::words::MIB;
+
+const HOUR: i64 = 60;
+
+fn at(minute: i64) -> Timestamp {
+    "2026-03-14T00:00Z".parse::<Timestamp>().unwrap() + SignedDuration::from_mins(minute)
+}
+
+fn event(minute: i64, kind: &str, mut fields: Value) -> Event {
+    let id = crate::event::derive_id(&(minute, kind, &fields));
+    let common = json!({
+        "schema": 1, "id": id, "time": at(minute), "node": "n1", "boot_id": "b", "source": "ebpf",
+        "type": kind,
+    });
+    for (key, value) in common.as_object().unwrap() {
+        fields
+            .as_object_mut()
+            .unwrap()
+            .entry(key)
+            .or_insert(value.clone());
+    }
+    serde_json::from_value(fields).unwrap()
+}
+
+fn kill(minute: i64, workload: &Value) -> Event {
+    let fields = json!({
+        "killer": { "kind": "kernel" },
+        "victims": [{ "pid": minute, "uid": 1000, "comm": "app", "workload": workload }],
+        "scope": { "limit_bytes": 320 * MIB },
+        "diagnosis": { "cause": "spike", "summary": "" },
+    });
+    event(minute, "kill", fields)
+}
+
+fn pod(name: &str) -> Value {
+    json!({ "kubernetes": { "pod_uid": "u-1", "namespace": "ml", "pod": name } })
+}
+
+fn start(minute: i64) -> Event {
+    event(
+        minute,
+        "start",
+        json!({ "version": "0", "kernel": "6", "step": "fentry" }),
+    )
+}
+
+fn stop(minute: i64) -> Event {
+    event(minute, "stop", json!({ "kills": 0 }))
+}
+
+fn heartbeat(minute: i64, since: i64) -> Event {
+    event(
+        minute,
+        "heartbeat",
+        json!({ "watched_ms": (minute - since) * 60_000 }),
+    )
+}
+
+fn ask(filter: Filter, inputs: &[&[Event]], is_live: bool, now: i64) -> Answer {
+    let mut query = Query::new(filter, 3, false);
+    for (index, input) in inputs.iter().enumerate() {
+        for event in *input {
+            if query.admits(event) {
+                query.keep(event.clone());
+            }
+        }
+        query
+            .coverage
+            .end_input(is_live && index + 1 == inputs.len(), at(now));
+    }
+    query.answer(at(now), true)
+}
+
+fn between(since: i64, until: i64) -> Filter {
+    Filter {
+        since: Some(at(since)),
+        until: Some(at(until)),
+        ..Filter::default()
+    }
+}
+
+fn said(answer: &Answer) -> String {
+    let lines = [vec![answer.headline()], answer.coverage(&TimeZone::UTC)];
+    lines
+        .concat()
+        .join("\n")
+        .replace("2026-03-", "")
+        .replace(":00 UTC", "")
+}
+
+#[test]
+fn repeats_are_grouped_once_in_any_order() {
+    let kills = [2, 0, 4, 1, 3].map(|day| kill(day * 24 * HOUR, &pod("web")));
+    let answer = ask(
+        Filter::default(),
+        &[&kills, &[kill(5, &pod("db"))], &kills],
+        false,
+        0,
+    );
+    assert_eq!(answer.headline(), "6 kills.");
+    let repeats: Vec<_> = answer.groups.iter().map(Group::repeats).collect();
+    assert_eq!(
+        repeats,
+        [None, Some("5 kills in 4 days, all at 320 MiB".into())]
+    );
+    assert_eq!(answer.groups[1].latest, kills[2]);
+}
+
+#[test]
+fn a_group_that_comes_back_into_view_keeps_its_count() {
+    let kills: Vec<_> = (0..)
+        .zip("abcda".chars())
+        .map(|(at, it)| kill(at, &pod(&it.to_string())))
+        .collect();
+    let answer = ask(Filter::default(), &[&kills], false, 0);
+    assert_eq!(
+        answer.groups.iter().map(Group::count).collect::<Vec<_>>(),
+        [1, 1, 2]
+    );
+    assert!(answer.headline().starts_with("5 kills, with 1 not shown"));
+}
+
+#[test]
+fn each_filter_picks_its_own() {
+    #[derive(clap::Parser)]
+    struct Arguments {
+        #[command(flatten)]
+        filter: Filter,
+    }
+    let job = json!({ "slurm": { "job_id": 42, "step": "0", "user": "ada" } });
+    let actor = json!({ "ray": { "actor_class": "Consumer" } });
+    let kills = [kill(0, &pod("web-1")), kill(10, &job), kill(20, &actor)];
+    for (arguments, expected) in [
+        ("--pod web-1", &[0][..]),
+        ("--pod ml/web-*", &[0]),
+        ("--pod u-1", &[0]),
+        ("--pod web", &[]),
+        ("--namespace ml", &[0]),
+        ("--job 42", &[10]),
+        ("--job 42.1", &[]),
+        ("--job 4", &[]),
+        ("--user ada", &[10]),
+        ("--actor Consumer", &[20]),
+        ("--actor Consumer --job 42", &[]),
+        ("--node n1 --cause spike", &[0, 10, 20]),
+        ("--node n2", &[]),
+        ("--cause startup", &[]),
+        ("--since 2026-03-14T00:10Z --until 2026-03-14T00:19Z", &[10]),
+    ] {
+        let words = ["report"].into_iter().chain(arguments.split(' '));
+        let filter = <Arguments as clap::Parser>::parse_from(words).filter;
+        let groups = ask(filter, &[&kills], false, 0).groups;
+        let times: Vec<_> = groups
+            .iter()
+            .map(|it| it.latest.origin.time.unwrap())
+            .collect();
+        assert_eq!(
+            times,
+            expected.iter().copied().map(at).collect::<Vec<_>>(),
+            "{arguments}"
+        );
+    }
+}
+
+#[test]
+fn warnings_show_only_without_a_kill() {
+    let warning = [event(
+        5,
+        "warning",
+        json!({ "kind": "near_limit", "workload": pod("web") }),
+    )];
+    assert_eq!(
+        ask(Filter::default(), &[&warning], false, 9).groups[0].latest,
+        warning[0]
+    );
+    let answer = ask(
+        Filter::default(),
+        &[&warning, &[kill(6, &pod("db"))]],
+        false,
+        9,
+    );
+    assert_eq!(
+        (answer.headline().as_str(), answer.groups.len()),
+        ("1 kill.", 1)
+    );
+}
+
+#[test]
+fn no_kill_and_not_watching_are_different_answers() {
+    let run = [start(0), stop(HOUR)];
+    assert_eq!(
+        said(&ask(between(10, 20), &[&run], false, 9 * HOUR)),
+        "No kill, and oomwhy was watching.\nn1: watched from 14 00:10 to 14 00:20"
+    );
+    assert!(said(&ask(between(70, 80), &[&run], false, 9 * HOUR)).starts_with("Unknown"));
+    assert!(said(&ask(Filter::default(), &[], false, 0)).starts_with("Unknown"));
+}
+
+#[test]
+fn an_agent_that_died_vouches_up_to_its_last_heartbeat() {
+    let file = [start(0), heartbeat(10, 0), start(HOUR), heartbeat(70, HOUR)];
+    assert_eq!(
+        said(&ask(Filter::default(), &[&file], false, 75)),
+        "No kill is on record, but oomwhy was not watching all of the time.\n\
+         n1: watched from 14 00:00 to 14 01:10, except from 14 00:10 to 14 01:00; no sign of the \
+         agent after that"
+    );
+}
+
+#[test]
+fn a_run_of_days_is_vouched_for_by_the_files_that_are_left() {
+    let day = |n: i64| {
+        [
+            heartbeat(n * 1440, n * 1440),
+            heartbeat((n + 1) * 1440, n * 1440),
+        ]
+    };
+    let now = 4 * 1440 + 5;
+    let whole = ask(Filter::default(), &[&day(1), &day(2), &day(3)], true, now);
+    assert!(said(&whole).starts_with("No kill, and oomwhy was watching."));
+    let holed = ask(Filter::default(), &[&[day(1), day(3)].concat()], true, now);
+    assert!(said(&holed).ends_with("except from 16 00:00 to 17 00:00"));
+}
+
+#[test]
+fn a_locked_file_that_has_gone_silent_proves_nothing() {
+    let answer = ask(
+        Filter::default(),
+        &[&[start(0), heartbeat(10, 0)]],
+        true,
+        HOUR,
+    );
+    assert!(said(&answer).ends_with("no sign of the agent after that"));
+}
+
+#[test]
+fn a_loss_spoils_the_proof() {
+    let loss = event(5, "loss", json!({ "what": "history", "count": 1 }));
+    let answer = ask(between(0, 9), &[&[start(0), loss, stop(9)]], false, 9);
+    assert!(said(&answer).contains("not watching all") && said(&answer).contains("lost events"));
+}
