@@ -59,7 +59,7 @@ impl Report {
 
         let mut query = Query::new(self.filter, self.limit.into(), self.each);
         let mut stdout = BufWriter::new(io::stdout().lock());
-        let mut printed = 0u64;
+        let (mut printed, mut has_damaged_kill) = (0u64, false);
         for path in &files {
             let is_live = history::is_being_written(path);
             let outcome = Input::open(path).and_then(|input| {
@@ -74,6 +74,7 @@ impl Report {
                     Ok(())
                 })
             });
+            has_damaged_kill |= outcome.as_ref().is_ok_and(|it| it.has_damaged_kill);
             let outcome = outcome.and_then(|tally| check(path, &tally));
             query.coverage.end_input(is_live, now);
             is_whole &= carry_on(path, outcome)?;
@@ -85,7 +86,7 @@ impl Report {
             );
         }
 
-        let answer = query.answer(now, is_whole);
+        let answer = query.answer(now, is_whole && !has_damaged_kill);
         let mut text = Text::for_stream(io::stdout());
         text.with_date_and_node = true;
         match self.output {
@@ -142,12 +143,9 @@ fn list_files(mut paths: Vec<PathBuf>) -> Result<(Vec<PathBuf>, bool)> {
 }
 
 fn check(path: &Path, tally: &Tally) -> Result<()> {
-    if tally.damaged > 0 {
-        log::warn!(
-            "skipped {} in {}",
-            count(tally.damaged, "damaged event"),
-            input::name(path)
-        );
+    if let Some(damage) = &tally.first_damage {
+        let (events, name) = (count(tally.damaged, "damaged event"), input::name(path));
+        log::warn!("skipped {events} in {name}; the first is on {damage}");
     }
     // A history file that a crash left with half a line is no mistake of the user's.
     let is_history = path.extension().is_some_and(|it| it == "jsonl") && tally.stray == 1;

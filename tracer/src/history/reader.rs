@@ -1,5 +1,6 @@
 //! Picks the events out of files and pipes, whatever else is in them.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -37,7 +38,27 @@ pub struct Tally {
     pub events: u64,
     /// Lines that were an event once.
     pub damaged: u64,
+    /// Where the first of them is, and what is wrong with it.
+    pub first_damage: Option<String>,
+    pub has_damaged_kill: bool,
     pub stray: u64,
+    /// The lines that have ended.
+    lines: u64,
+}
+
+impl Tally {
+    fn note_failure(&mut self, text: &str, reason: &dyn Display) {
+        if text.contains("\"schema\"") || text.contains("\\\"schema\\\"") {
+            self.damaged += 1;
+            self.has_damaged_kill |= text.contains("\"kill\"");
+            self.first_damage.get_or_insert_with(|| {
+                // serde counts lines from the start of the event.
+                let reason = reason.to_string();
+                let reason = reason.split(" at line ").next().unwrap_or_default();
+                format!("line {}: {reason:.100}", self.lines + 1)
+            });
+        }
+    }
 }
 
 /// Passes on each event with its own text, which keeps the fields of later releases.
@@ -49,8 +70,9 @@ pub fn read_events(
     let mut indented = Indented::default();
     while let Some(mut block) = input.next_block()? {
         while !block.is_empty() {
-            let line;
-            (line, block) = split_line(block);
+            let (line, rest) = split_line(block);
+            let has_newline = block.get(line.len()) == Some(&b'\n');
+            block = rest;
             let line = String::from_utf8_lossy(line);
             if indented.takes(&line, &mut tally) {
                 if let Some(whole) = indented.finished() {
@@ -59,6 +81,7 @@ pub fn read_events(
             } else if !line.trim().is_empty() {
                 read_line(&line, &mut tally, &mut take)?;
             }
+            tally.lines += u64::from(has_newline);
         }
     }
     indented.abandon(&mut tally);
@@ -77,19 +100,25 @@ fn read_line(
     while let Some(start) = next.filter(|_| failures < MAX_FAILURES) {
         rest = &rest[start..];
         let mut stream = serde_json::Deserializer::from_str(rest).into_iter();
-        if let Some(Ok(event)) = stream.next() {
-            let text;
-            (text, rest) = rest.split_at(stream.byte_offset());
-            tally.events += 1;
-            take(event, text)?;
-            next = rest.find('{');
-        } else {
-            failures += 1;
-            next = rest[1..].find(EVENT_START).map(|at| at + 1);
-            let failed = &rest[..next.unwrap_or(rest.len())];
-            if failed.contains("\"schema\"") || failed.contains("\\\"schema\\\"") {
-                tally.damaged += 1;
+        match stream.next() {
+            Some(Ok(event)) => {
+                let text;
+                (text, rest) = rest.split_at(stream.byte_offset());
+                tally.events += 1;
+                take(event, text)?;
+                next = rest.find('{');
             }
+            Some(Err(error)) => {
+                failures += 1;
+                next = rest[1..].find(EVENT_START).map(|at| at + 1);
+                let reason: &dyn Display = if error.is_eof() {
+                    &"it is cut short"
+                } else {
+                    &error
+                };
+                tally.note_failure(&rest[..next.unwrap_or(rest.len())], reason);
+            }
+            None => break,
         }
     }
     tally.stray += u64::from(tally.events == before);
@@ -129,6 +158,6 @@ impl Indented {
     }
 
     fn abandon(&mut self, tally: &mut Tally) {
-        tally.damaged += u64::from(std::mem::take(self).text.contains("\"schema\""));
+        tally.note_failure(&std::mem::take(self).text, &"the object does not end");
     }
 }

@@ -76,6 +76,35 @@ fn a_torn_line_costs_only_itself() {
 }
 
 #[test]
+fn damage_is_named_by_line_and_cause() {
+    let whole = serde_json::to_string(&numbered(1)).unwrap();
+    for (damaged, cause) in [
+        (
+            whole.replace(":1,", ":1.0,"),
+            "line 2: invalid type: floating point `1.0`",
+        ),
+        (
+            whole.replace(":1,", ":\"1\","),
+            "line 2: invalid type: string",
+        ),
+        (whole.replace('}', ",}"), "line 2: trailing comma"),
+        (whole[..40].into(), "line 2: it is cut short"),
+    ] {
+        let (events, tally) = read_text(&format!("{whole}\r\n{damaged}\r\n{whole}"));
+        assert_eq!(events.len(), 2);
+        assert!(
+            tally.first_damage.as_ref().unwrap().starts_with(cause),
+            "{tally:?}"
+        );
+    }
+    assert!(
+        read_text(r#"{"schema":1,"type":"kill","vic"#)
+            .1
+            .has_damaged_kill
+    );
+}
+
+#[test]
 fn two_writers_never_share_a_file() {
     let folder = tempfile::tempdir().unwrap();
     let mut writers = [(); 2].map(|()| Writer::new(folder.path(), "../n1", RETENTION));
