@@ -107,15 +107,17 @@ impl Scanner {
 
 /// Without the colours of a terminal or the special spaces of a web page.
 fn plain(line: &str) -> Cow<'_, str> {
+    const ESCAPE: &str = "\x1b[";
     const INVISIBLE: [char; 2] = ['\u{feff}', '\u{200b}'];
     if line.is_ascii() && !line.contains('\x1b') {
         return line.into();
     }
-    let mut pieces = line.split("\x1b[");
+    let mut pieces = line.split(ESCAPE);
     let first = pieces.next().unwrap_or_default();
-    let others = pieces.map(|piece| {
+    let others = pieces.flat_map(|piece| {
         let code = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
-        code.strip_prefix(['m', 'K']).unwrap_or(piece)
+        code.strip_prefix(['m', 'K'])
+            .map_or([ESCAPE, piece], |text| ["", text])
     });
     let chars = [first].into_iter().chain(others).flat_map(str::chars);
     let visible = chars.filter(|c| !INVISIBLE.contains(c));

@@ -114,9 +114,9 @@ fn history_on_a_full_disk(lab: &mut Lab) {
 }
 
 fn history_on_a_read_only_disk(lab: &mut Lab) {
-    lab.stop_agent();
-    lab.sh("mount -o remount,ro /disk");
-    survives(lab, ":", "mount -o remount,rw /disk");
+    lab.sh("mkdir /disk/history; mount -t tmpfs -o ro tmpfs /disk/history");
+    survives(lab, ":", "mount -o remount,rw /disk/history");
+    lab.sh("umount /disk/history");
 }
 
 fn history_on_a_hung_disk(lab: &mut Lab) {

@@ -174,3 +174,77 @@ fn other_programs_are_not_the_kernel() {
         assert_eq!(findings(line), [], "{line}");
     }
 }
+
+#[test]
+fn a_bystander_dies_on_6_1() {
+    let kill = kill(&fixture("6.1-memcg"));
+    assert_eq!(kill.victims[0].facts.comm.as_deref(), Some("large"));
+    assert_eq!(kill.trigger.unwrap().facts.comm.as_deref(), Some("small"));
+    let memory = kill.memory.unwrap();
+    assert_eq!(
+        (memory.anon_bytes, memory.kernel_bytes),
+        (Some(66_973_696), Some(135_168))
+    );
+}
+
+#[test]
+fn swap_is_told_apart_from_memory_on_v1() {
+    let scope = kill(&fixture("5.10-v1-swap")).scope;
+    assert_eq!(
+        (scope.limit_bytes, scope.swap_limit_bytes),
+        (Some(32 * MIB), Some(16 * MIB))
+    );
+}
+
+#[test]
+fn a_thread_is_logged_for_a_leader_that_has_exited() {
+    let kill = kill(&fixture("6.1-leader-exited"));
+    assert_eq!(
+        (kill.victims[0].facts.tid, kill.scope.limit_bytes),
+        (Some(486), Some(32 * MIB))
+    );
+}
+
+#[test]
+fn a_group_is_one_kill_with_each_victim_once() {
+    let kill = kill(&fixture("6.12-group"));
+    assert_eq!(
+        (kill.victims.len(), kill.scope.group_kill),
+        (10, Some(true))
+    );
+}
+
+#[test]
+fn a_global_kill_on_6_12() {
+    let kill = kill(&fixture("6.12-global"));
+    assert_eq!(kill.scope.constraint, Some(Constraint::Global));
+    assert_eq!(kill.scope.node_total_bytes, Some(676_319_232));
+    assert_eq!(kill.memory.unwrap().shmem_bytes, Some(10_309_632));
+}
+
+#[test]
+fn only_a_whole_table_is_added_up() {
+    let log = fixture("7.3-two-kills");
+    assert_eq!(pids(&kills(&log)), [[170], [173]]);
+    assert_eq!(
+        kills(&log)[0].process_anon_bytes,
+        Some((12_322 + 4092) * 4 * KIB)
+    );
+    let abridged = log.replacen(" large\n", " large\n...\n", 1);
+    assert_eq!(kills(&abridged)[0].process_anon_bytes, None);
+}
+
+#[test]
+fn only_colours_are_taken_out_of_a_path() {
+    let kill = kill("\x1b[1moom-kill:,task_memcg=/a\x1b[2J,task=a,pid=7,uid=0\x1b[0m");
+    assert_eq!(kill.victims[0].facts.cgroup.as_deref(), Some("/a\x1b[2J"));
+}
+
+#[test]
+fn kernel_memory_that_no_statistic_lists_is_the_rest_of_the_usage() {
+    let kill = kill(
+        "memory: usage 1024kB, limit 1024kB\nswap: usage 0kB, limit 0kB\nMemory cgroup stats for /a:\n\
+         anon 1024\nfile 0\nsock 0\nslab 8\nKilled process 7 (a)",
+    );
+    assert_eq!(kill.memory.unwrap().kernel_bytes, Some(1023 * KIB));
+}
