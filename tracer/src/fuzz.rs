@@ -1,14 +1,24 @@
 //! What must hold for any input. The property tests call these, and so does `cargo xtask fuzz`.
 
+use jiff::tz::TimeZone;
+
 use crate::explain::{Found, scan};
 use crate::incident::CmdlinePolicy;
 use crate::input::Input;
 use crate::kernel_log::{Calendar, Finding};
+use crate::output::Text;
 use crate::workload::{self, Place};
+
+const TEXT: Text = Text {
+    color: false,
+    width: 80,
+    zone: TimeZone::UTC,
+    with_date_and_node: true,
+};
 
 pub fn log(bytes: &[u8]) {
     let calendar = Calendar {
-        zone: Some(jiff::tz::TimeZone::UTC),
+        zone: Some(TimeZone::UTC),
         year: Some(2026),
     };
     let check = |found| {
@@ -27,7 +37,8 @@ pub fn log(bytes: &[u8]) {
                     .is_none_or(|it| it.starts_with('/'))
             );
             workload::attribute(&mut incident);
-            incident.publish(CmdlinePolicy::default());
+            crate::diagnosis::diagnose(&mut incident);
+            TEXT.render(&incident.publish(CmdlinePolicy::default()));
         }
         Ok(())
     };

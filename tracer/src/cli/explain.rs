@@ -16,7 +16,7 @@ use crate::input::{self, Input};
 use crate::kernel_log::{Calendar, Ending, Finding, Follower, NoKill};
 use crate::output::{Format, Renderer};
 use crate::words::{Harmless, count};
-use crate::workload;
+use crate::{diagnosis, workload};
 
 /// How many events are remembered, since syslog keeps the kernel's lines in two files.
 const MAX_SEEN: usize = 100_000;
@@ -132,6 +132,7 @@ impl Printer {
             Found::Message(event) => *event,
             Found::Kernel(Finding::Kill(mut incident)) => {
                 workload::attribute(&mut incident);
+                diagnosis::diagnose(&mut incident);
                 incident.publish(CmdlinePolicy::default())
             }
             Found::Kernel(Finding::NoKill(report)) => {

@@ -136,7 +136,8 @@ impl Report {
         chosen.pid == death.pid
             || self.part == Part::Condemned
             || row.is_some_and(|row| row.tgid == chosen.pid)
-            || stamp.uptime.is_some() && stamp.is_within(AT_ONCE, &self.stamp) == Some(true)
+            || (stamp.uptime.is_some() || chosen.comm == death.comm)
+                && stamp.is_within(AT_ONCE, &self.stamp) == Some(true)
             || chosen.uid.is_none() && death.pid.to_string().starts_with(&chosen.pid.to_string())
     }
 

@@ -55,14 +55,11 @@ impl Unwrapper {
         let is_more = !has_prefix
             && match line {
                 None => self.is_continued_by(piece),
-                Some(_) => self.held.trim_end().ends_with("of memory:"),
+                Some(_) => self.starts_line_with(piece),
             };
         self.width = piece.len();
         if is_more {
-            if is_break_between_words(&self.held, piece) {
-                self.held.push(' ');
-            }
-            self.held.push_str(piece);
+            self.held = self.joined(piece);
             return None;
         }
         self.has_prefix = has_prefix;
@@ -71,6 +68,23 @@ impl Unwrapper {
 
     pub fn finish(&mut self) -> String {
         std::mem::take(self).held
+    }
+
+    fn joined(&self, piece: &str) -> String {
+        let space = if is_break_between_words(&self.held, piece) {
+            " "
+        } else {
+            ""
+        };
+        [&self.held, space, piece].concat()
+    }
+
+    /// The end of a kill line reads as a line by itself, but has neither stamp nor cause.
+    fn starts_line_with(&self, piece: &str) -> bool {
+        self.has_prefix
+            && self.held.len() < MAX_JOINED
+            && Line::read(&self.held).is_none()
+            && matches!(Line::read(&self.joined(piece)), Some((prefix, Line::Killed(_) | Line::Condemned(_))) if prefix.len() < self.held.len())
     }
 
     fn is_continued_by(&self, piece: &str) -> bool {
