@@ -11,6 +11,7 @@ use crate::shell::{Run, cargo, step, target_dir};
 const INSTRUMENT: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares -Coverflow-checks -Cdebug-assertions";
+const FEATURES: &str = "fuzz,libfuzzer-sys/link_libfuzzer";
 const PATHS: &[&str] = &[
     "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod0123abcd_0123_4567_89ab_0123456789ab.slice/crio-ID.scope/container",
     "/kubepods/besteffort/pod0123abcd-0123-4567-89ab-0123456789ab/ID",
@@ -79,7 +80,7 @@ impl Fuzz {
 
         step("Building the fuzzer");
         cargo(&format!(
-            "rustc --locked --release --package oomwhy --features fuzz -- {INSTRUMENT}"
+            "rustc --locked --release --package oomwhy --features {FEATURES} -- {INSTRUMENT}"
         ))
         .run()?;
         // Moved, so that nothing takes it for the command.

@@ -86,6 +86,7 @@ fn lint() -> Result<()> {
     cargo("fmt --all --check").run()?;
     cargo("clippy --locked --workspace --exclude oomwhy-ebpf --all-targets -- -D warnings")
         .run()?;
+    cargo("clippy --locked --package oomwhy --features fuzz -- -D warnings").run()?;
     // The probes are checked for the host, which needs no BPF tools.
     cargo("clippy --locked --package oomwhy-ebpf -- -D warnings -C panic=abort").run()
 }

@@ -59,17 +59,27 @@ impl Explain {
             year: self.year,
         };
         let mut printer = Printer::new(self.output);
-        let mut is_whole = true;
+        let (mut is_whole, mut has_text) = (true, false);
         for path in &self.files {
             // The device never ends, and its times need this machine's clocks.
             let outcome = if path == Path::new("/dev/kmsg") {
+                has_text = true;
                 this_machine(&mut printer)
             } else {
-                Input::open(path).and_then(|it| scan(it, &calendar, |found| printer.print(found)))
+                Input::open(path).and_then(|input| {
+                    has_text |= !input.is_empty;
+                    scan(input, &calendar, |found| printer.print(found))
+                })
             };
             is_whole &= carry_on(path, outcome)?;
         }
-        printer.finish(is_whole)?;
+        if is_whole && !has_text {
+            // As from a dmesg that was refused.
+            printer
+                .say("The input is empty, so it shows neither a kill nor that there was none.")?;
+        } else {
+            printer.finish(is_whole)?;
+        }
         Ok(if is_whole {
             ExitCode::SUCCESS
         } else {

@@ -42,7 +42,8 @@ const FOREIGN: &[(&[u8], &str)] = &[
 type Reader = Box<dyn Read>;
 type ReadUnit = fn([u8; 2]) -> u16;
 
-pub fn decode(reader: Reader) -> Result<Reader> {
+/// Also says whether there is nothing to read.
+pub fn decode(reader: Reader) -> Result<(Reader, bool)> {
     let (mut head, mut reader) = peek(reader)?;
     if head.starts_with(GZIP) {
         (head, reader) = peek(Box::new(MultiGzDecoder::new(
@@ -72,7 +73,8 @@ pub fn decode(reader: Reader) -> Result<Reader> {
     if is_binary(&head) {
         bail!("it is a binary file, not text");
     }
-    Ok(Box::new(Cursor::new(head).chain(reader)))
+    let is_empty = head.is_empty();
+    Ok((Box::new(Cursor::new(head).chain(reader)), is_empty))
 }
 
 /// The first bytes, and the rest. It waits for no more than it needs to know a format.

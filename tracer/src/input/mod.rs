@@ -38,6 +38,7 @@ pub fn name(path: &Path) -> String {
 }
 
 pub struct Input {
+    pub is_empty: bool,
     reader: Box<dyn Read>,
     buffer: Vec<u8>,
     /// The part of the buffer that was read and not yet given out.
@@ -62,8 +63,10 @@ impl Input {
     }
 
     pub fn new(reader: impl Read + 'static) -> Result<Self> {
+        let (reader, is_empty) = encoding::decode(Box::new(reader))?;
         Ok(Self {
-            reader: encoding::decode(Box::new(reader))?,
+            is_empty,
+            reader,
             buffer: vec![0; BLOCK],
             start: 0,
             end: 0,
