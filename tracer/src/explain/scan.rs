@@ -133,7 +133,9 @@ enum Anchors {
 }
 
 static ANCHORS: LazyLock<Anchors> = LazyLock::new(|| {
-    let anchors = [Parser::ANCHORS, Messages::ANCHORS].concat();
+    let mut anchors = [Parser::ANCHORS, Messages::ANCHORS].concat();
+    anchors.sort_unstable();
+    anchors.dedup();
     match packed::Searcher::new(&anchors) {
         Some(searcher) => Anchors::Packed(Box::new(searcher)),
         None => Anchors::Portable(

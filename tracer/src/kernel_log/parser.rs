@@ -11,6 +11,8 @@ use super::wrapping::Unwrapper;
 
 /// After this many lines about other things, no report goes on.
 const PATIENCE: usize = 1000;
+/// A report that has reached a victim has no stack or list of zones left to print.
+const PATIENCE_AFTER_KILL: usize = 200;
 /// How many machines' reports may be interleaved, as on a log server.
 const MAX_MACHINES: usize = 32;
 
@@ -29,21 +31,21 @@ pub struct Parser {
 }
 
 impl Parser {
-    /// Every report that is worth a finding has one of these in its first line.
+    /// Every report that is worth a finding has one of these in its first line. The search is
+    /// fastest when their first four bytes are rare in other text.
     pub const ANCHORS: &[&str] = &[
         "oom-kill",
-        "oom_reaper",
-        "oom_score_adj",
-        "anon-rss",
-        "ut of memory",
-        "ill process",
-        "illed process",
-        "memory: usage",
-        "result of limit",
-        "cgroup stats",
-        "Mem-Info",
+        "oom_",
         "oom.group",
-        "deadlocked on",
+        "-rss:",
+        "ut of memory",
+        "Kill process",
+        "Killed process",
+        "y: usage",
+        "lt of limit",
+        "up stats for",
+        "Mem-Info",
+        "dlocked on memory",
     ];
 
     pub fn new(calendar: Calendar) -> Self {
@@ -119,7 +121,13 @@ impl Parser {
         if let Some(machine) = self.machines.last_mut() {
             machine.add(line, stamp, before, &mut self.done);
         }
-        self.patience = PATIENCE;
+        let mut machines = self.machines.iter_mut();
+        let are_done = machines.all(|it| !it.open_report().victims.is_empty());
+        self.patience = if are_done {
+            PATIENCE_AFTER_KILL
+        } else {
+            PATIENCE
+        };
         self.lines_used += 1;
     }
 

@@ -10,7 +10,7 @@ use crate::event::{Body, Event, Process, Situation, Workload};
 use crate::words::{Size, count, process_name, span};
 
 /// Past this many workloads, the half that has been quiet longest is forgotten.
-const MAX_TALLIES: usize = 50_000;
+const MAX_TALLIES: usize = 20_000;
 const MAX_VICTIMS: usize = 64;
 
 /// Events without a time keep the order in which they were read.

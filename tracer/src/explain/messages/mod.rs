@@ -24,14 +24,14 @@ pub struct Messages {
 impl Messages {
     /// Every message has one of these in its first line.
     pub const ANCHORS: &[&str] = &[
-        "oom_kill",
+        "oom_",
         "oom-kill",
-        "ory limit",
+        "y limit",
         "OfMemory",
         "ut of memory",
-        "OUT_OF_MEM",
-        "low on memory",
-        "kill details",
+        "_OF_MEMORY",
+        "w on memory",
+        "), kill details",
     ];
 
     pub fn push(&mut self, line: &str) {
