@@ -9,6 +9,7 @@
 mod agent;
 mod assembly;
 mod cli;
+mod cluster;
 mod diagnosis;
 mod event;
 mod explain;
@@ -19,6 +20,7 @@ mod host;
 mod incident;
 mod input;
 mod kernel_log;
+mod net;
 mod output;
 mod probes;
 mod report;

@@ -6,8 +6,9 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::apt::{self, Tool};
-use crate::shell::{Run, cargo, step, target_dir};
-use crate::{kernels, systems};
+use crate::image::{self, Architecture};
+use crate::shell::{Run, step};
+use crate::{kernels, manifest, systems};
 
 const TOOLS: &[Tool] = &[
     ("qemu-system-x86_64", "qemu-system-x86"),
@@ -49,22 +50,27 @@ pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
         .arg("which-systems")
         .args(filters)
         .read()?;
-    let mut harness = Command::new(program);
+    let mut harness = Command::new(&program);
     harness.arg("systems").arg("--image").arg(systems::image()?);
     for system in chosen.lines() {
         let folder = systems::folder(system)?;
         harness.args(folder.map(|it| format!("--folder={system}={}", it.display())));
     }
+    harness.arg("--share=deploy=deploy");
+    if chosen.lines().any(|it| it == "kubernetes") {
+        manifest::check_current()?;
+        let archive = image::pack(Architecture::Amd64, &program.with_file_name("oomwhy"))?;
+        harness.arg(format!("--share=image.tar={}", archive.display()));
+    }
     harness.args(keep.map(|it| format!("--keep={}", it.display())));
     harness.args(filters).run()
 }
 
-/// Returns the harness.
+/// Returns the harness. The guests run the static binary, which is the one that ships.
 fn build() -> Result<PathBuf> {
     apt::ensure_tools(TOOLS)?;
     step("Building oomwhy and the guest harness");
-    cargo("build --locked --release --package oomwhy --package oomwhy-tests").run()?;
-    Ok(target_dir().join("release/harness"))
+    Ok(image::build_static(Architecture::Amd64, &["oomwhy", "oomwhy-tests"])?.join("harness"))
 }
 
 fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> Result<Command> {

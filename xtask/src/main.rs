@@ -5,7 +5,9 @@ mod bench;
 mod conda;
 mod fuzz;
 mod guests;
+mod image;
 mod kernels;
+mod manifest;
 mod probes;
 mod shell;
 mod systems;
@@ -46,6 +48,14 @@ enum Task {
     Bench(bench::Bench),
     /// Fuzz one of the parsers
     Fuzz(fuzz::Fuzz),
+    /// Build the OCI image, as a file in target/image
+    Image {
+        /// Another than this machine's needs its Rust target and a C cross compiler
+        #[arg(long, value_enum, default_value = "amd64")]
+        arch: image::Architecture,
+    },
+    /// Regenerate deploy/oomwhy.yaml from the Helm chart
+    Manifest,
 }
 
 fn main() -> ExitCode {
@@ -77,6 +87,8 @@ fn run(task: Task) -> Result<()> {
         Task::Probes => probes::build(),
         Task::Bench(bench) => bench.run(),
         Task::Fuzz(fuzz) => fuzz.run(),
+        Task::Image { arch } => image::build(arch),
+        Task::Manifest => manifest::write(),
     }
 }
 

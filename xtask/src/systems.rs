@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::apt::{self, Tool};
 use crate::conda;
+use crate::manifest::HELM;
 use crate::shell::{Run, cached, step};
 
 const TOOLS: &[Tool] = &[("mmdebstrap", "mmdebstrap"), ("mkfs.ext4", "e2fsprogs")];
@@ -52,8 +53,9 @@ ln -s ../guest-shell.service etc/systemd/system/multi-user.target.wants/
 pub fn folder(system: &str) -> Result<Option<PathBuf>> {
     Ok(match system {
         "kubernetes" => Some(conda::programs(
-            "kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 \
-             kubernetes-helm=4.2.0 etcd=3.4.16",
+            &format!(
+                "kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 {HELM} etcd=3.4.16"
+            ),
             "kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm etcd",
         )?),
         _ => None,

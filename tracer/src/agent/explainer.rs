@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use crate::cluster::Names;
 use crate::event::{Constraint, Event, Source};
 use crate::host::{self, Host};
 use crate::incident::{CmdlinePolicy, Incident};
@@ -19,6 +20,7 @@ const REPORTS_KEPT: usize = 256;
 pub struct Explainer {
     host: Host,
     policy: CmdlinePolicy,
+    pub names: Names,
     pub history: History,
     pub aftermath: Aftermath,
     log: Option<Follower>,
@@ -34,6 +36,7 @@ impl Explainer {
         Self {
             host,
             policy,
+            names: Names::default(),
             history: History::default(),
             aftermath: Aftermath::default(),
             log: log.ok(),
@@ -52,6 +55,7 @@ impl Explainer {
         self.history.join(incident);
         self.add_command_lines(incident);
         workload::attribute(incident);
+        self.names.add_to(incident);
         diagnosis::diagnose(incident);
         if incident.is_kill() {
             self.aftermath.follow_up(&self.host.procfs, incident);

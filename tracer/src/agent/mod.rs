@@ -28,6 +28,7 @@ pub use self::reporter::Sink;
 use self::reporter::{Inbox, Reporter};
 use self::shutdown::{Shutdown, Vital};
 use self::stdout::Stdout;
+use crate::cluster::Names;
 use crate::event::{Source, Start, Step};
 use crate::host::{self, Host};
 use crate::incident::CmdlinePolicy;
@@ -38,6 +39,7 @@ pub struct Agent {
     pub host: Host,
     pub policy: CmdlinePolicy,
     pub thresholds: Thresholds,
+    pub names: Names,
     pub renderer: Renderer,
     /// Served in this order, and before standard output.
     pub sinks: Vec<Box<dyn Sink>>,
@@ -48,7 +50,8 @@ impl Agent {
     pub fn run(mut self, open_feed: impl FnOnce() -> Result<Box<dyn Feed>>) -> Result<()> {
         let (shutdown, requests) = Shutdown::listen().context("can't handle signals")?;
         // The log is followed first, so that it has every kill that the feed will.
-        let explainer = Explainer::new(self.host.clone(), self.policy);
+        let mut explainer = Explainer::new(self.host.clone(), self.policy);
+        explainer.names = self.names;
         let mut feed = open_feed()?;
 
         let start = Start {

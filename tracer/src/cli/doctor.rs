@@ -1,3 +1,5 @@
+mod cluster;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -14,6 +16,9 @@ pub struct Doctor {
     /// How to print the checks
     #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
     output: Format,
+    /// Check the Kubernetes cluster of your kubeconfig, in place of this machine
+    #[arg(long)]
+    cluster: bool,
 }
 
 #[serde_with::skip_serializing_none]
@@ -59,16 +64,13 @@ impl Check {
 }
 
 impl Doctor {
-    /// Exits with 1 if `trace` can't have its probes.
+    /// Exits with 1 if `trace` can't have its probes, or a node of the cluster has no agent.
     pub fn run(self) -> Result<ExitCode> {
-        let host = Host::new(None);
-        let mut checks = vec![Check::ok(
-            "kernel",
-            format!("Linux {} on {}", host.kernel, std::env::consts::ARCH),
-        )];
-        checks.extend(probes());
-        checks.extend([kernel_log(), cgroups(&host), processes(&host)]);
-
+        let checks = if self.cluster {
+            cluster::checks()?
+        } else {
+            machine()
+        };
         let report = match self.output {
             Format::Text => as_text(&checks),
             Format::Json => checks.iter().map(json_line).collect(),
@@ -81,6 +83,17 @@ impl Doctor {
             ExitCode::SUCCESS
         })
     }
+}
+
+fn machine() -> Vec<Check> {
+    let host = Host::new(None);
+    let mut checks = vec![Check::ok(
+        "kernel",
+        format!("Linux {} on {}", host.kernel, std::env::consts::ARCH),
+    )];
+    checks.extend(probes());
+    checks.extend([kernel_log(), cgroups(&host), processes(&host)]);
+    checks
 }
 
 /// Features are found by trying them: version numbers say little about a vendor's kernel.

@@ -4,6 +4,7 @@ mod doctor;
 mod explain;
 mod inputs;
 mod logger;
+mod network;
 mod report;
 mod run;
 mod trace;

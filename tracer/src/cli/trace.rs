@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use crate::agent::{Agent, Feed, HistorySink, LogFeed, ProbeFeed, Sink};
+use crate::cluster::Names;
 use crate::history::{Retention, Writer};
 use crate::host::Host;
 use crate::incident::CmdlinePolicy;
@@ -59,6 +60,8 @@ pub struct Trace {
     history_max_age: Duration,
     #[command(flatten)]
     warnings: super::warnings::Warnings,
+    #[command(flatten)]
+    network: super::network::Network,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -93,13 +96,15 @@ impl Trace {
                 folder, &host.node, retention,
             ))?));
         }
-        let agent = Agent {
+        let mut agent = Agent {
             host,
             policy: self.cmdline,
             thresholds: self.warnings.thresholds(),
+            names: Names::default(),
             renderer: Renderer::new(self.output, io::stdout()),
             sinks,
         };
+        self.network.connect(&mut agent)?;
         agent.run(|| self.open_feed())
     }
 

@@ -77,6 +77,7 @@ fn advice(kind: &str, text: impl Into<String>) -> Advice {
         kind: kind.into(),
         text: text.into(),
         command: None,
+        fragment: None,
         suggested_bytes: None,
     }
 }

@@ -32,9 +32,19 @@ pub fn advise_limit(
 ) {
     let scope = &case.incident.scope;
     let Some(limit) = case.limit else { return };
-    let most = scope
+    let share = scope
         .node_total_bytes
-        .map_or(u64::MAX, |total| total / 100 * NODE_PERCENT);
+        .map(|total| total / 100 * NODE_PERCENT);
+    let allocatable = case
+        .incident
+        .pod
+        .as_ref()
+        .and_then(|it| it.node_allocatable_bytes);
+    let most = share
+        .into_iter()
+        .chain(allocatable)
+        .min()
+        .unwrap_or(u64::MAX);
     let rounded = round_sizes()
         .find(|&size| size >= wanted && size > limit)
         .filter(|&size| size <= most);
@@ -44,9 +54,11 @@ pub fn advise_limit(
             .filter(|&size| size > limit.saturating_add(limit / 10))
     };
     let Some(size) = rounded.or_else(fitting) else {
-        let total = scope
-            .node_total_bytes
-            .map(|it| format!(", which has {}", Size(it)))
+        let total = allocatable
+            .map(|it| format!(", which has {} for pods", Size(it)))
+            .or(scope
+                .node_total_bytes
+                .map(|it| format!(", which has {}", Size(it))))
             .unwrap_or_default();
         let remedy = terms::larger_node(case);
         finding.advise(
@@ -79,6 +91,7 @@ pub fn advise_limit(
         kind: "raise_limit".into(),
         text: text.trim_start().into(),
         command: change.command,
+        fragment: change.fragment,
         suggested_bytes: Some(size),
     });
 }

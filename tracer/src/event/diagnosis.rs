@@ -49,6 +49,8 @@ pub struct Advice {
     pub text: String,
     /// A shell command that makes the change.
     pub command: Option<String>,
+    /// Where no command would last: the YAML to put in the place that `text` names.
+    pub fragment: Option<String>,
     /// The size to try.
     pub suggested_bytes: Option<u64>,
 }

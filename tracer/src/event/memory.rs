@@ -12,6 +12,9 @@ pub struct Scope {
     pub level: Option<Level>,
     /// The cgroup that has the limit, from the host's root. Often an ancestor of the victim's.
     pub cgroup: Option<String>,
+    /// The Kubernetes container whose limit this is. Also at the level `pod`, when the pod's cgroup
+    /// only repeats this one container's limit.
+    pub container: Option<String>,
     /// The cgroup's hard limit, or the RAM of the node or of the allowed NUMA nodes. Never swap.
     pub limit_bytes: Option<u64>,
     /// The cgroup's memory.high, above which it is throttled.

@@ -259,5 +259,9 @@ open_enum! {
         History = "history",
         /// Stretches of the kernel's log that were overwritten before they were read.
         KernelLog = "kernel_log",
+        /// Kubernetes Events that the API server refused, or did not take in time.
+        PodEvents = "pod_events",
+        /// Events that the OTLP receiver refused, or did not take in time.
+        Otlp = "otlp",
     }
 }

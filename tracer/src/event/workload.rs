@@ -24,6 +24,21 @@ pub struct Kubernetes {
     pub container: Option<String>,
     /// `Guaranteed`, `Burstable` or `BestEffort`.
     pub qos_class: Option<String>,
+    /// The top of the pod's chain of owners, as far as the agent may read it.
+    pub owner: Option<Owner>,
+    /// The container's.
+    pub memory_request_bytes: Option<u64>,
+    /// The container's.
+    pub memory_limit_bytes: Option<u64>,
+    /// How often the container had been restarted before this run.
+    pub restart_count: Option<u32>,
+}
+
+/// What made a pod: a Deployment, a CronJob, a RayCluster, a ClusterServiceVersion and so on.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
 }
 
 /// A container.
@@ -33,6 +48,8 @@ pub struct Container {
     pub id: String,
     /// `containerd`, `cri-o`, `docker` or `podman`.
     pub runtime: Option<String>,
+    /// As the pod's spec gives it.
+    pub image: Option<String>,
 }
 
 /// A Slurm job.

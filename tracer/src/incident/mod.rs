@@ -3,14 +3,17 @@
 
 mod command_line;
 mod curve;
+mod pod;
 mod publish;
 mod secrets;
 mod tenant;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::command_line::{CommandLine, Environment};
 pub use self::curve::{Curve, Growth, Rise};
+pub use self::pod::*;
 pub use self::publish::CmdlinePolicy;
 use crate::event::{self, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source, Workload};
 
@@ -33,6 +36,8 @@ pub struct Incident {
     pub cgroup_id: Option<u64>,
     /// The owner of the limit.
     pub workload: Option<Workload>,
+    /// The pod that has the limit.
+    pub pod: Option<Arc<Pod>>,
     /// The chosen one first.
     pub victims: Vec<Process>,
     pub trigger: Option<Process>,
@@ -85,6 +90,7 @@ impl Incident {
             scope: Scope::default(),
             cgroup_id: None,
             workload: None,
+            pod: None,
             victims: Vec::new(),
             trigger: None,
             consumers: Vec::new(),
@@ -147,6 +153,8 @@ pub struct Process {
     pub command_line: Option<CommandLine>,
     /// `None` when it could not be read whole, so that a missing variable proves nothing.
     pub environment: Option<Environment>,
+    /// The outermost pod in its cgroup's path, which is the one to tell.
+    pub pod: Option<Arc<Pod>>,
     /// Its executable was seen to be built by Go.
     pub is_go: bool,
 }

@@ -2,6 +2,8 @@
 
 pub mod html;
 mod json;
+pub mod metrics;
+pub mod otlp;
 mod text;
 
 use std::os::fd::AsFd;

@@ -83,6 +83,7 @@ pub fn workload_name(workload: &Workload) -> Option<String> {
 /// Whose limit it is: `the container`, `all pods together`.
 pub fn scope_name(scope: &Scope) -> &'static str {
     match scope.level {
+        _ if scope.container.is_some() => "the container",
         Some(Level::Container) => "the container",
         Some(Level::Pod) => "the pod",
         Some(Level::AllPods) => "all pods together",

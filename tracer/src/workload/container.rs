@@ -48,5 +48,6 @@ fn container_at(names: &[&str]) -> Option<Container> {
     (is_hex(id) && (min_len..=FULL_ID_LEN).contains(&id.len())).then(|| Container {
         id: id.into(),
         runtime: runtime.map(Into::into),
+        image: None,
     })
 }

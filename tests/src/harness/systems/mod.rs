@@ -1,6 +1,8 @@
 //! Scenarios on real systems, each of which gets a boot of a full Debian guest to itself.
 
 mod guest;
+mod kubernetes;
+mod slurm;
 mod systemd;
 
 use std::path::PathBuf;
@@ -13,7 +15,7 @@ use crate::machine::Guest;
 use crate::runner::{announce, attempt, catch_panics, sum_up};
 use crate::scenarios::Scenario;
 
-const ALL: &[System] = &[systemd::SYSTEM];
+const ALL: &[System] = &[systemd::SYSTEM, slurm::SYSTEM, kubernetes::SYSTEM];
 
 /// With a thread for each CPU, QEMU 7.2 races with the kernel patching its own code. The guest
 /// then dies with this on its console, through no fault of the scenario's.

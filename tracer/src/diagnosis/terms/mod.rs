@@ -13,6 +13,17 @@ pub struct Change {
     /// Completes "Try …".
     pub phrase: String,
     pub command: Option<String>,
+    pub fragment: Option<String>,
+}
+
+impl Change {
+    fn in_words(phrase: String) -> Self {
+        Self {
+            phrase,
+            command: None,
+            fragment: None,
+        }
+    }
 }
 
 pub fn set_limit(case: &Case, bytes: u64) -> Change {
@@ -47,4 +58,6 @@ pub fn fewer_workers(_case: &Case, _workers: &Workers) -> Option<String> {
 }
 
 /// What else the workload's own system would have its users know.
-pub fn add_notes(_case: &Case, _finding: &mut Finding) {}
+pub fn add_notes(case: &Case, finding: &mut Finding) {
+    kubernetes::add_notes(case, finding);
+}

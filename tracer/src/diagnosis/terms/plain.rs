@@ -45,5 +45,8 @@ pub fn set_limit(case: &Case, workload: &Workload, bytes: u64) -> Change {
         _ if is_high => (format!("a memory.high of {size}"), None),
         _ => (format!("a limit of {size}"), None),
     };
-    Change { phrase, command }
+    Change {
+        command,
+        ..Change::in_words(phrase)
+    }
 }

@@ -5,8 +5,5 @@ use crate::diagnosis::Case;
 use crate::diagnosis::sizing::spelled;
 
 pub fn set_limit(_case: &Case, bytes: u64) -> Change {
-    Change {
-        phrase: format!("--mem={}", spelled(bytes, "")),
-        command: None,
-    }
+    Change::in_words(format!("--mem={}", spelled(bytes, "")))
 }

@@ -143,6 +143,7 @@ fn advice(kind: &str, text: &str, command: Option<String>) -> Advice {
         text: text.into(),
         command,
         suggested_bytes: None,
+        fragment: None,
     }
 }
 

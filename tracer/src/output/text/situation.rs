@@ -29,9 +29,7 @@ pub fn rows(page: &mut Page, situation: &Situation) {
         let mut label = "next";
         for advice in &diagnosis.advice {
             page.row(std::mem::take(&mut label), [advice.text.clone()]);
-            advice
-                .command
-                .iter()
+            (advice.command.iter().chain(&advice.fragment))
                 .for_each(|command| page.command(command));
         }
     }
@@ -42,6 +40,7 @@ pub fn limit(scope: &Scope) -> Option<String> {
     let size = |bytes| glued(Size(bytes));
     let mut parts = vec![match (&scope.level, &scope.cgroup) {
         (Some(Level::Cgroup | Level::Unit), Some(path)) => format!("cgroup {path}"),
+        _ if let Some(name) = &scope.container => format!("container {name}"),
         (None, _) if scope.constraint.is_none() && scope.limit_bytes.is_none() => return None,
         _ => scope_name(scope).into(),
     }];

@@ -1,0 +1,159 @@
+{{- $hasAppArmorField := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "oomwhy.metadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "oomwhy.selector" . | nindent 6 }}
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels:
+        {{- include "oomwhy.selector" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      annotations:
+        kubectl.kubernetes.io/default-container: oomwhy
+        {{- if and .Values.hostPID (not $hasAppArmorField) }}
+        container.apparmor.security.beta.kubernetes.io/oomwhy: unconfined
+        {{- end }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ include "oomwhy.name" . }}
+      automountServiceAccountToken: {{ .Values.apiAccess }}
+      # A Service named oomwhy would otherwise set OOMWHY_* variables.
+      enableServiceLinks: false
+      hostPID: {{ .Values.hostPID }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $key }}
+      {{ $key }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: oomwhy
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - trace
+            - --output=json
+            - --cmdline={{ .Values.cmdline }}
+            - --listen=:{{ .Values.metrics.port }}
+            {{- if .Values.apiAccess }}
+            - --kubernetes
+            - --pod-events={{ .Values.podEvents }}
+            {{- end }}
+            {{- with .Values.otlp.endpoint }}
+            - {{ print "--otlp-endpoint=" . | quote }}
+            {{- end }}
+            {{- with .Values.clusterName }}
+            - {{ print "--cluster-name=" . | quote }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: OOMWHY_NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            {{- if .Values.history.enabled }}
+            - name: OOMWHY_HISTORY
+              value: /var/lib/oomwhy
+            {{- end }}
+            {{- with .Values.otlp.headersSecret }}
+            - name: OOMWHY_OTLP_HEADER
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote . }}
+                  key: headers
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: metrics
+              containerPort: {{ .Values.metrics.port }}
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: metrics
+            timeoutSeconds: 5
+          # Patient, since a node that is out of memory is slow, and that is when the agent is needed.
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 10
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add:
+                - BPF
+                - PERFMON
+                - SYSLOG
+                - SYS_RESOURCE
+                {{- if .Values.hostPID }}
+                - SYS_PTRACE
+                - DAC_READ_SEARCH
+                {{- end }}
+                {{- range .Values.extraCapabilities }}
+                - {{ . }}
+                {{- end }}
+            {{- if .Values.openshift }}
+            seLinuxOptions:
+              type: spc_t
+            {{- end }}
+            seccompProfile:
+              type: {{ .Values.seccompProfile | default (.Values.openshift | ternary "Unconfined" "RuntimeDefault") }}
+            {{- if and .Values.hostPID $hasAppArmorField }}
+            # The default profile forbids reading other containers' processes in /proc.
+            appArmorProfile:
+              type: Unconfined
+            {{- end }}
+          volumeMounts:
+            - name: cgroups
+              mountPath: /host/sys/fs/cgroup
+              readOnly: true
+            # Only links, whose names say which container has which id. The logs are not mounted.
+            - name: container-links
+              mountPath: /var/log/containers
+              readOnly: true
+            {{- if .Values.history.enabled }}
+            - name: history
+              mountPath: /var/lib/oomwhy
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: cgroups
+          hostPath:
+            path: /sys/fs/cgroup
+        - name: container-links
+          hostPath:
+            path: /var/log/containers
+        {{- if .Values.history.enabled }}
+        - name: history
+          hostPath:
+            path: {{ .Values.history.hostPath | quote }}
+            type: DirectoryOrCreate
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

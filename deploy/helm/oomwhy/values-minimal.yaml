@@ -1,0 +1,5 @@
+# No hostPID, no writes on the node and no API access.
+apiAccess: false
+hostPID: false
+history:
+  enabled: false

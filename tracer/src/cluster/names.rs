@@ -1,0 +1,241 @@
+//! Adds what the API server and the node's files know to the pods that cgroup paths gave.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use super::files::{Entry, LogFolder};
+use super::store::Store;
+use crate::event::{Level, Owner, Workload};
+use crate::host;
+use crate::incident::{Incident, Pod, PodContainer};
+use crate::workload::Place;
+
+/// A container can die before the kubelet has told anyone that it started. This counts from the
+/// kill, so a backlog never waits.
+const NEWS_WAIT: Duration = Duration::from_secs(1);
+const NEWS_POLL: Duration = Duration::from_millis(100);
+const FILES_WAIT: Duration = Duration::from_millis(250);
+/// The score of a pod's sandbox, which is none of its containers.
+const SANDBOX_ADJ: i32 = -998;
+
+pub struct Names {
+    logs: LogFolder,
+    store: Store,
+}
+
+/// What is known at one moment.
+struct Lookup<'a> {
+    store: &'a Store,
+    files: Vec<Entry>,
+    pods: HashMap<String, Option<Arc<Pod>>>,
+}
+
+impl Default for Names {
+    /// From the node's files alone.
+    fn default() -> Self {
+        Self::new(LogFolder("/var/log".into()), Store::default())
+    }
+}
+
+impl Names {
+    pub(super) fn new(logs: LogFolder, store: Store) -> Self {
+        Self { logs, store }
+    }
+
+    pub(super) fn with_store(store: Store) -> Self {
+        Self {
+            store,
+            ..Self::default()
+        }
+    }
+
+    pub fn add_to(&self, incident: &mut Incident) {
+        let is_pod = |it: &Option<Workload>| it.as_ref().is_some_and(|it| it.kubernetes.is_some());
+        if !is_pod(&incident.workload)
+            && !incident
+                .processes_mut()
+                .any(|it| is_pod(&it.facts.workload))
+        {
+            return;
+        }
+        let mut lookup = self.look();
+        let deadline = incident.uptime.unwrap_or_default() + NEWS_WAIT;
+        let chosen = incident
+            .victims
+            .first()
+            .and_then(|it| it.facts.workload.as_ref());
+        while host::uptime() < deadline && chosen.is_some_and(|it| self.expects_news(&lookup, it)) {
+            thread::sleep(NEWS_POLL);
+            lookup = self.look();
+        }
+
+        for process in incident.processes_mut() {
+            let may_be_sandbox = process
+                .facts
+                .oom_score_adj
+                .is_none_or(|it| it == SANDBOX_ADJ);
+            process
+                .facts
+                .workload
+                .as_mut()
+                .and_then(|it| lookup.name(it, may_be_sandbox));
+            let outermost = process.facts.cgroup.as_deref().and_then(outermost_pod);
+            process.pod = outermost.and_then(|uid| lookup.pod(&uid));
+        }
+        let named = incident
+            .workload
+            .as_mut()
+            .and_then(|it| lookup.name(it, false));
+        let outermost = incident.scope.cgroup.as_deref().and_then(outermost_pod);
+        incident.pod = outermost
+            .and_then(|uid| lookup.pod(&uid))
+            .filter(|it| named.as_ref() == Some(it));
+        incident.scope.container = limited_container(incident);
+    }
+
+    fn look(&self) -> Lookup<'_> {
+        let logs = self.logs.clone();
+        // Lazily, so that the disk is first touched on the other thread.
+        let entries = std::iter::once(logs).flat_map(LogFolder::entries);
+        Lookup {
+            store: &self.store,
+            files: host::gather_within(FILES_WAIT, entries),
+            pods: HashMap::new(),
+        }
+    }
+
+    fn expects_news(&self, lookup: &Lookup, workload: &Workload) -> bool {
+        let Some(uid) = workload.kubernetes.as_ref().map(|it| &it.pod_uid) else {
+            return false;
+        };
+        let known = self.store.get(uid);
+        let is_watching = self.store.is_current();
+        if is_watching && !known.as_ref().is_some_and(|(_, is_settled)| *is_settled) {
+            return true;
+        }
+        let pod = known.as_ref().map(|it| &it.0);
+        let is_unnamed =
+            (workload.container.as_ref()).is_some_and(|it| lookup.run(uid, pod, &it.id).is_none());
+        is_unnamed && (is_watching || !lookup.files.is_empty())
+    }
+}
+
+impl Lookup<'_> {
+    fn pod(&mut self, uid: &str) -> Option<Arc<Pod>> {
+        let read = || self.store.get(uid).map(|it| Arc::new(it.0));
+        self.pods.entry(uid.into()).or_insert_with(read).clone()
+    }
+
+    fn name(&mut self, workload: &mut Workload, may_be_sandbox: bool) -> Option<Arc<Pod>> {
+        let names = workload.kubernetes.as_mut()?;
+        let uid = &names.pod_uid;
+        let pod = self.pod(uid);
+        let filed = || {
+            self.files
+                .iter()
+                .find(|it| it.pod_uid == *uid)
+                .map(|it| (&it.namespace, &it.pod))
+        };
+        let (namespace, name) = pod
+            .as_ref()
+            .map(|it| (&it.namespace, &it.name))
+            .or_else(filed)?;
+        (names.namespace, names.pod) = (Some(namespace.clone()), Some(name.clone()));
+
+        if let Some(container) = &workload.container {
+            let only = || match &pod.as_ref()?.containers[..] {
+                [only] if !may_be_sandbox => Some((only.name.clone(), None)),
+                _ => None,
+            };
+            if let Some((name, restarts)) =
+                self.run(uid, pod.as_deref(), &container.id).or_else(only)
+            {
+                (names.container, names.restart_count) = (Some(name), restarts);
+            }
+        }
+        let pod = pod?;
+        names.owner = pod.owners.chain.last().map(|it| Owner {
+            kind: it.kind.clone(),
+            name: it.name.clone(),
+        });
+        if let Some(spec) = names.container.as_ref().and_then(|it| pod.container(it)) {
+            names.memory_request_bytes = spec.resources.memory_request();
+            names.memory_limit_bytes = spec.resources.memory_limit();
+            if let Some(container) = &mut workload.container {
+                container.image.clone_from(&spec.image);
+            }
+        }
+        Some(pod)
+    }
+
+    /// The name of the container with this id, and its restarts until then.
+    fn run(&self, pod_uid: &str, pod: Option<&Pod>, id: &str) -> Option<(String, Option<u32>)> {
+        let mut filed = self
+            .files
+            .iter()
+            .filter(|it| it.pod_uid == pod_uid)
+            .flat_map(|it| &it.run);
+        let filed = filed
+            .find(|it| it.id == id)
+            .map(|it| (it.container.clone(), it.restart_count));
+        filed.or_else(|| {
+            pod?.containers.iter().find_map(|container| {
+                let (_, restarts) = container.run.as_ref().filter(|it| it.0 == id)?;
+                Some((container.name.clone(), Some(*restarts)))
+            })
+        })
+    }
+}
+
+/// Its uid. Users can make cgroups too, so there is none below a job or a user's own manager.
+fn outermost_pod(cgroup: &str) -> Option<String> {
+    let ends = cgroup
+        .match_indices('/')
+        .map(|it| it.0)
+        .chain([cgroup.len()]);
+    let mut above = ends
+        .map(|end| &cgroup[..end])
+        .take_while(|it| !it.contains("/user@"));
+    let first = above.find_map(|path| {
+        Some(Place::parse(path).workload).filter(|it| it.kubernetes.is_some() || it.slurm.is_some())
+    });
+    Some(first?.kubernetes?.pod_uid)
+}
+
+/// The container whose `limits.memory` was hit. A pod's cgroup gets the sum of its containers'
+/// limits, or an init container's if that is larger, and where that is one container's alone the
+/// pod's is reached first.
+fn limited_container(incident: &Incident) -> Option<String> {
+    let name_in =
+        |workload: &Option<Workload>| workload.as_ref()?.kubernetes.as_ref()?.container.clone();
+    match incident.scope.level {
+        Some(Level::Container) => return name_in(&incident.workload),
+        Some(Level::Pod) => {}
+        _ => return None,
+    }
+    let pod = incident
+        .pod
+        .as_ref()
+        .filter(|it| it.resources.memory_limit().is_none())?;
+    let pages = incident.scope.limit_bytes? / host::page_bytes();
+    let has_the_limit = |it: &&PodContainer| {
+        it.resources
+            .memory_limit()
+            .is_some_and(|it| it / host::page_bytes() == pages)
+    };
+    let victim = incident
+        .victims
+        .first()
+        .and_then(|it| name_in(&it.facts.workload));
+    let container = match victim {
+        Some(name) => pod.container(&name).filter(has_the_limit),
+        None => pod
+            .containers
+            .iter()
+            .filter(|it| !it.is_init)
+            .find(has_the_limit),
+    };
+    container.map(|it| it.name.clone())
+}

@@ -1,0 +1,141 @@
+//! Which incidents become Events, on what, and in which words. Pure.
+
+use clap::ValueEnum;
+
+use super::tenant_view;
+use crate::event::{Advice, Cause, Diagnosis};
+use crate::incident::{Incident, Kind, Pod, Reference};
+use crate::words::{Harmless, count, process_name};
+
+/// Takes the values of `--pod-events`, for one pod.
+pub const EVENTS_ANNOTATION: &str = "oomwhy/events";
+/// The API refuses a longer note.
+const MAX_NOTE_BYTES: usize = 1024;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, ValueEnum)]
+pub enum PodEvents {
+    /// No Events
+    #[value(alias = "false")]
+    None,
+    /// Kills, stalls, and Ray pods near their limit
+    #[default]
+    Default,
+    /// Also forecasts, and any pod near its limit
+    All,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Notice {
+    pub namespace: String,
+    pub regarding: Reference,
+    pub reason: &'static str,
+    pub note: String,
+    /// With the object and the reason, what makes another notice a repeat of this one.
+    pub sameness: (Option<String>, Cause, Option<u64>),
+}
+
+/// One for the pod, and one for its top owner, which outlasts it.
+pub fn notices(incident: &Incident, by_default: PodEvents) -> Option<Vec<Notice>> {
+    let pod = match incident.victims.first() {
+        Some(victim) => victim.pod.as_deref(),
+        None => incident.pod.as_deref(),
+    }?;
+    let (reason, needs) = match incident.kind {
+        Kind::Kill(_) | Kind::ForcedKill => ("ProcessOOMKilled", PodEvents::Default),
+        Kind::Stalled(_) => ("MemoryStalled", PodEvents::Default),
+        Kind::StuckVictim { .. } => ("OOMVictimStuck", PodEvents::Default),
+        Kind::NearLimit if runs_ray(incident, pod) => ("MemoryNearLimit", PodEvents::Default),
+        Kind::NearLimit => ("MemoryNearLimit", PodEvents::All),
+        Kind::Forecast { .. } => ("MemoryLimitForecast", PodEvents::All),
+    };
+    let asked = pod
+        .marks
+        .get(EVENTS_ANNOTATION)
+        .and_then(|it| PodEvents::from_str(it.trim(), true).ok());
+    (by_default != PodEvents::None && asked.unwrap_or(by_default) >= needs).then_some(())?;
+
+    let view = tenant_view(incident)?;
+    let diagnosis = view.diagnosis.as_ref()?;
+    let victim = view
+        .victims
+        .first()
+        .and_then(|it| it.facts.workload.as_ref()?.kubernetes.as_ref());
+    let container = victim
+        .and_then(|it| it.container.clone())
+        .or(view.scope.container.clone());
+    let lead = lead(&view, container.as_deref());
+    let notice = |regarding, lead: &str| Notice {
+        namespace: pod.namespace.clone(),
+        regarding,
+        reason,
+        note: note(lead, diagnosis),
+        sameness: (
+            container.clone(),
+            diagnosis.cause.clone(),
+            view.scope.limit_bytes,
+        ),
+    };
+    let itself = Reference {
+        api_version: "v1".into(),
+        kind: "Pod".into(),
+        name: pod.name.clone(),
+        uid: pod.uid.clone(),
+    };
+    let owner = pod
+        .owners
+        .chain
+        .last()
+        .map(|it| notice(it.clone(), &format!("Pod {}: {lead}", pod.name)));
+    Some(
+        std::iter::once(notice(itself, &lead))
+            .chain(owner)
+            .collect(),
+    )
+}
+
+fn runs_ray(incident: &Incident, pod: &Pod) -> bool {
+    let mut workloads = incident.consumers.iter().flat_map(|it| &it.facts.workload);
+    pod.marks.keys().any(|key| key.starts_with("ray.io/")) || workloads.any(|it| it.ray.is_some())
+}
+
+/// Command lines stay out: more people may read a namespace's Events than its logs.
+fn lead(incident: &Incident, container: Option<&str>) -> String {
+    let Some(victim) = incident.victims.first().map(|it| &it.facts) else {
+        return container
+            .map(|it| format!("Container {it}:"))
+            .unwrap_or_default();
+    };
+    let pid = victim.ns_pid.map(|it| format!(" (pid {it})"));
+    let others = (incident.victims.len() > 1).then(|| {
+        format!(
+            " and {}",
+            count(incident.victims.len() - 1, "other process")
+        )
+    });
+    let place = container.map(|it| format!(" in container {it}"));
+    let details: String = [pid, others, place].into_iter().flatten().collect();
+    format!("Killed {:.64}{details}.", process_name(victim))
+}
+
+/// Advice goes in whole or not at all. The change to make has its room first, and comes last,
+/// where it is easy to copy.
+fn note(lead: &str, diagnosis: &Diagnosis) -> String {
+    let harmless = |text: &str| Harmless(text).to_string();
+    let mut note = harmless(format!("{lead} {}", diagnosis.summary).trim_start());
+    note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
+    let mut room = MAX_NOTE_BYTES - note.len();
+    let mut take = |advice: &Advice| {
+        let change = advice.command.as_ref().map(|it| format!(" Run: {it}"));
+        let change = change.or_else(|| Some(format!(" Set: {}", advice.fragment.as_ref()?)));
+        let text = harmless(&format!(" {}{}", advice.text, change.unwrap_or_default()));
+        room = room.checked_sub(text.len())?;
+        Some(text)
+    };
+    let (changes, others): (Vec<_>, Vec<_>) = diagnosis
+        .advice
+        .iter()
+        .partition(|it| it.command.is_some() || it.fragment.is_some());
+    let last = changes.into_iter().find_map(&mut take);
+    note.extend(others.into_iter().filter_map(take).chain(last));
+    note
+}

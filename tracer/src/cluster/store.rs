@@ -1,0 +1,156 @@
+//! This node's pods, shared between the watch and the reporter. No one waits while holding it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+
+use super::objects::ApiPod;
+use super::owners;
+use crate::incident::{Owners, Pod, Reference};
+
+/// A pod that was deleted by force is gone from the API while its processes still run.
+const KEPT_AFTER_DELETION: Duration = Duration::from_mins(5);
+const MAX_DELETED: usize = 256;
+
+#[derive(Clone, Default)]
+pub struct Store(Arc<(Mutex<State>, Notify)>);
+
+#[derive(Default)]
+struct State {
+    /// By the uid in their cgroup's name.
+    pods: HashMap<String, Entry>,
+    /// By namespace, and the uid of the first in the chain.
+    owners: HashMap<(String, String), Owners>,
+    node_allocatable_bytes: Option<u64>,
+    is_current: bool,
+}
+
+struct Entry {
+    pod: Pod,
+    changed: Instant,
+    is_deleted: bool,
+}
+
+fn owner_key(pod: &Pod) -> Option<(String, String)> {
+    let owner = pod.owners.chain.first().filter(|_| !pod.owners.is_whole)?;
+    Some((pod.namespace.clone(), owner.uid.clone()))
+}
+
+impl Store {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The pod, and whether the API has nothing more to say of its owners.
+    pub fn get(&self, cgroup_uid: &str) -> Option<(Pod, bool)> {
+        let state = self.lock();
+        let mut pod = state.pods.get(cgroup_uid)?.pod.clone();
+        pod.node_allocatable_bytes = state.node_allocatable_bytes;
+        let read = owner_key(&pod).and_then(|key| state.owners.get(&key));
+        let is_settled = pod.owners.is_whole || read.is_some();
+        pod.owners = read.cloned().unwrap_or(pod.owners);
+        Some((pod, is_settled))
+    }
+
+    /// Whether the watch is running, so that a new pod is about to appear.
+    pub fn is_current(&self) -> bool {
+        self.lock().is_current
+    }
+
+    pub fn set_current(&self, is_current: bool) {
+        self.lock().is_current = is_current;
+    }
+
+    pub fn set_node_allocatable(&self, bytes: Option<u64>) {
+        self.lock().node_allocatable_bytes = bytes;
+    }
+
+    pub fn put(&self, object: ApiPod, is_deleted: bool) {
+        let key = object.cgroup_uid().clone();
+        // With an owner, these marks would only be copies from its template.
+        let manager = object
+            .metadata
+            .owner()
+            .is_none()
+            .then(|| owners::manager(&object.metadata));
+        let mut pod = Pod::from(object);
+        pod.owners.manager = manager.flatten();
+        let mut state = self.lock();
+        state.pods.insert(
+            key,
+            Entry {
+                pod,
+                changed: Instant::now(),
+                is_deleted,
+            },
+        );
+        if is_deleted {
+            state.forget_deleted();
+        }
+        self.0.1.notify_one();
+    }
+
+    /// After a list that began at `start`: what it did not have was deleted meanwhile.
+    pub fn delete_unlisted(&self, start: Instant) {
+        let mut state = self.lock();
+        for entry in state
+            .pods
+            .values_mut()
+            .filter(|it| !it.is_deleted && it.changed < start)
+        {
+            (entry.changed, entry.is_deleted) = (Instant::now(), true);
+        }
+        state.forget_deleted();
+    }
+
+    /// The namespace and the owner of the pod that changed last, which is the likeliest to die.
+    pub async fn next_unread_owner(&self) -> (String, Reference) {
+        loop {
+            if let Some(next) = self.lock().unread_owner() {
+                return next;
+            }
+            self.0.1.notified().await;
+        }
+    }
+
+    pub fn set_owners(&self, namespace: String, owners: Owners) {
+        if let Some(first) = owners.chain.first() {
+            self.lock()
+                .owners
+                .insert((namespace, first.uid.clone()), owners);
+        }
+    }
+}
+
+impl State {
+    fn unread_owner(&self) -> Option<(String, Reference)> {
+        let is_unread =
+            |it: &&Entry| owner_key(&it.pod).is_some_and(|key| !self.owners.contains_key(&key));
+        let pod = &self
+            .pods
+            .values()
+            .filter(is_unread)
+            .max_by_key(|it| it.changed)?
+            .pod;
+        Some((pod.namespace.clone(), pod.owners.chain.first()?.clone()))
+    }
+
+    fn forget_deleted(&mut self) {
+        let deleted = self.pods.values().filter(|it| it.is_deleted);
+        let mut times: Vec<_> = deleted.map(|it| it.changed).collect();
+        times.sort_unstable();
+        let too_old = times.into_iter().nth_back(MAX_DELETED);
+        self.pods.retain(|_, it| {
+            !it.is_deleted
+                || Some(it.changed) > too_old && it.changed.elapsed() < KEPT_AFTER_DELETION
+        });
+        let needed: HashSet<_> = self
+            .pods
+            .values()
+            .filter_map(|it| owner_key(&it.pod))
+            .collect();
+        self.owners.retain(|key, _| needed.contains(key));
+    }
+}

@@ -1,0 +1,34 @@
+//! In Kubernetes a tenant is a namespace.
+
+use crate::diagnosis;
+use crate::event::Workload;
+use crate::incident::{Incident, Pod, Process};
+
+/// The incident as the namespace of its victim, or else of its limit, may know it. `None` if that
+/// is no pod's.
+pub fn tenant_view(incident: &Incident) -> Option<Incident> {
+    let own = match incident.victims.first() {
+        Some(victim) => of_process(victim),
+        None => tenant(incident.pod.as_deref(), incident.workload.as_ref()),
+    }?;
+    let mut view = incident.as_seen_by(|it| of_process(it) == Some(own));
+    diagnosis::diagnose(&mut view);
+    Some(view)
+}
+
+fn of_process(process: &Process) -> Option<&str> {
+    tenant(process.pod.as_deref(), process.facts.workload.as_ref())
+}
+
+/// A pod whose namespace is unknown is a tenant by itself.
+fn tenant<'a>(pod: Option<&'a Pod>, workload: Option<&'a Workload>) -> Option<&'a str> {
+    let named = || {
+        workload?
+            .kubernetes
+            .as_ref()
+            .map(|it| it.namespace.as_ref().unwrap_or(&it.pod_uid))
+    };
+    pod.map(|it| &it.namespace)
+        .or_else(named)
+        .map(String::as_str)
+}

@@ -1,0 +1,134 @@
+//! Lists this node's pods, and then watches them.
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+use hyper::Request;
+use kube::core::WatchEvent;
+
+use super::api::{self, Api, escape};
+use super::objects::{ApiNode, ApiPod};
+use super::store::Store;
+use crate::net::Backoff;
+use crate::words::parse_quantity;
+
+const PODS: &str = "/api/v1/pods";
+/// The server ends a watch after this long. One that lasts much longer has lost its server.
+const WATCH_SECONDS: u64 = 290;
+const WATCH_WAIT: Duration = Duration::from_secs(WATCH_SECONDS + 15);
+
+struct Watch {
+    api: Api,
+    store: Store,
+    node: String,
+    /// Where to resume, without which the pods are listed.
+    version: Option<String>,
+    has_warned: bool,
+}
+
+pub async fn follow(api: Api, store: Store, node: String) {
+    let mut watch = Watch {
+        api,
+        store,
+        node,
+        version: None,
+        has_warned: false,
+    };
+    let mut backoff = Backoff::default();
+    loop {
+        let start = Instant::now();
+        if let Err(error) = watch.round().await {
+            watch.fail(&error);
+        }
+        if start.elapsed() > Backoff::LONGEST * 2 {
+            backoff = Backoff::default();
+        }
+        tokio::time::sleep(backoff.next_wait()).await;
+    }
+}
+
+impl Watch {
+    async fn round(&mut self) -> Result<()> {
+        let selector = format!("fieldSelector=spec.nodeName%3D{}", escape(&self.node));
+        let version = match self.version.clone() {
+            Some(version) => version,
+            None => self.list(&selector).await?,
+        };
+        let url = format!(
+            "{PODS}?watch=1&allowWatchBookmarks=1&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}&{selector}",
+            escape(&version)
+        );
+        self.version = Some(version);
+        let watched = tokio::time::timeout(WATCH_WAIT, self.watch(url)).await;
+        watched.context("the API server has gone silent")?
+    }
+
+    async fn list(&self, selector: &str) -> Result<String> {
+        let start = Instant::now();
+        let version = self
+            .api
+            .list(PODS, selector, |pod| self.store.put(pod, false))
+            .await?;
+        self.store.delete_unlisted(start);
+        match self
+            .api
+            .get::<ApiNode>(&format!("/api/v1/nodes/{}", escape(&self.node)))
+            .await
+        {
+            Ok(node) => {
+                let memory = node.status.allocatable.get("memory");
+                self.store
+                    .set_node_allocatable(memory.and_then(|it| parse_quantity(it)));
+            }
+            Err(error) if api::status(&error) == Some(404) => {
+                log::warn!(
+                    "the cluster has no node {}: give its name there with --node-name",
+                    self.node
+                );
+            }
+            Err(error) => log::debug!("going without the node's size: {}", api::cause(&error)),
+        }
+        crate::host::release_free_memory();
+        Ok(version)
+    }
+
+    async fn watch(&mut self, url: String) -> Result<()> {
+        let request = Request::get(url).body(Vec::new())?;
+        let mut events = pin!(self.api.0.request_events::<ApiPod>(request).await?);
+        self.store.set_current(true);
+        if std::mem::take(&mut self.has_warned) {
+            log::info!("watching pods again");
+        }
+        while let Some(event) = events.next().await.transpose()? {
+            let (pod, is_deleted) = match event {
+                WatchEvent::Added(pod) | WatchEvent::Modified(pod) => (pod, false),
+                WatchEvent::Deleted(pod) => (pod, true),
+                WatchEvent::Bookmark(mark) => {
+                    self.version = Some(mark.metadata.resource_version);
+                    continue;
+                }
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+            };
+            self.version = Some(pod.metadata.resource_version.clone());
+            self.store.put(pod, is_deleted);
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, error: &anyhow::Error) {
+        self.store.set_current(false);
+        let status = api::status(error);
+        // 410: the version is too old. 504: it is too new, for a server restored from a backup.
+        if matches!(status, Some(410 | 504)) {
+            self.version = None;
+        }
+        if status != Some(410) && !std::mem::replace(&mut self.has_warned, true) {
+            log::warn!(
+                "can't watch pods, so new ones are named from the node's files: {}",
+                api::cause(error)
+            );
+        }
+    }
+}
