@@ -18,10 +18,13 @@ impl Schema {
         let printed = Command::new(built("oomwhy")).arg("schema").output()?.stdout;
         let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
         compiler.enable_format_assertions();
-        let index = compiler
+        let invalid = |error| anyhow!("the schema is not valid: {error:#}");
+        compiler
             .add_resource("urn:event", serde_json::from_slice(&printed)?)
-            .and_then(|()| compiler.compile("urn:event", &mut schemas))
-            .map_err(|error| anyhow!("the schema is not valid: {error:#}"))?;
+            .map_err(invalid)?;
+        let index = compiler
+            .compile("urn:event", &mut schemas)
+            .map_err(invalid)?;
         Ok(Self(schemas, index))
     }
 

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 /// Emulation on a busy host is slow, and only a guest that has hung ever takes this long.
-const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_mins(4);
 const DISK_BYTES: u64 = 256 << 20;
 
 /// One thread for both CPUs: with two, QEMU 7.2 races with the kernel patching its own code.

@@ -38,10 +38,14 @@ pub fn segfault() {
 
 pub fn set_title(title: &[u8]) -> Result<()> {
     fs::write("/proc/self/comm", title)?;
-    let stat = fs::read("/proc/self/stat")?;
+    let fields = fs::read("/proc/self/stat")?;
     // The last five fields are the bounds of the arguments and the environment, and the exit code.
-    let stat = String::from_utf8_lossy(&stat);
-    let mut bounds = stat.split_whitespace().rev().skip(3).map(str::parse::<u64>);
+    let fields = String::from_utf8_lossy(&fields);
+    let mut bounds = fields
+        .split_whitespace()
+        .rev()
+        .skip(3)
+        .map(str::parse::<u64>);
     let (Some(Ok(end)), Some(Ok(start))) = (bounds.next(), bounds.next()) else {
         bail!("/proc/self/stat has no bounds of the arguments");
     };

@@ -31,7 +31,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Follow this machine live (needs root)
-    Trace(trace::Trace),
+    Trace(Box<trace::Trace>),
     /// Run one command, and report its true peak and any kill
     Run(run::Run),
     #[command(name = crate::supervisor::JANITOR, hide = true)]

@@ -46,10 +46,10 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(cause: Cause, clause: impl Into<String>) -> Self {
+    fn new(cause: Cause, ending: impl Into<String>) -> Self {
         Self {
             cause,
-            clause: clause.into(),
+            clause: ending.into(),
             evidence: Vec::new(),
             advice: Vec::new(),
         }

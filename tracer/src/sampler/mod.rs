@@ -15,8 +15,6 @@ use std::time::Duration;
 pub use self::alarms::Thresholds;
 pub use self::history::History;
 use self::history::ScopeId;
-#[cfg(test)]
-pub use self::series::Series;
 pub use self::stuck::Aftermath;
 pub use self::subject::{Scribe, Subject};
 use self::watch::{Round, Watch};

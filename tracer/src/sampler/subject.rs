@@ -131,7 +131,7 @@ impl Scribe {
         let ranked = subject.rank(procfs);
         let now = host::uptime();
         history.with(subject.id(), |past| {
-            past.add_census(Census::new(now, &ranked))
+            past.add_census(Census::new(now, &ranked));
         });
 
         // After a kill, the executable can no longer be asked.

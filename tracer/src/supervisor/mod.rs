@@ -55,8 +55,9 @@ impl Supervisor {
         enclosure
             .iter()
             .try_for_each(|it| it.apply_to(&mut command))?;
-        user.into_iter()
-            .for_each(|user| user.apply_to(&mut command));
+        if let Some(user) = user {
+            user.apply_to(&mut command);
+        }
         let own = enclosure.as_ref().map(|it| it.cgroup.clone());
         let counted = own.clone().or(home);
         let kills_before = counted.as_ref().and_then(Cgroup::oom_kills);
@@ -85,7 +86,7 @@ impl Supervisor {
             let now = status.map_or_else(host::uptime, |_| Duration::MAX);
             if let Some((feed, enclosure)) = feed.as_mut().zip(enclosure.as_ref()) {
                 feed.drain(now, &mut |news| {
-                    victims += tell_of_own(news, enclosure, &mut witness.explainer, tell)
+                    victims += tell_of_own(news, enclosure, &mut witness.explainer, tell);
                 });
             }
             if let Some(status) = status {
@@ -102,7 +103,7 @@ impl Supervisor {
         let kills = match feed {
             Some(_) => Some(victims),
             None => infer_kills(status, counted, own.is_some(), || {
-                tell(&witness.inferred_kill(child.id(), ended))
+                tell(&witness.inferred_kill(child.id(), ended));
             }),
         };
         let mut summary = Summary {
@@ -117,7 +118,7 @@ impl Supervisor {
         if let Some((feed, own)) = feed.as_mut().zip(own) {
             feed.drain(Duration::MAX, &mut |news| match news {
                 News::CgroupEnded(end) if end.id == own.id => {
-                    summary.peak_bytes = Some(end.peak_bytes)
+                    summary.peak_bytes = Some(end.peak_bytes);
                 }
                 _ => {}
             });
@@ -163,7 +164,7 @@ impl Supervisor {
     fn open_feed(&self) -> Option<ProbeFeed> {
         let feed = ProbeFeed::attach(self.attach);
         feed.inspect_err(|obstacle| {
-            log::info!("a child that is killed will be counted but not named: {obstacle}")
+            log::info!("a child that is killed will be counted but not named: {obstacle}");
         })
         .ok()
     }

@@ -1,7 +1,7 @@
 use std::fmt;
 
-pub const KIB: u64 = 1 << 10;
-pub const MIB: u64 = 1 << 20;
+const KIB: u64 = 1 << 10;
+pub const MIB: u64 = KIB << 10;
 pub const GIB: u64 = 1 << 30;
 
 /// Bytes, shown to two or three digits: `310 MiB`, `1.6 GiB`.

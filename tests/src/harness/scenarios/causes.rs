@@ -97,12 +97,7 @@ fn kernel_memory(lab: &mut Lab) {
         lab.hog(&format!("in={name} {steps}"));
         let kill = lab.first_in("kill", name);
         diagnosed(&kill, "kernel_memory");
-        let holder = if lab.guest.is_v1() {
-            "does not tell apart"
-        } else {
-            "pipe buffers"
-        };
-        assert_contains(&kill["diagnosis"]["evidence"].to_string(), holder);
+        assert_contains(&kill["diagnosis"]["evidence"].to_string(), "pipe buffers");
     }
 }
 
@@ -187,8 +182,8 @@ fn start_all(lab: &mut Lab, cases: &[(&str, &str, &str)]) {
 fn steady_growth(lab: &mut Lab) {
     lab.cgroup("team", "48M");
     let cases = [
-        ("a", "32M", "take=all@900K"),
-        ("b", "200M", "take=all@5M"),
+        ("a", "32M", "take=all@700K"),
+        ("b", "200M", "take=all@4M"),
         ("team/c", "max", "take=16M take=all@512K"),
     ];
     start_all(lab, &cases);

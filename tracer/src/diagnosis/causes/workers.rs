@@ -16,7 +16,6 @@ const FILL_PERCENT: u64 = 90;
 pub struct Workers<'a> {
     pub name: &'a str,
     pub members: Vec<&'a Process>,
-    pub count: u64,
     /// What the largest has to itself.
     pub each: u64,
     /// What they have to themselves, together.
@@ -25,15 +24,14 @@ pub struct Workers<'a> {
     shared: u64,
     /// All else in the scope that can't be reclaimed.
     pub overhead: u64,
-    /// How many would fit. Less than `count`, and 0 if not even one would.
+    /// How many would fit. Fewer than the `members`, and 0 if not even one would.
     pub fit: u64,
 }
 
 pub fn too_many(case: &Case) -> Option<Finding> {
     let workers = Workers::of(case)?;
-    let Workers {
-        name, count, each, ..
-    } = workers;
+    let Workers { name, each, .. } = workers;
+    let count = workers.members.len() as u64;
     let clause = format!(
         ", with {count} {name} processes of up to {} each",
         Size(each)
@@ -140,7 +138,6 @@ impl<'a> Workers<'a> {
         holds.then(|| Self {
             name: if has_one_name { first } else { stem },
             members,
-            count,
             each,
             private,
             shared,

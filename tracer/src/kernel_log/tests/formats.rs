@@ -3,7 +3,9 @@
 use super::*;
 use crate::event::{Constraint, Memory};
 use crate::incident::Kind;
-use crate::words::{GIB, KIB, MIB};
+use crate::words::{GIB, MIB};
+
+const KIB: u64 = 1 << 10;
 
 #[test]
 fn a_global_kill_on_2_6_32() {

@@ -44,13 +44,13 @@ impl Registry {
             Body::Start(start) => self.start = Some(start.clone()),
             Body::Stop(_) => self.start = None,
             Body::Kill(kill) => {
-                self.count_kill(kill, event.origin.time.unwrap_or_default().as_second())
+                self.count_kill(kill, event.origin.time.unwrap_or_default().as_second());
             }
             Body::Warning(warning) => {
-                *self.warnings.entry(warning.kind.to_string()).or_default() += 1
+                *self.warnings.entry(warning.kind.to_string()).or_default() += 1;
             }
             Body::Loss(loss) => {
-                *self.losses.entry(loss.what.to_string()).or_default() += loss.count
+                *self.losses.entry(loss.what.to_string()).or_default() += loss.count;
             }
             _ => {}
         }

@@ -83,6 +83,10 @@ impl Exporter {
                 roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
             }
         }
+        #[expect(
+            deprecated,
+            reason = "the other provider is far larger, and slow to build"
+        )]
         let tls = rustls::ClientConfig::builder_with_provider(
             rustls::crypto::ring::default_provider().into(),
         )
@@ -137,7 +141,7 @@ impl Exporter {
                 match outcome {
                     Outcome::Done { rejected } => break rejected.min(events),
                     Outcome::Retry { after } => {
-                        tokio::time::sleep(after.max(backoff.next_wait())).await
+                        tokio::time::sleep(after.max(backoff.next_wait())).await;
                     }
                 }
             };

@@ -1,6 +1,6 @@
 //! Layout and colour. All text passes through here, and is made harmless on the way.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
 use anstyle::Style;
 
@@ -13,8 +13,8 @@ const HEADLINE_INDENT: usize = 10;
 const GLUE: char = '\u{a0}';
 
 /// `text` as one unbreakable word.
-pub fn glued(text: impl ToString) -> String {
-    text.to_string().replace(' ', GLUE.encode_utf8(&mut [0; 2]))
+pub fn glued(text: impl Display) -> String {
+    format!("{text}").replace(' ', GLUE.encode_utf8(&mut [0; 2]))
 }
 
 pub struct Page<'a> {

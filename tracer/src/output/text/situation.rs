@@ -62,7 +62,7 @@ pub fn limit(scope: &Scope) -> Option<String> {
         .node_available_bytes
         .filter(|_| scope.constraint != Some(Constraint::Global))
     {
-        text += &format!("; the node still had {} free", size(free));
+        text = format!("{text}; the node still had {} free", size(free));
     }
     if scope.group_kill == Some(true) {
         text += "; memory.oom.group killed the whole group";
