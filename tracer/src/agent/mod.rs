@@ -24,8 +24,8 @@ pub use self::explainer::Explainer;
 pub use self::feed::{Feed, News, ProbeFeed};
 pub use self::history::HistorySink;
 pub use self::log_feed::LogFeed;
-pub use self::reporter::Sink;
-use self::reporter::{Inbox, Reporter};
+use self::reporter::Reporter;
+pub use self::reporter::{Inbox, Sink};
 use self::shutdown::{Shutdown, Vital};
 use self::stdout::Stdout;
 use crate::cluster::Names;
@@ -40,6 +40,8 @@ pub struct Agent {
     pub policy: CmdlinePolicy,
     pub thresholds: Thresholds,
     pub names: Names,
+    /// Also takes incidents from elsewhere than the feed, such as the kubelet's evictions.
+    pub inbox: Inbox,
     pub renderer: Renderer,
     /// Served in this order, and before standard output.
     pub sinks: Vec<Box<dyn Sink>>,
@@ -62,7 +64,7 @@ impl Agent {
         };
         self.sinks
             .push(Box::new(Stdout::spawn(self.renderer, shutdown.clone())?));
-        let inbox = Inbox::new();
+        let inbox = self.inbox;
         let sampler = Sampler::new(
             self.host.procfs.clone(),
             explainer.history.clone(),

@@ -46,7 +46,7 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn connect(&self, agent: &mut Agent) -> Result<()> {
+    pub fn connect(&self, agent: &mut Agent, _history: Option<std::path::PathBuf>) -> Result<()> {
         let mut cluster = None;
         if self.kubernetes {
             let (watch, events) = Cluster::watch(&agent.host.node, self.pod_events)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use crate::agent::{Agent, Feed, HistorySink, LogFeed, ProbeFeed, Sink};
+use crate::agent::{Agent, Feed, HistorySink, Inbox, LogFeed, ProbeFeed, Sink};
 use crate::cluster::Names;
 use crate::history::{Retention, Writer};
 use crate::host::Host;
@@ -101,10 +101,11 @@ impl Trace {
             policy: self.cmdline,
             thresholds: self.warnings.thresholds(),
             names: Names::default(),
+            inbox: Inbox::new(),
             renderer: Renderer::new(self.output, io::stdout()),
             sinks,
         };
-        self.network.connect(&mut agent)?;
+        self.network.connect(&mut agent, self.history.clone())?;
         agent.run(|| self.open_feed())
     }
 

@@ -81,6 +81,10 @@ pub struct Ray {
     pub task: Option<String>,
     /// Set for Ray's own processes, which run no user code: `IDLE`, `DashboardAgent` and so on.
     pub component: Option<String>,
+    /// KubeRay's cluster, from the pod's labels.
+    pub cluster: Option<String>,
+    /// KubeRay's group of workers, from the pod's labels.
+    pub group: Option<String>,
 }
 
 /// A systemd unit.

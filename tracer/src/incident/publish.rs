@@ -73,6 +73,14 @@ impl Incident {
 /// The id leaves out what flags, wording or a later release could change.
 fn identify(origin: &event::Origin, uptime: Option<std::time::Duration>, body: &Body) -> String {
     match body {
+        // A pod is evicted once, whichever agent learns of it and when.
+        Body::Kill(kill)
+            if kill.killer.kind == KillerKind::Kubelet
+                && let Some(workload) = kill.victims.first().and_then(|it| it.workload.as_ref())
+                && let Some(pod) = &workload.kubernetes =>
+        {
+            event::derive_id(&(&kill.killer.kind, &pod.pod_uid))
+        }
         Body::Kill(kill) => {
             let chosen = kill.victims.first();
             let victim = chosen.map(|it| (it.tid, &it.comm, it.anon_rss_bytes, it.file_rss_bytes));

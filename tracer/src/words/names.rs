@@ -50,9 +50,12 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 /// The shortest name that its owner would know a process by.
 pub fn process_name(process: &Process) -> &str {
     let ray = process.workload.as_ref().and_then(|it| it.ray.as_ref());
+    let pod = (process.workload.as_ref()).and_then(|it| it.kubernetes.as_ref());
     ray.filter(|ray| ray.component.is_none())
         .and_then(|ray| ray.actor_class.as_deref().or(ray.title.as_deref()))
         .or(process.comm.as_deref())
+        // An eviction names containers, and no process.
+        .or(pod.and_then(|it| it.container.as_deref()))
         .unwrap_or("an unnamed process")
 }
 

@@ -15,13 +15,16 @@ use crate::incident::{Incident, Process};
 /// Names the workload of every process, and the owner of the limit.
 pub fn attribute(incident: &mut Incident) {
     for process in incident.processes_mut() {
-        process.facts.workload = of_process(process);
+        // An evicted pod's containers come named, and without a cgroup.
+        if process.pod.is_none() {
+            process.facts.workload = of_process(process);
+        }
     }
     // A log that was cut may have only the limit's cgroup, and the victim ran inside that.
     if let Some(victim) = incident
         .victims
         .first_mut()
-        .filter(|it| it.facts.cgroup.is_none())
+        .filter(|it| it.facts.cgroup.is_none() && it.pod.is_none())
     {
         victim.facts.workload = of_process_in(victim, incident.scope.cgroup.as_deref());
     }
