@@ -19,6 +19,7 @@ mod history;
 mod host;
 mod incident;
 mod input;
+mod jobs;
 mod kernel_log;
 mod net;
 mod output;

@@ -7,6 +7,7 @@ use crate::cluster::Names;
 use crate::event::{Constraint, Event, Source};
 use crate::host::{self, Host};
 use crate::incident::{CmdlinePolicy, Incident};
+use crate::jobs::Roster;
 use crate::kernel_log::Follower;
 use crate::sampler::{Aftermath, History};
 use crate::{diagnosis, workload};
@@ -21,6 +22,7 @@ pub struct Explainer {
     host: Host,
     policy: CmdlinePolicy,
     pub names: Names,
+    pub jobs: Roster,
     pub history: History,
     pub aftermath: Aftermath,
     log: Option<Follower>,
@@ -37,6 +39,7 @@ impl Explainer {
             host,
             policy,
             names: Names::default(),
+            jobs: Roster::default(),
             history: History::default(),
             aftermath: Aftermath::default(),
             log: log.ok(),
@@ -56,6 +59,7 @@ impl Explainer {
         self.add_command_lines(incident);
         workload::attribute(incident);
         self.names.add_to(incident);
+        self.jobs.add_to(incident);
         diagnosis::diagnose(incident);
         if incident.is_kill() {
             self.aftermath.follow_up(&self.host.procfs, incident);

@@ -29,9 +29,10 @@ pub use self::reporter::{Inbox, Sink};
 use self::shutdown::{Shutdown, Vital};
 use self::stdout::Stdout;
 use crate::cluster::Names;
-use crate::event::{Source, Start, Step};
+use crate::event::{Loss, Lost, Source, Start, Step};
 use crate::host::{self, Host};
 use crate::incident::CmdlinePolicy;
+use crate::jobs::Scout;
 use crate::output::Renderer;
 use crate::sampler::{Sampler, Thresholds};
 
@@ -65,6 +66,18 @@ impl Agent {
         self.sinks
             .push(Box::new(Stdout::spawn(self.renderer, shutdown.clone())?));
         let inbox = self.inbox;
+        let jobs = explainer.jobs.clone();
+        match Scout::new(self.host.procfs.clone(), jobs.clone(), &self.thresholds) {
+            Ok(Some(scout)) => {
+                let (vital, warnings) = (Vital(shutdown.clone()), inbox.clone());
+                thread::Builder::new().name("scout".into()).spawn(move || {
+                    let _vital = vital;
+                    scout.run(|warning| warnings.post(Box::new(warning)))
+                })?;
+            }
+            Ok(None) => {}
+            Err(error) => log::warn!("can't watch for new Slurm jobs, with inotify: {error}"),
+        }
         let sampler = Sampler::new(
             self.host.procfs.clone(),
             explainer.history.clone(),
@@ -100,7 +113,12 @@ impl Agent {
         let mut tell = |news| match news {
             News::Incident(incident) => inbox.post(incident),
             News::Loss(loss) => inbox.count(loss),
-            News::CgroupEnded(_) => {}
+            News::CgroupEnded(cgroup) => {
+                if !jobs.end(&cgroup) {
+                    let what = Lost::Summaries;
+                    inbox.count(Loss { what, count: 1 });
+                }
+            }
         };
         while !wait(&*feed, requests.as_fd())? {
             feed.drain(host::uptime(), &mut tell);

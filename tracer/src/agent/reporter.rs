@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use super::explainer::Explainer;
 use super::queue::{Popped, Priority, Queue};
 use crate::event::{Body, Event, Loss, Lost, Source, Start, Stop};
-use crate::host::Host;
-use crate::incident::Incident;
+use crate::host::{self, Host};
+use crate::incident::{Incident, Job};
 
 /// The queue's bound, in processes. A kill has about four, of about 1 KiB each.
 const QUEUE_PROCESSES: usize = 12_000;
@@ -24,6 +24,9 @@ pub trait Sink: Send {
     /// The incident behind the event that it was just sent, for a sink that tells a tenant: what
     /// a tenant reads is made with `Incident::as_seen_by`, never by editing an event.
     fn overhear(&mut self, _incident: &Incident) {}
+
+    /// The job behind the summary that it was just sent.
+    fn overhear_summary(&mut self, _summary: &Event, _job: &Job) {}
 
     /// What it has dropped since the last answer. It may hold that back until the `loss` event
     /// itself would get through.
@@ -99,8 +102,9 @@ impl Reporter {
                         sink.send(&event);
                         sink.overhear(&incident);
                     }
+                    self.announce_summaries(incident.uptime.unwrap_or_default());
                 }
-                Popped::TimedOut => {}
+                Popped::TimedOut => self.announce_summaries(host::uptime()),
                 Popped::Finished => break,
             }
             if losses_told.elapsed() >= LOSS_INTERVAL {
@@ -108,10 +112,23 @@ impl Reporter {
                 losses_told = Instant::now();
             }
         }
+        self.announce_summaries(Duration::MAX);
         self.announce_losses(true);
         self.announce(Body::Stop(Stop { kills }));
         let outcomes: Vec<_> = self.sinks.iter_mut().map(|sink| sink.close()).collect();
         outcomes.into_iter().collect()
+    }
+
+    /// `now` is an uptime before which every incident has been announced.
+    fn announce_summaries(&mut self, now: Duration) {
+        for ending in self.explainer.jobs.take_endings(now) {
+            let body = Body::Summary(Box::new(ending.summary));
+            let event = Event::new(self.host.origin_at(ending.at), ending.source, body);
+            for sink in &mut self.sinks {
+                sink.send(&event);
+                sink.overhear_summary(&event, &ending.job);
+            }
+        }
     }
 
     fn announce_losses(&mut self, is_last_chance: bool) {

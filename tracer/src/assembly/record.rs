@@ -32,6 +32,10 @@ pub struct Seen {
 #[derive(Debug, Clone, PartialEq)]
 pub struct EndedCgroup {
     pub id: u64,
+    pub path: Option<String>,
+    /// On the clock that starts at boot.
+    pub at: Duration,
+    pub limit_bytes: Option<u64>,
     pub peak_bytes: u64,
 }
 
@@ -161,9 +165,12 @@ impl Decoder {
     }
 
     pub fn cgroup_end(self, bytes: &[u8]) -> Option<EndedCgroup> {
-        let (end, _) = split::<raw::CgroupEnd>(bytes)?;
+        let (end, names) = split::<raw::CgroupEnd>(bytes)?;
         Some(EndedCgroup {
             id: end.cgroup.id,
+            path: path(&end.cgroup, names).filter(|_| end.cgroup.is_cut == 0),
+            at: Duration::from_nanos(end.boot_ns),
+            limit_bytes: self.limit(end.memory.limit),
             peak_bytes: self.bytes(end.memory.peak),
         })
     }

@@ -3,6 +3,7 @@
 mod doctor;
 mod explain;
 mod inputs;
+mod jobs;
 mod logger;
 mod network;
 mod report;
@@ -36,6 +37,8 @@ enum Command {
     Run(run::Run),
     #[command(name = crate::supervisor::JANITOR, hide = true)]
     Janitor { cgroup: std::path::PathBuf },
+    #[command(name = crate::jobs::ERRAND, hide = true)]
+    Errand,
     /// Explain the kills in a kernel log or a job's output, after the fact
     Explain(explain::Explain),
     /// Query stored or piped events, from one node or a fleet
@@ -67,6 +70,7 @@ impl Command {
             Self::Trace(trace) => trace.run()?,
             Self::Run(run) => return Ok(run.run()),
             Self::Janitor { cgroup } => crate::supervisor::clean_up(&cgroup)?,
+            Self::Errand => crate::jobs::run_errand()?,
             Self::Explain(explain) => return explain.run(),
             Self::Report(report) => return report.run(),
             Self::Doctor(doctor) => return doctor.run(),

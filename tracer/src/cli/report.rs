@@ -15,7 +15,7 @@ use crate::words::count;
 #[derive(clap::Args)]
 pub struct Report {
     /// History folders, or files of events; - is standard input [default: a pipe, or else
-    /// $OOMWHY_HISTORY or /var/lib/oomwhy]
+    /// $OOMWHY_JOB_HISTORY except for root, $OOMWHY_HISTORY or /var/lib/oomwhy]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// How to print the answer
@@ -117,7 +117,9 @@ fn list_files(mut paths: Vec<PathBuf>) -> Result<(Vec<PathBuf>, bool)> {
     if paths.is_empty() && input::is_piped() {
         paths.push("-".into());
     } else if paths.is_empty() {
-        let named = std::env::var_os("OOMWHY_HISTORY").filter(|it| !it.is_empty());
+        let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty());
+        let own = variable("OOMWHY_JOB_HISTORY").filter(|_| !rustix::process::geteuid().is_root());
+        let named = own.or_else(|| variable("OOMWHY_HISTORY"));
         let folder = PathBuf::from(named.unwrap_or(history::DEFAULT_FOLDER.into()));
         ensure!(
             folder.try_exists().unwrap_or(true),

@@ -61,6 +61,8 @@ pub struct Trace {
     #[command(flatten)]
     warnings: super::warnings::Warnings,
     #[command(flatten)]
+    jobs: super::jobs::Jobs,
+    #[command(flatten)]
     network: super::network::Network,
 }
 
@@ -106,6 +108,7 @@ impl Trace {
             sinks,
         };
         self.network.connect(&mut agent, self.history.clone())?;
+        self.jobs.connect(&mut agent, self.history_max_age)?;
         agent.run(|| self.open_feed())
     }
 

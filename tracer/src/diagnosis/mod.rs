@@ -12,14 +12,17 @@ mod summary;
 mod terms;
 
 use self::case::Case;
+pub use self::terms::smaller_request;
 use crate::event::{Advice, Cause, Diagnosis, Evidence};
-use crate::incident::{Incident, Kind};
+use crate::incident::{Incident, Kind, Stall};
 
 pub fn diagnose(incident: &mut Incident) {
     let case = Case::new(incident);
     let mut finding = match incident.kind {
         // No shortage lies behind these.
-        Kind::ForcedKill | Kind::StuckVictim { .. } => Finding::new(Cause::Unknown, ""),
+        Kind::ForcedKill | Kind::StuckVictim { .. } | Kind::Stalled(Stall::Idle { .. }) => {
+            Finding::new(Cause::Unknown, "")
+        }
         _ => {
             let mut finding = causes::find(&case);
             notes::add(&case, &mut finding);

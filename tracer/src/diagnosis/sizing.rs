@@ -12,6 +12,10 @@ fn round_sizes() -> impl DoubleEndedIterator<Item = u64> {
     (0..40).flat_map(|power| [4, 5, 6].map(|quarters| (quarters * MIB) << power))
 }
 
+pub fn round_up(bytes: u64) -> Option<u64> {
+    round_sizes().find(|&size| size >= bytes)
+}
+
 /// `320M` or `3G`, with `suffix` after the unit.
 pub fn spelled(bytes: u64, suffix: &str) -> String {
     if bytes.is_multiple_of(GIB) {

@@ -52,6 +52,10 @@ pub fn sentence(case: &Case, finding: &Finding) -> String {
                 .unwrap_or_default();
             format!("{owner} {is} throttled above {its} memory.high{high}")
         }
+        Kind::Stalled(Stall::Idle { since_kill }) => format!(
+            "it was killed {} ago, and the rest of {owner} is idle on this node",
+            span(*since_kill)
+        ),
         Kind::StuckVictim { since_kill } => {
             format!("it was killed {} ago and has not exited", span(*since_kill))
         }

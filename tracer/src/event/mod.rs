@@ -224,6 +224,8 @@ pub struct Summary {
     pub peak_bytes: Option<u64>,
     /// The highest sample of the working set.
     pub peak_working_set_bytes: Option<u64>,
+    /// The highest sample of the page cache.
+    pub peak_cache_bytes: Option<u64>,
     /// The kernel's high-water mark for the resident memory of the largest single process.
     pub peak_process_rss_bytes: Option<u64>,
     pub duration_ms: Option<u64>,
@@ -234,6 +236,9 @@ pub struct Summary {
     /// Memory over time, oldest first, in at most 128 points.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Point>,
+    /// For a job that could have asked for less.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<Advice>,
 }
 
 /// Something was dropped so that tracing could go on.
@@ -263,5 +268,11 @@ open_enum! {
         PodEvents = "pod_events",
         /// Events that the OTLP receiver refused, or did not take in time.
         Otlp = "otlp",
+        /// Summaries of jobs and steps, of which there were too many at once.
+        Summaries = "summaries",
+        /// Notes that could not be written beside a job.
+        JobNotes = "job_notes",
+        /// Events that could not be written to a user's own history.
+        JobHistory = "job_history",
     }
 }

@@ -62,12 +62,39 @@ pub struct Slurm {
     pub sluid: Option<String>,
     /// A number, `batch`, `extern` or `interactive`.
     pub step: Option<String>,
-    /// The task's number on this node.
+    /// The task's number, as its cgroup has it.
     pub task: Option<u32>,
+    /// The process's rank, by its own account: torchrun's, or else MPI's, or else Slurm's.
+    pub rank: Option<u32>,
     /// The name of the job's owner.
     pub user: Option<String>,
     /// The uid of the job's owner.
     pub uid: Option<u32>,
+    /// This and the fields below are from the job's environment, which its owner can set.
+    pub job_name: Option<String>,
+    /// The 123 of `123_4`.
+    pub array_job_id: Option<u64>,
+    /// The 4 of `123_4`.
+    pub array_task_id: Option<u64>,
+    /// The 123 of `123+1`.
+    pub het_job_id: Option<u64>,
+    /// The 1 of `123+1`.
+    pub het_job_offset: Option<u64>,
+    /// What the whole job asked for on this node.
+    pub memory_request_bytes: Option<u64>,
+}
+
+impl Slurm {
+    /// The id as squeue shows it: `123_4`, `123+1` or `123`.
+    pub fn typed_id(&self) -> String {
+        let array = self.array_job_id.zip(self.array_task_id);
+        let het = self.het_job_id.zip(self.het_job_offset);
+        (array.map(|(id, task)| format!("{id}_{task}")))
+            .or(het.map(|(id, offset)| format!("{id}+{offset}")))
+            .or(self.job_id.map(|id| id.to_string()))
+            .or(self.sluid.clone())
+            .unwrap_or_default()
+    }
 }
 
 /// A Ray process, by its own account.

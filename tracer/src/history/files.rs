@@ -34,6 +34,23 @@ pub fn day_of(time: Timestamp) -> Date {
     Offset::UTC.to_datetime(time).date()
 }
 
+/// A node's name, as a part of a file's.
+pub fn file_name(node: &str) -> String {
+    const MAX_NAME: usize = 200;
+    let mut safe = String::new();
+    for byte in node.bytes() {
+        if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
+            safe.push(byte.into());
+        } else {
+            let _ = write!(safe, "%{byte:02X}");
+        }
+    }
+    if safe.len() > MAX_NAME {
+        safe = crate::event::derive_id(&node);
+    }
+    safe
+}
+
 /// One node's files, in a folder that others may share: `2026-03-14.node1.jsonl`, and then
 /// `2026-03-14.node1~2.jsonl`.
 #[derive(Debug)]
@@ -44,21 +61,9 @@ pub struct Files {
 
 impl Files {
     pub fn new(folder: &Path, node: &str) -> Self {
-        const MAX_NAME: usize = 200;
-        let mut safe = String::new();
-        for byte in node.bytes() {
-            if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
-                safe.push(byte.into());
-            } else {
-                let _ = write!(safe, "%{byte:02X}");
-            }
-        }
-        if safe.len() > MAX_NAME {
-            safe = crate::event::derive_id(&node);
-        }
         Self {
             folder: folder.into(),
-            node: safe,
+            node: file_name(node),
         }
     }
 

@@ -6,12 +6,14 @@
 
 mod files;
 mod lock;
+mod personal;
 mod reader;
 mod recorder;
 mod writer;
 
-pub use self::files::Retention;
+pub use self::files::{Retention, file_name};
 pub use self::lock::is_being_written;
+pub use self::personal::PersonalHistory;
 pub use self::reader::{Tally, find_files, read_events};
 pub use self::recorder::{HEARTBEAT, Recorder};
 pub use self::writer::Writer;

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use anyhow::Result;
 
+use super::personal;
 use crate::event::Event;
 use crate::input::{Input, MAX_LINE, split_line};
 
@@ -18,7 +19,9 @@ pub fn find_files(folder: &Path, unreadable: &mut impl FnMut(&Path, io::Error)) 
     let mut folders = vec![(folder.to_owned(), 0)];
     while let Some((folder, depth)) = folders.pop() {
         let entries = fs::read_dir(&folder).map_err(|error| unreadable(&folder, error));
-        for entry in entries.into_iter().flatten().flatten() {
+        let is_shared = personal::is_shared(&folder);
+        let entries = entries.into_iter().flatten().flatten();
+        for entry in entries.filter(|it| !is_shared || personal::is_for_this_user(it)) {
             let name = entry.file_name().to_string_lossy().into_owned();
             if entry.file_type().is_ok_and(|it| it.is_dir()) {
                 let is_wanted = depth < MAX_DEPTH && !name.starts_with('.') && name != "lost+found";

@@ -8,7 +8,7 @@ use oomwhy_common::{MAX_ENVIRONMENT, MAX_TEXT};
 
 use super::{Table, page_bytes, read, read_bytes, sum_known};
 use crate::event::{self, Memory};
-use crate::incident::{CommandLine, Environment, Process};
+use crate::incident::{Account, CommandLine, Environment, Process};
 
 #[derive(Debug, Clone)]
 pub struct Procfs(PathBuf);
@@ -23,9 +23,11 @@ pub struct NodeMemory {
 
 /// What `/proc/PID/stat` says.
 pub struct Stat {
-    comm: String,
+    pub comm: String,
     pub parent_pid: u32,
     pub started: Duration,
+    /// Its own, and that of the children that it has waited for.
+    pub cpu_time: Duration,
     /// It is a zombie, with no thread left.
     pub has_exited: bool,
 }
@@ -98,6 +100,9 @@ impl Procfs {
             comm: comm.into(),
             parent_pid: field(4)?.try_into().ok()?,
             started: Duration::from_nanos(field(22)?.checked_mul(tick_ns())?),
+            cpu_time: Duration::from_nanos(
+                sum_known([14, 15, 16, 17].map(field))?.saturating_mul(tick_ns()),
+            ),
             has_exited: rest.starts_with(['Z', 'X']) && field(20)? <= 1,
         })
     }
@@ -148,6 +153,41 @@ impl Procfs {
         let whole = variables.filter(|bytes| (1..=MAX_ENVIRONMENT).contains(&bytes.len()));
         process.environment = whole.map(|bytes| Environment::parse(&bytes));
         Some(())
+    }
+
+    /// Its real ids, which a setuid program does not change.
+    pub fn account(&self, pid: u32) -> Option<Account> {
+        let text = self.read(&format!("{pid}/status"))?;
+        let ids = |key| {
+            Some(
+                Table(&text)
+                    .row(key)?
+                    .split_whitespace()
+                    .flat_map(str::parse),
+            )
+        };
+        Some(Account {
+            uid: ids("Uid")?.next()?,
+            gid: ids("Gid")?.next()?,
+            groups: ids("Groups")?.collect(),
+        })
+    }
+
+    /// Up to a size that only a cluster's environment modules reach. It blocks as `read_words` does.
+    pub fn environment(&self, pid: u32) -> Option<Environment> {
+        const MAX_BYTES: usize = 2 << 20;
+        let bytes = read_bytes(&self.0.join(format!("{pid}/environ")), MAX_BYTES)?;
+        (1..MAX_BYTES)
+            .contains(&bytes.len())
+            .then(|| Environment::parse(&bytes))
+    }
+
+    /// The path of its standard output, if that is a file. The file itself is not touched.
+    pub fn output_file(&self, pid: u32) -> Option<String> {
+        let target = fs::read_link(self.0.join(format!("{pid}/fd/1"))).ok()?;
+        let path = target.into_os_string().into_string().ok()?;
+        let is_device = path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
+        (path.starts_with('/') && !is_device && !path.ends_with(" (deleted)")).then_some(path)
     }
 
     /// Whether its executable has the ELF note of Go's linker. It can block on the file's disk.

@@ -46,7 +46,7 @@ impl CommandLine {
     }
 }
 
-/// The only variables that are kept. None of them is published as it is.
+/// The only variables that are kept. Only a job's name is published as it is.
 const ALLOWED: &[&str] = &[
     "CUDA_VISIBLE_DEVICES",
     "GOMEMLIMIT",
@@ -54,34 +54,51 @@ const ALLOWED: &[&str] = &[
     "JDK_JAVA_OPTIONS",
     "NODE_OPTIONS",
     "NVIDIA_VISIBLE_DEVICES",
+    "OMPI_COMM_WORLD_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "RANK",
     "ROCR_VISIBLE_DEVICES",
+    "SLURM_ARRAY_JOB_ID",
+    "SLURM_ARRAY_TASK_ID",
+    "SLURM_CPUS_ON_NODE",
+    "SLURM_GPUS_ON_NODE",
+    "SLURM_HET_SIZE",
     "SLURM_JOB_GPUS",
+    "SLURM_JOB_ID_HET_GROUP_0",
+    "SLURM_JOB_NAME",
+    "SLURM_NTASKS",
+    "SLURM_PROCID",
     "SLURM_STEP_GPUS",
+    "SLURM_SUBMIT_DIR",
+    "TORCHELASTIC_RUN_ID",
     "_JAVA_OPTIONS",
 ];
 
+/// Slurm has a memory request for each unit, and for each component of a job.
+fn is_allowed(name: &str) -> bool {
+    ALLOWED.contains(&name) || name.starts_with("SLURM_MEM_PER_")
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Environment(BTreeMap<&'static str, String>);
+pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {
     /// Picks the allowed variables out of NUL-terminated `NAME=value` entries.
     pub fn parse(bytes: &[u8]) -> Self {
         let mut variables = BTreeMap::new();
         for entry in bytes.split(|&byte| byte == 0) {
-            for &name in ALLOWED {
-                if let Some([b'=', value @ ..]) = entry.strip_prefix(name.as_bytes()) {
-                    // As with getenv, the first of two entries counts.
-                    variables
-                        .entry(name)
-                        .or_insert_with(|| String::from_utf8_lossy(value).into_owned());
-                }
+            let entry = String::from_utf8_lossy(entry);
+            if let Some((name, value)) = entry.split_once('=').filter(|it| is_allowed(it.0)) {
+                // As with getenv, the first of two entries counts.
+                variables.entry(name.into()).or_insert_with(|| value.into());
             }
         }
         Self(variables)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        debug_assert!(ALLOWED.contains(&name), "{name} is never kept");
+        debug_assert!(is_allowed(name), "{name} is never kept");
         self.0.get(name).map(String::as_str)
     }
 }
@@ -135,6 +152,9 @@ mod tests {
     #[test]
     fn only_allowed_variables_are_kept() {
         let kept = Environment::parse(b"TOKEN=x\0GOMEMLIMITS=2\0GOMEMLIMIT=1GiB\0GOMEMLIMIT=3\0");
-        assert_eq!(kept.0, BTreeMap::from([("GOMEMLIMIT", "1GiB".to_owned())]));
+        assert_eq!(
+            kept.0,
+            BTreeMap::from([("GOMEMLIMIT".into(), "1GiB".into())])
+        );
     }
 }

@@ -3,6 +3,7 @@
 
 mod command_line;
 mod curve;
+mod job;
 mod pod;
 mod publish;
 mod secrets;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 pub use self::command_line::{CommandLine, Environment};
 pub use self::curve::{Curve, Growth, Rise};
+pub use self::job::*;
 pub use self::pod::*;
 pub use self::publish::CmdlinePolicy;
 use crate::event::{self, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source, Workload};
@@ -38,6 +40,10 @@ pub struct Incident {
     pub workload: Option<Workload>,
     /// The pod that has the limit.
     pub pod: Option<Arc<Pod>>,
+    /// The job that has the limit.
+    pub job: Option<Arc<Job>>,
+    /// When the limit is a node's, and Slurm runs jobs on it.
+    pub job_limits: Option<JobLimits>,
     /// The chosen one first.
     pub victims: Vec<Process>,
     pub trigger: Option<Process>,
@@ -78,6 +84,8 @@ pub enum Stall {
     Throttled,
     /// At its limit with cgroup v1's `oom_kill_disable`.
     Frozen,
+    /// One of a job's processes was killed, and the others do nothing.
+    Idle { since_kill: Duration },
 }
 
 impl Incident {
@@ -91,6 +99,8 @@ impl Incident {
             cgroup_id: None,
             workload: None,
             pod: None,
+            job: None,
+            job_limits: None,
             victims: Vec::new(),
             trigger: None,
             consumers: Vec::new(),
@@ -155,6 +165,8 @@ pub struct Process {
     pub environment: Option<Environment>,
     /// The outermost pod in its cgroup's path, which is the one to tell.
     pub pod: Option<Arc<Pod>>,
+    /// Its job, if Slurm itself made that job's cgroup.
+    pub job: Option<Arc<Job>>,
     /// Its executable was seen to be built by Go.
     pub is_go: bool,
 }

@@ -76,7 +76,8 @@ fn identify(origin: &event::Origin, uptime: Option<std::time::Duration>, body: &
         // A pod is evicted once, whichever agent learns of it and when.
         Body::Kill(kill)
             if kill.killer.kind == KillerKind::Kubelet
-                && let Some(workload) = kill.victims.first().and_then(|it| it.workload.as_ref())
+                && let Some(workload) =
+                    kill.victims.first().and_then(|it| it.workload.as_ref())
                 && let Some(pod) = &workload.kubernetes =>
         {
             event::derive_id(&(&kill.killer.kind, &pod.pod_uid))

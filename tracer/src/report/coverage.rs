@@ -168,7 +168,10 @@ impl Coverage {
 }
 
 fn hides_kills(what: &Lost) -> bool {
-    !matches!(what, Lost::Details | Lost::Warnings)
+    !matches!(
+        what,
+        Lost::Details | Lost::Warnings | Lost::Summaries | Lost::JobNotes | Lost::JobHistory
+    )
 }
 
 fn extend(periods: &mut Vec<Period>, next: Period) {

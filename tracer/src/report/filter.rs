@@ -2,7 +2,7 @@ use clap::builder::PossibleValuesParser;
 use jiff::Timestamp;
 
 use super::moment::parse_moment;
-use crate::event::{Body, Cause, Event, Process, Situation, Workload};
+use crate::event::{Body, Cause, Event, Level, Process, Situation, Workload};
 
 /// An event must pass every filter that is given.
 #[derive(Debug, Default, clap::Args)]
@@ -20,7 +20,7 @@ pub struct Filter {
     /// A Kubernetes namespace
     #[arg(long, short = 'n', value_name = "NAME")]
     pub namespace: Option<String>,
-    /// A Slurm job: its id, ID.STEP, or its SLUID
+    /// A Slurm job: its id, 123_4, 123+1 or its SLUID, and perhaps .STEP
     #[arg(long, value_name = "ID")]
     pub job: Option<String>,
     /// The owner of a victim or a job: a name or a uid
@@ -82,7 +82,13 @@ impl Filter {
                     && (any_of(&kill.victims) || self.matches_owner(None, None))
             }
             Body::Warning(warning) => {
-                let largest = warning.situation.top_consumers.get(..1).unwrap_or_default();
+                let consumers = &warning.situation.top_consumers[..];
+                // A node that fails takes every job on it along.
+                let is_node = warning.situation.scope.level == Some(Level::Node);
+                let largest = match consumers.get(..1) {
+                    Some(first) if !is_node || self.job.is_none() => first,
+                    _ => consumers,
+                };
                 self.matches_cause(Some(&warning.situation))
                     && (self.matches_owner(warning.workload.as_ref(), None)
                         || any_of(&warning.victims)
@@ -119,9 +125,13 @@ impl Filter {
         };
         let is_job = |wanted: &str| {
             let (id, step) = wanted.split_once('.').unzip();
-            let number = job.and_then(|it| Some(it.job_id?.to_string()));
-            let ids = [number.as_deref(), job.and_then(|it| it.sluid.as_deref())];
-            passes(id.or(Some(wanted)), ids)
+            let ids = job.map(|it| {
+                let whole = it.array_job_id.or(it.het_job_id);
+                let [own, whole] = [it.job_id, whole].map(|id| id.map(|id| id.to_string()));
+                [own, whole, Some(it.typed_id()), it.sluid.clone()]
+            });
+            let ids = ids.unwrap_or_default();
+            passes(id.or(Some(wanted)), ids.each_ref().map(Option::as_deref))
                 && passes(step, [job.and_then(|it| it.step.as_deref())])
         };
         let is_user = |wanted: &str| {

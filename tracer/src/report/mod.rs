@@ -1,6 +1,7 @@
 //! Answers a question from stored events, in memory that does not grow with their size.
 
 mod coverage;
+mod endings;
 mod filter;
 mod groups;
 mod moment;
@@ -13,10 +14,11 @@ use jiff::Timestamp;
 
 pub use self::coverage::Coverage;
 use self::coverage::Watch;
+use self::endings::Endings;
 pub use self::filter::Filter;
 pub use self::groups::Group;
 use self::groups::Groups;
-use crate::event::{Body, Event};
+use crate::event::{Body, Event, WarningKind};
 
 /// Takes events in any order, and any number of times.
 #[derive(Debug)]
@@ -25,6 +27,8 @@ pub struct Query {
     seen: HashSet<u64>,
     kills: Groups,
     warnings: Groups,
+    /// When the question is about a job.
+    endings: Option<Endings>,
     pub coverage: Coverage,
     /// The kills and warnings that a filter on time could not place.
     pub undated: u64,
@@ -35,6 +39,7 @@ impl Query {
     pub fn new(filter: Filter, limit: usize, each: bool) -> Self {
         Self {
             coverage: Coverage::new(filter.since, filter.until),
+            endings: filter.job.as_ref().map(|it| Endings::new(it.contains('.'))),
             filter,
             seen: HashSet::new(),
             kills: Groups::new(limit, each),
@@ -60,9 +65,14 @@ impl Query {
     }
 
     pub fn keep(&mut self, event: Event) {
+        if let Some(endings) = &mut self.endings {
+            endings.add(&event);
+        }
         match event.body {
             Body::Kill(_) => self.kills.add(event),
-            Body::Warning(_) if self.kills.total() == 0 => self.warnings.add(event),
+            Body::Warning(_) if self.kills.total() == 0 || self.endings.is_some() => {
+                self.warnings.add(event);
+            }
             _ => {}
         }
     }
@@ -70,14 +80,25 @@ impl Query {
     /// `is_whole` says that every input could be read.
     pub fn answer(self, now: Timestamp, is_whole: bool) -> Answer {
         let has_kills = self.kills.total() > 0;
-        let groups = if has_kills { self.kills } else { self.warnings };
+        let total = if has_kills {
+            self.kills.total()
+        } else {
+            self.warnings.total()
+        };
+        let mut groups = self.kills.finish();
+        // What became of a job after a kill is part of its story.
+        let is_sequel = |it: &Group| matches!(&it.latest.body, Body::Warning(it) if [WarningKind::Stalled, WarningKind::StuckVictim].contains(&it.kind));
+        let warnings = self.warnings.finish().into_iter();
+        groups.extend(warnings.filter(|it| !has_kills || self.endings.is_some() && is_sequel(it)));
+        groups.sort_by_key(|it| it.latest.origin.time);
         Answer {
             has_kills,
             is_whole,
             is_filtered: self.filter.has_subject(),
-            total: groups.total(),
+            total,
             watch: self.coverage.finish(now),
-            groups: groups.finish(),
+            groups,
+            endings: self.endings,
         }
     }
 }
@@ -93,6 +114,7 @@ pub struct Answer {
     /// The latest last.
     pub groups: Vec<Group>,
     watch: Watch,
+    endings: Option<Endings>,
 }
 
 /// Among a million, two share one about once in forty million reports.

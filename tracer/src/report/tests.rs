@@ -244,3 +244,62 @@ fn a_loss_spoils_the_proof() {
     let answer = ask(between(0, 9), &[&[start(0), loss, stop(9)]], false, 9);
     assert!(said(&answer).contains("not watching all") && said(&answer).contains("lost events"));
 }
+
+fn about_job(id: &str) -> Filter {
+    Filter {
+        job: Some(id.into()),
+        ..Filter::default()
+    }
+}
+
+fn summary(node: &str, step: Option<&str>, peak_mib: u64, kills: Option<u64>) -> Event {
+    let job = json!({
+        "job_id": 9, "array_job_id": 7, "array_task_id": 2, "step": step, "memory_request_bytes": 1024 * MIB,
+    });
+    let fields = json!({
+        "node": node, "workload": { "slurm": job }, "peak_bytes": peak_mib * MIB, "kills": kills,
+        "advice": [{ "kind": "lower_limit", "text": format!("Advice of {node}.") }],
+    });
+    event(5, "summary", fields)
+}
+
+#[test]
+fn a_job_on_many_nodes_has_one_answer() {
+    let first = [
+        summary("n1", Some("0"), 90, Some(0)),
+        summary("n1", None, 100, Some(0)),
+    ];
+    let second = [
+        summary("n2", Some("0"), 290, Some(0)),
+        summary("n2", None, 300, Some(0)),
+    ];
+    for id in ["9", "7", "7_2"] {
+        assert_eq!(
+            said(&ask(about_job(id), &[&first, &second], false, 9)),
+            "No kill: oomwhy watched it from start to end, on 2 nodes.\n\
+             Job 7_2 peaked at 300 MiB on n2 (the highest of 2 nodes), of the 1.0 GiB that it asked for.\n\
+             Peaks: 290 MiB in step 0.\n\
+             Advice of n2."
+        );
+    }
+    assert!(
+        said(&ask(about_job("7_2.0"), &[&second], false, 9))
+            .contains("Job 7_2.0 peaked at 290 MiB")
+    );
+    assert!(said(&ask(about_job("7_3"), &[&first], false, 9)).starts_with("Unknown"));
+}
+
+#[test]
+fn a_job_is_not_called_clean_on_part_of_its_record() {
+    let whole = [summary("n1", None, 100, Some(0))];
+    for part in [
+        summary("n2", Some("0"), 90, Some(0)),
+        summary("n2", None, 90, None),
+    ] {
+        let answer = said(&ask(about_job("9"), &[&whole, &[part]], false, 9));
+        assert!(
+            answer.starts_with("No kill is on record so far.") && !answer.contains("Advice"),
+            "{answer}"
+        );
+    }
+}

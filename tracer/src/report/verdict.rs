@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::coverage::{NodeWatch, Period};
+use super::endings::Endings;
 use super::{Answer, Group};
+use crate::event::Body;
 use crate::words::{Harmless, count};
 
 const MAX_NODES: usize = 10;
@@ -12,11 +14,27 @@ const MAX_GAPS: usize = 3;
 
 impl Answer {
     pub fn is_empty(&self) -> bool {
-        self.total == 0 && self.watch.nodes.is_empty()
+        self.total == 0
+            && self.watch.nodes.is_empty()
+            && self.endings.as_ref().is_none_or(Endings::is_empty)
+    }
+
+    /// A job's summaries vouch for it better than its nodes' heartbeats can.
+    fn clean_end(&self) -> Option<String> {
+        self.endings
+            .as_ref()
+            .filter(|_| self.is_whole && !self.has_kills)?
+            .all_clean()
     }
 
     pub fn headline(&self) -> String {
-        let shown: u64 = self.groups.iter().map(Group::count).sum();
+        let is_counted = |it: &&Group| matches!(it.latest.body, Body::Kill(_)) == self.has_kills;
+        let shown: u64 = self
+            .groups
+            .iter()
+            .filter(is_counted)
+            .map(Group::count)
+            .sum();
         let noun = if self.has_kills { "kill" } else { "warning" };
         let mut total = count(self.total, noun);
         if shown < self.total {
@@ -34,6 +52,10 @@ impl Answer {
         let nodes = &self.watch.nodes;
         let verdict = if !self.is_whole {
             format!("Unknown: no {kill} was found, but not everything could be read.")
+        } else if let Some(verdict) = self.clean_end() {
+            verdict
+        } else if nodes.is_empty() && self.endings.as_ref().is_some_and(|it| !it.is_empty()) {
+            "No kill is on record so far.".into()
         } else if nodes.iter().all(is_unwatched) {
             format!("Unknown: no {kill} is on record, but nothing shows that oomwhy was watching.")
         } else if nodes.iter().all(is_watched) {
@@ -50,7 +72,7 @@ impl Answer {
     /// What stands behind the headline. Beside kills, only what may hide more of them.
     pub fn coverage(&self, zone: &TimeZone) -> Vec<String> {
         let mut nodes: Vec<_> = self.watch.nodes.iter().collect();
-        if self.has_kills {
+        if self.has_kills || self.clean_end().is_some() {
             nodes.retain(|it| it.has_losses);
         }
         nodes.sort_by_key(|it| is_watched(it));
@@ -62,6 +84,15 @@ impl Answer {
                 "and {}; choose one with --node",
                 count(more, "more node")
             ));
+        }
+        match &self.endings {
+            Some(_) if self.is_empty() => lines.push(
+                "A job has no record before its first step ends or it meets trouble, and none that \
+                 another user can read."
+                    .into(),
+            ),
+            Some(endings) => lines.extend(endings.lines()),
+            None => {}
         }
         lines
     }

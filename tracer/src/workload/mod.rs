@@ -9,6 +9,7 @@ mod ray;
 mod slurm;
 mod systemd;
 
+pub use self::slurm::{JobPath, leads_to_jobs};
 use crate::event::{Constraint, Level, Workload};
 use crate::incident::{Incident, Process};
 
@@ -43,7 +44,10 @@ fn of_process(process: &Process) -> Option<Workload> {
 }
 
 fn of_process_in(process: &Process, cgroup: Option<&str>) -> Option<Workload> {
-    let place = cgroup.map(Place::parse);
+    let mut place = cgroup.map(Place::parse);
+    if let Some(job) = place.as_mut().and_then(|it| it.workload.slurm.as_mut()) {
+        job.rank = slurm::rank(process, job);
+    }
     non_empty(Workload {
         ray: ray::from_title(process),
         ..place.map(|place| place.workload).unwrap_or_default()

@@ -4,6 +4,7 @@ mod kubernetes;
 mod plain;
 mod slurm;
 
+pub use self::slurm::smaller_request;
 use super::causes::Workers;
 use super::{Case, Finding};
 use crate::event::Level;
@@ -53,11 +54,12 @@ pub fn larger_node(case: &Case) -> &'static str {
 }
 
 /// How to run only as many workers as fit.
-pub fn fewer_workers(_case: &Case, _workers: &Workers) -> Option<String> {
-    None
+pub fn fewer_workers(case: &Case, workers: &Workers) -> Option<String> {
+    slurm::fewer_workers(case, workers)
 }
 
 /// What else the workload's own system would have its users know.
 pub fn add_notes(case: &Case, finding: &mut Finding) {
     kubernetes::add_notes(case, finding);
+    slurm::add_notes(case, finding);
 }

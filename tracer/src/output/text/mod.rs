@@ -140,6 +140,10 @@ fn kill(page: &mut Page, when: &str, kill: &Kill, repeats: Option<&str>) {
     page.headline(when, &title, ALARM, &subject);
     situation::lead(page, &kill.situation);
     page.row("repeats", repeats.map(Into::into));
+    page.row(
+        "job",
+        chosen.and_then(|it| process::job(it.workload.as_ref()?)),
+    );
     process::victims(page, &kill.victims, kill.victims_omitted.unwrap_or(0));
     let bystander = kill.trigger.as_ref().filter(|trigger| {
         kill.killer.forced.is_none()
@@ -185,6 +189,7 @@ fn warning(page: &mut Page, when: &str, warning: &Warning, repeats: Option<&str>
     page.headline(when, &title, CAUTION, &subject);
     situation::lead(page, &warning.situation);
     page.row("repeats", repeats.map(Into::into));
+    page.row("job", warning.workload.as_ref().and_then(process::job));
     process::victims(page, &warning.victims, 0);
     situation::rows(page, &warning.situation);
 }
@@ -211,11 +216,16 @@ fn summary(page: &mut Page, when: &str, summary: &Summary) {
         style,
         &parts.into_iter().flatten().collect::<Vec<_>>().join(" "),
     );
+    page.row("job", summary.workload.as_ref().and_then(process::job));
     let peaks = [
         (summary.peak_bytes, "with page cache, by the kernel's count"),
         (
             summary.peak_working_set_bytes,
             "without page cache, in the highest sample",
+        ),
+        (
+            summary.peak_cache_bytes,
+            "of page cache, in the highest sample",
         ),
         (
             summary.peak_process_rss_bytes,
@@ -226,6 +236,7 @@ fn summary(page: &mut Page, when: &str, summary: &Summary) {
     page.row("peak", peaks.into_iter().filter_map(peak));
     page.row("limit", situation::limit(&summary.scope));
     page.row("memory", sparkline::describe(&summary.timeline, None));
+    page.row("next", summary.advice.iter().map(|it| it.text.clone()));
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Victims, triggers and consumers.
 
 use super::page::{Page, glued};
-use crate::event::Process;
+use crate::event::{Process, Workload};
 use crate::words::{Size, process_name, shell_word, workload_name};
 
 const VICTIMS_SHOWN: usize = 3;
@@ -12,6 +12,8 @@ pub fn who(process: &Process) -> String {
     let workload = process.workload.as_ref();
     let ray = workload.and_then(|it| it.ray.as_ref());
     let name = ray.map_or_else(|| process_name(process).into(), ToString::to_string);
+    let rank = workload.and_then(|it| it.slurm.as_ref()?.rank);
+    let name = name + &rank.map(|it| format!(", rank {it}")).unwrap_or_default();
     let cgroup = || {
         process
             .cgroup
@@ -23,6 +25,20 @@ pub fn who(process: &Process) -> String {
         Some(place) => format!("{name}  {}", glued(format_args!("in {place}"))),
         None => name,
     }
+}
+
+/// `train, of alice, which asked for 4.0 GiB on this node`
+pub fn job(workload: &Workload) -> Option<String> {
+    let job = workload.slurm.as_ref()?;
+    let owner = job.user.clone().or(job.uid.map(|it| format!("uid {it}")));
+    let request = job.memory_request_bytes.map(|it| glued(Size(it)));
+    let parts = [
+        job.job_name.clone(),
+        owner.map(|it| format!("of {it}")),
+        request.map(|it| format!("which asked for {it} on this node")),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
 }
 
 /// `python (pid 48211, 586 in the container)`

@@ -1,0 +1,254 @@
+//! Finds each job and step as Slurm makes its cgroup, and samples it until it ends.
+//!
+//! inotify reports new cgroups, so on a node without jobs this thread never wakes.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use std::{fs, io, iter};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+use super::vigil::Vigil;
+use super::{Roster, meeting};
+use crate::event::WarningKind;
+use crate::host::{self, Cgroup, Hierarchy, Procfs};
+use crate::incident::Incident;
+use crate::sampler::Thresholds;
+use crate::workload::{JobPath, leads_to_jobs};
+
+/// The wait between samples starts at this, and grows to this share of a cgroup's age.
+const SHORTEST_WAIT: Duration = Duration::from_millis(20);
+const AGE_PER_WAIT: u32 = 8;
+/// It stops growing at this for each cgroup of a job or step, so that a full node costs no more.
+const WAIT_PER_CGROUP: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_secs(1);
+const MEETING_WAIT: Duration = Duration::from_millis(250);
+
+pub struct Scout {
+    procfs: Procfs,
+    hierarchy: Hierarchy,
+    roster: Roster,
+    inotify: OwnedFd,
+    /// The cgroups in which a job or a step may appear, by inotify's number for each.
+    parents: HashMap<i32, Cgroup>,
+    gauges: Vec<Gauge>,
+    vigils: HashMap<String, Vigil>,
+    /// How long a job may be idle after a kill, unless nobody wants to know.
+    patience: Option<Duration>,
+}
+
+/// The cgroup of a job or a step.
+struct Gauge {
+    cgroup: Cgroup,
+    found: Duration,
+    due: Duration,
+    usage: Option<u64>,
+    limit: Option<u64>,
+    /// Whether there is no more to learn from its processes. A meeting holds a second reference.
+    is_met: Arc<AtomicBool>,
+}
+
+impl Scout {
+    /// `None` where the host's whole tree of memory cgroups is not mounted.
+    pub fn new(
+        procfs: Procfs,
+        roster: Roster,
+        thresholds: &Thresholds,
+    ) -> io::Result<Option<Self>> {
+        let Some(hierarchy) = Hierarchy::find(&procfs).filter(Hierarchy::is_whole) else {
+            return Ok(None);
+        };
+        let warns = thresholds.kinds.contains(&WarningKind::Stalled);
+        let mut scout = Self {
+            procfs,
+            hierarchy,
+            roster,
+            inotify: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
+            parents: HashMap::new(),
+            gauges: Vec::new(),
+            vigils: HashMap::new(),
+            patience: warns.then_some(thresholds.stalled_after),
+        };
+        scout.explore(&scout.hierarchy.top.clone(), None);
+        Ok(Some(scout))
+    }
+
+    pub fn run(mut self, mut warn: impl FnMut(Incident)) -> ! {
+        loop {
+            self.read_news();
+            self.sample();
+            self.keep_vigils().into_iter().for_each(&mut warn);
+            let due = self.gauges.iter().map(|it| it.due).min();
+            let timeout = due.and_then(|it| {
+                let wait = it.saturating_sub(host::uptime());
+                wait.min(TICK).try_into().ok()
+            });
+            let mut watched = [PollFd::new(&self.inotify, PollFlags::IN)];
+            // An interruption only starts the next round early.
+            let _ = rustix::event::poll(&mut watched, timeout.as_ref());
+        }
+    }
+
+    /// Takes in a cgroup and those below it. `born` is set if they are known to be new.
+    fn explore(&mut self, cgroup: &Cgroup, born: Option<Duration>) {
+        let Some(path) = self.hierarchy.host_path(cgroup) else {
+            return;
+        };
+        if let Some(place) = JobPath::parse(&path).filter(|it| it.has_summary)
+            && self.gauges.iter().all(|it| it.cgroup.id != cgroup.id)
+            && self.roster.tally(&place, cgroup.id, |it| it.born = born)
+        {
+            self.gauges.push(Gauge {
+                cgroup: cgroup.clone(),
+                found: host::uptime(),
+                due: Duration::ZERO,
+                usage: None,
+                limit: None,
+                is_met: Arc::new(place.facts.step.is_none().into()),
+            });
+        }
+        if !leads_to_jobs(&path) {
+            return;
+        }
+        // The watch comes before the listing, so that nothing is made between the two unseen.
+        let changes = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::ONLYDIR;
+        match inotify::add_watch(&self.inotify, &cgroup.folder, changes) {
+            Ok(number) => drop(self.parents.insert(number, cgroup.clone())),
+            Err(error) => log::debug!("can't watch {path} for jobs: {error}"),
+        }
+        for entry in fs::read_dir(&cgroup.folder).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|it| it.is_dir())
+                && let Some(child) = Cgroup::open(entry.path(), cgroup.is_v1)
+            {
+                self.explore(&child, born);
+            }
+        }
+    }
+
+    fn read_news(&mut self) {
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
+        let news: Vec<_> = iter::from_fn(|| {
+            let event = reader.next().ok()?;
+            let name = event.file_name().map(|it| OsStr::from_bytes(it.to_bytes()));
+            Some((event.wd(), event.events(), name.map(OsStr::to_owned)))
+        })
+        .collect();
+
+        for (number, change, name) in news {
+            if change.contains(ReadFlags::QUEUE_OVERFLOW) {
+                self.explore(&self.hierarchy.top.clone(), None);
+            }
+            let Some((parent, name)) = self.parents.get(&number).zip(name) else {
+                continue;
+            };
+            let (folder, is_v1) = (parent.folder.join(name), parent.is_v1);
+            if change.contains(ReadFlags::DELETE) {
+                // cgroupfs does not end the watch on a folder that is removed.
+                let is_gone =
+                    |_: &i32, it: &mut Cgroup| it.folder.starts_with(&folder) && !it.exists();
+                for (number, _) in self.parents.extract_if(is_gone) {
+                    let _ = inotify::remove_watch(&self.inotify, number);
+                }
+                let gauges = self.gauges.iter_mut();
+                for gauge in gauges.filter(|it| it.cgroup.folder.starts_with(&folder)) {
+                    gauge.due = Duration::ZERO;
+                }
+            } else if let Some(child) = Cgroup::open(folder, is_v1) {
+                self.explore(&child, Some(host::uptime()));
+            }
+        }
+    }
+
+    fn sample(&mut self) {
+        let now = host::uptime();
+        let count = self.gauges.len().try_into().unwrap_or(u32::MAX);
+        let longest = WAIT_PER_CGROUP.saturating_mul(count).max(TICK);
+        self.gauges.retain_mut(|gauge| {
+            if now < gauge.due {
+                return true;
+            }
+            let wait =
+                (now.saturating_sub(gauge.found) / AGE_PER_WAIT).clamp(SHORTEST_WAIT, longest);
+            gauge.due = now + wait;
+            // Whole seconds let many share a wake-up.
+            if wait >= TICK {
+                gauge.due = Duration::from_secs(gauge.due.as_secs());
+            }
+            let path = self.hierarchy.host_path(&gauge.cgroup);
+            let place = path.as_deref().and_then(JobPath::parse);
+            place.is_some_and(|place| gauge.sample(place, &self.procfs, &self.roster))
+        });
+    }
+
+    fn keep_vigils(&mut self) -> Vec<Incident> {
+        let kills = self.roster.take_kills();
+        let Some(patience) = self.patience else {
+            return Vec::new();
+        };
+        for (path, killed, victim) in kills {
+            let folder = self.hierarchy.top.folder.join(path.trim_start_matches('/'));
+            if let Some(cgroup) = Cgroup::open(folder, self.hierarchy.top.is_v1) {
+                self.vigils.insert(path, Vigil::new(cgroup, killed, victim));
+            }
+        }
+        let mut warnings = Vec::new();
+        self.vigils.retain(|path, vigil| {
+            let now = host::uptime();
+            let warning = vigil.check(&self.procfs, path, now, patience);
+            let goes_on = warning.is_none() && vigil.is_open(now);
+            warnings.extend(warning);
+            goes_on
+        });
+        warnings
+    }
+}
+
+impl Gauge {
+    /// Returns whether the cgroup is still there.
+    fn sample(&mut self, place: JobPath, procfs: &Procfs, roster: &Roster) -> bool {
+        let cgroup = &self.cgroup;
+        let usage = cgroup.usage();
+        // `memory.stat` costs many times as much as the usage. At the limit, the working set can
+        // grow while the usage stands still.
+        let is_full = self.limit.is_some_and(|it| usage >= Some(it / 20 * 19));
+        let stat = (usage != self.usage || is_full)
+            .then(|| cgroup.stat())
+            .flatten();
+        // Cache that comes or goes between two reads must not pass for working set.
+        let figures = stat.and_then(|stat| Some((usage.min(cgroup.usage())?, stat)));
+        if figures.is_some() && self.limit.is_none() {
+            self.limit = cgroup.limits().max;
+        }
+        self.usage = usage;
+
+        if !cgroup.exists() {
+            roster.note_end(&place, cgroup.id, host::uptime());
+            return false;
+        }
+        if let Some((usage, stat)) = figures {
+            roster.tally(&place, cgroup.id, |tally| {
+                let working_set = usage.saturating_sub(stat.reclaimable);
+                tally.peak_working_set = tally.peak_working_set.max(Some(working_set));
+                tally.peak_cache = tally.peak_cache.max(stat.split.file_bytes);
+                tally.limit = self.limit;
+            });
+        }
+
+        if !self.is_met.load(Relaxed) && Arc::strong_count(&self.is_met) == 1 {
+            let (procfs, roster) = (procfs.clone(), roster.clone());
+            let (cgroup, is_met) = (cgroup.clone(), Arc::clone(&self.is_met));
+            let meet =
+                move || is_met.store(meeting::meet(&procfs, &roster, &place, &cgroup), Relaxed);
+            host::gather_within(MEETING_WAIT, iter::once_with(meet));
+        }
+        true
+    }
+}

@@ -1,0 +1,186 @@
+//! One answer for a job on many nodes, from the summary that each of them wrote.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::event::{Body, Event, Slurm, Summary};
+use crate::words::{Harmless, Size, count};
+
+const MAX_JOBS: usize = 20_000;
+const MAX_STEPS: usize = 1000;
+/// How many jobs, steps or nodes are named.
+const NAMED: usize = 10;
+
+#[derive(Debug, Default)]
+pub struct Endings {
+    /// The question is about one step, whose end then counts as the job's.
+    is_about_step: bool,
+    jobs: BTreeMap<(Option<u64>, Option<String>), Job>,
+    has_left_out: bool,
+}
+
+#[derive(Debug, Default)]
+struct Job {
+    name: String,
+    /// The summary with the highest peak, and its node.
+    highest: Option<(Box<Summary>, String)>,
+    step_peaks: BTreeMap<String, u64>,
+    seen_on: BTreeSet<String>,
+    ended_on: BTreeSet<String>,
+    may_have_kills: bool,
+}
+
+impl Endings {
+    pub fn new(is_about_step: bool) -> Self {
+        Self {
+            is_about_step,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    pub fn add(&mut self, event: &Event) -> Option<()> {
+        let workload = match &event.body {
+            Body::Kill(kill) => &kill.victims.first()?.workload,
+            Body::Warning(warning) => &warning.workload,
+            // One with an exit status is of `oomwhy run`, inside the job.
+            Body::Summary(it) if it.exit_code.or(it.exit_signal).is_none() => &it.workload,
+            _ => return None,
+        };
+        let (slurm, node) = (
+            workload.as_ref()?.slurm.as_ref()?,
+            event.origin.node.as_ref()?,
+        );
+        let key = (
+            slurm.job_id.filter(|_| slurm.sluid.is_none()),
+            slurm.sluid.clone(),
+        );
+        if self.jobs.len() == MAX_JOBS && !self.jobs.contains_key(&key) {
+            self.has_left_out = true;
+            return None;
+        }
+        let job = self.jobs.entry(key).or_default();
+        // A node that only saw a moment of it knows less of its name.
+        let name = name(slurm, self.is_about_step);
+        if name.len() > job.name.len() {
+            job.name = name;
+        }
+        job.seen_on.insert(node.clone());
+        let Body::Summary(summary) = &event.body else {
+            return None;
+        };
+        if let Some(step) = slurm.step.as_ref().filter(|_| !self.is_about_step) {
+            if job.step_peaks.len() < MAX_STEPS || job.step_peaks.contains_key(step) {
+                let peak = summary.peak_bytes?;
+                let highest = job.step_peaks.entry(step.clone()).or_default();
+                *highest = peak.max(*highest);
+            }
+        } else {
+            job.ended_on.insert(node.clone());
+            job.may_have_kills |= summary.kills != Some(0);
+            if job.highest.is_none() || job.peak() < summary.peak_bytes {
+                job.highest = Some((summary.clone(), node.clone()));
+            }
+        }
+        Some(())
+    }
+
+    /// The verdict, if every node that saw a job watched it from start to end and counted no kill.
+    pub fn all_clean(&self) -> Option<String> {
+        let is_clean = |job: &Job| !job.may_have_kills && job.seen_on == job.ended_on;
+        (!self.is_empty() && !self.has_left_out && self.jobs.values().all(is_clean)).then(|| {
+            let nodes: BTreeSet<_> = self.jobs.values().flat_map(|it| &it.ended_on).collect();
+            let what = match self.jobs.len() {
+                1 => "it".into(),
+                jobs => count(jobs, "job"),
+            };
+            let nodes = count(nodes.len(), "node");
+            format!("No kill: oomwhy watched {what} from start to end, on {nodes}.")
+        })
+    }
+
+    /// The jobs with the highest peaks first.
+    pub fn lines(&self) -> Vec<String> {
+        let mut jobs: Vec<_> = self.jobs.values().collect();
+        jobs.sort_by_key(|it| std::cmp::Reverse(it.peak()));
+        let mut lines = Vec::new();
+        for (index, job) in jobs.iter().take(NAMED).enumerate() {
+            lines.extend(job.peak_in_words());
+            lines.extend(job.steps_in_words().filter(|_| jobs.len() == 1));
+            lines.extend(job.unfinished());
+            // What is enough for the largest task of an array is enough for all.
+            if let Some((summary, _)) = job.highest.as_ref().filter(|_| index == 0)
+                && self.all_clean().is_some()
+            {
+                lines.extend(summary.advice.iter().map(|it| it.text.clone()));
+            }
+        }
+        if let Some(more @ 1..) = jobs.len().checked_sub(NAMED) {
+            let least = if self.has_left_out { "at least " } else { "" };
+            lines.push(format!("And {least}{}.", count(more, "more job")));
+        }
+        lines.iter().map(|it| Harmless(it).to_string()).collect()
+    }
+}
+
+fn name(job: &Slurm, with_step: bool) -> String {
+    let step = job.step.as_ref().filter(|_| with_step);
+    let step = step.map(|it| format!(".{it}")).unwrap_or_default();
+    let name = job.job_name.as_ref().map(|it| format!(" ({it})"));
+    format!("Job {}{step}{}", job.typed_id(), name.unwrap_or_default())
+}
+
+impl Job {
+    fn peak(&self) -> Option<u64> {
+        self.highest.as_ref()?.0.peak_bytes
+    }
+
+    fn peak_in_words(&self) -> Option<String> {
+        let (summary, node) = self.highest.as_ref()?;
+        let slurm = summary.workload.as_ref()?.slurm.as_ref()?;
+        let request = slurm.memory_request_bytes.filter(|_| slurm.step.is_none());
+        let room = (request.map(|it| format!(", of the {} that it asked for", Size(it))))
+            .or((summary.scope.limit_bytes).map(|it| format!(", of its {} limit", Size(it))));
+        let parts = [
+            Some(match summary.peak_bytes {
+                Some(peak) => format!("{} peaked at {} on {node}", self.name, Size(peak)),
+                None => format!("{} has no exact peak on {node}", self.name),
+            }),
+            (self.ended_on.len() > 1)
+                .then(|| format!(" (the highest of {} nodes)", self.ended_on.len())),
+            room.filter(|_| summary.peak_bytes.is_some()),
+            (summary.peak_working_set_bytes.zip(summary.peak_cache_bytes)).map(|(rest, cache)| {
+                let (rest, cache) = (Size(rest), Size(cache));
+                format!(". Samples saw up to {cache} of page cache, and up to {rest} without it")
+            }),
+        ];
+        Some(parts.into_iter().flatten().collect::<String>() + ".")
+    }
+
+    fn steps_in_words(&self) -> Option<String> {
+        let mut steps: Vec<_> = self.step_peaks.iter().collect();
+        steps.sort_by_key(|it| std::cmp::Reverse(it.1));
+        let steps = steps
+            .iter()
+            .map(|(step, peak)| format!("{} in step {step}", Size(**peak)));
+        Some(format!("Peaks: {}.", some_of(steps)?))
+    }
+
+    fn unfinished(&self) -> Option<String> {
+        let nodes = some_of(self.seen_on.difference(&self.ended_on).cloned())?;
+        Some(format!(
+            "{} has no end on record on {nodes}: it is still there, or the node or its agent went down.",
+            self.name
+        ))
+    }
+}
+
+fn some_of(mut items: impl Iterator<Item = String>) -> Option<String> {
+    let mut named: Vec<_> = items.by_ref().take(NAMED).collect();
+    if let more @ 1.. = items.count() {
+        named.push(format!("and {more} more"));
+    }
+    (!named.is_empty()).then(|| named.join(", "))
+}
