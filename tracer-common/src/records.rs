@@ -1,8 +1,8 @@
 //! Every record starts with its `Tag`. Some are followed by bytes of varying length.
 //!
 //! The kernel decides under one lock, so the records of two decisions never interleave:
-//! `Decision`, the trigger, `Sweep`, `Trail`, the victims, `Verdict`. Only `Text` and `CgroupEnd`
-//! come at any time.
+//! `Decision`, the trigger, `Sweep`, `Trail`, the victims, `Verdict`. Only `Text`, `Signal` and
+//! `CgroupEnd` come at any time.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -29,11 +29,14 @@ impl Tag {
     pub const VICTIM: Self = Self(6);
     /// The decision has been carried out. The record is only its tag.
     pub const VERDICT: Self = Self(7);
+    /// Of the current process: a trigger, or the sender of a signal.
     pub const TRIGGER_ARGUMENTS: Self = Self(8);
     pub const ENVIRONMENT: Self = Self(9);
     /// The last record of a dying process.
     pub const ARGUMENTS: Self = Self(10);
     pub const CGROUP_END: Self = Self(11);
+    pub const SIGNAL: Self = Self(12);
+    pub const SENDER: Self = Self(13);
 }
 
 /// Indices of the counters of what found no room in the ring.
@@ -42,6 +45,11 @@ pub enum Dropped {
     Kills,
     Victims,
     Details,
+    Signals,
+}
+
+impl Dropped {
+    pub const COUNT: u32 = 4;
 }
 
 /// A cgroup. Its names follow the record, innermost first, each ending in a NUL.
@@ -91,7 +99,7 @@ pub struct ProcessId {
     pub pid: u64,
 }
 
-/// A trigger, a candidate or a victim. Followed by the names of `cgroup`.
+/// A trigger, a candidate, a victim or a sender. Followed by the names of `cgroup`.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 pub struct Process {
@@ -170,4 +178,20 @@ pub struct CgroupEnd {
     pub boot_ns: u64,
     pub memory: Counter,
     pub cgroup: Cgroup,
+}
+
+/// A signal that no decision of the kernel's is behind. Comes twice: followed by the `Process` that
+/// sent it, and then by its victim.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+pub struct Signal {
+    pub tag: Tag,
+    /// Or else it is SIGTERM.
+    pub is_sigkill: u8,
+    /// The sender is only the process that the kernel was running for.
+    pub is_from_kernel: u8,
+    pub is_to_descendant: u8,
+    pub padding: u8,
+    pub boot_ns: u64,
+    pub sender: ProcessId,
 }

@@ -37,7 +37,8 @@ pub fn is_open() -> bool {
     DECIDER.get() != 0
 }
 
-fn is_ours() -> bool {
+/// Whether the current thread is carrying out a decision.
+pub fn is_ours() -> bool {
     is_open() && DECIDER.get() == bpf_get_current_pid_tgid()
 }
 

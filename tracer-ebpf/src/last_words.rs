@@ -19,6 +19,9 @@ pub type TextRecord = Framed<Text, MAX_TEXT>;
 static VICTIMS: LruHashMap<ProcessId, u8> = LruHashMap::with_max_entries(4096, 0);
 #[map]
 static HEARD: LruHashMap<ProcessId, u8> = LruHashMap::with_max_entries(4096, 0);
+/// The victims of signals that were no decision's, until they take them.
+#[map]
+static SIGNALLED: LruHashMap<ProcessId, u8> = LruHashMap::with_max_entries(1024, 0);
 
 #[map]
 static TEXT_RECORD: PerCpuArray<TextRecord> = PerCpuArray::with_max_entries(1, 0);
@@ -28,27 +31,31 @@ pub fn expect(victim: ProcessId) -> bool {
     is_first(&VICTIMS, victim)
 }
 
+/// Notes the victim of another signal, unless the OOM killer has had it.
+pub fn expect_after_signal(victim: ProcessId) -> bool {
+    let is_free = VICTIMS.get_ptr(victim).is_none();
+    if is_free {
+        is_first(&SIGNALLED, victim);
+    }
+    is_free
+}
+
 fn is_first(set: &LruHashMap<ProcessId, u8>, process: ProcessId) -> bool {
     const EEXIST: i32 = 17;
     set.insert(process, 0, BPF_NOEXIST.into()) != Err(-EEXIST)
 }
 
 /// Every thread of any exiting process comes here, so most calls are for no victim.
-pub fn dying() {
-    let task = Task::current();
-    let id = task.id();
+pub fn taking_signal(is_fatal: bool) {
+    let id = Task::current().id();
     // During a group kill, the death of a pid namespace's init kills processes just before the
     // kernel gets to them. They will be victims, and will not run again.
-    let may_be_victim = decision::is_open() || VICTIMS.get_ptr(id).is_some();
-    if !may_be_victim || !is_first(&HEARD, id) {
-        return;
-    }
-    let Some(record) = TEXT_RECORD.get_ptr_mut(0) else {
+    let may_be_victim = is_fatal && (decision::is_open() || VICTIMS.get_ptr(id).is_some());
+    let is_awaited = may_be_victim && is_first(&HEARD, id)
+        || SIGNALLED.get_ptr(id).is_some() && SIGNALLED.remove(id).is_ok();
+    let Some(record) = is_awaited.then(own_record).flatten() else {
         return;
     };
-    // SAFETY: it is this CPU's own, and the tracepoint fires with interrupts off.
-    let record = unsafe { &mut *record };
-
     for offset in (0..MAX_ENVIRONMENT).step_by(MAX_TEXT) {
         let len = read(record, Tag::ENVIRONMENT, ENVIRONMENT, offset);
         if len == 0 || !ring::send_detail(record.bytes(len)) {
@@ -56,8 +63,22 @@ pub fn dying() {
         }
     }
     let len = read(record, Tag::ARGUMENTS, ARGUMENTS, 0);
-    if !ring::send(record.bytes(len)) {
+    if !may_be_victim {
+        ring::send_detail(record.bytes(len));
+    } else if !ring::send(record.bytes(len)) {
         ring::count(Dropped::Details, 1);
+    }
+}
+
+/// For the signal tracepoints only.
+fn own_record() -> Option<&'static mut TextRecord> {
+    // SAFETY: it is this CPU's own, and both tracepoints fire with interrupts off.
+    TEXT_RECORD.get_ptr_mut(0).map(|it| unsafe { &mut *it })
+}
+
+pub fn send_sender_arguments() {
+    if let Some(record) = own_record() {
+        send_trigger_arguments(record);
     }
 }
 

@@ -20,6 +20,7 @@ mod kernel;
 mod last_words;
 mod recorder;
 mod ring;
+mod signals;
 mod statics;
 mod sweep;
 mod task;
@@ -31,9 +32,12 @@ use aya_ebpf::programs::{
 use oomwhy_common::Field;
 
 use crate::kernel::Address;
+use crate::signals::Sent;
 use crate::task::Task;
 
 const SIGKILL: u32 = 9;
+const SIGTERM: u32 = 15;
+const TRACE_SIGNAL_DELIVERED: u32 = 0;
 /// In place of a siginfo: the kernel itself is the sender.
 const SEND_SIG_PRIV: u64 = 1;
 
@@ -95,16 +99,25 @@ fn kprobe_page_counter_try_charge(context: ProbeContext) {
 
 #[raw_tracepoint]
 fn signal_generate(context: RawTracePointContext) -> i32 {
-    if context.arg::<u32>(0) == SIGKILL && context.arg::<u64>(1) == SEND_SIG_PRIV {
-        decision::signalled(Task(Address(context.arg(2))));
+    let what = match context.arg(0) {
+        SIGKILL if context.arg::<u64>(1) == SEND_SIG_PRIV => Sent::KillByKernel,
+        SIGKILL => Sent::Kill,
+        SIGTERM => Sent::Term,
+        _ => return 0,
+    };
+    let victim = Task(Address(context.arg(2)));
+    if what == Sent::KillByKernel && decision::is_ours() {
+        decision::signalled(victim);
+    } else if context.arg::<u32>(4) == TRACE_SIGNAL_DELIVERED {
+        signals::sent(what, victim);
     }
     0
 }
 
 #[raw_tracepoint]
 fn signal_deliver(context: RawTracePointContext) -> i32 {
-    if context.arg::<u32>(0) == SIGKILL {
-        last_words::dying();
+    if let number @ (SIGKILL | SIGTERM) = context.arg(0) {
+        last_words::taking_signal(number == SIGKILL);
     }
     0
 }

@@ -93,6 +93,10 @@ fn start(counter: Address, memcg: Address) -> Option<*mut Trail> {
     if cgroup::memory_controller(controllers) != memcg {
         return None;
     }
+    #[expect(
+        clippy::needless_borrows_for_generic_args,
+        reason = "a copy would not fit on the stack"
+    )]
     TRAILS.insert(counter.0, &EMPTY, BPF_ANY.into()).ok()?;
     TRAILS.get_ptr_mut(counter.0)
 }

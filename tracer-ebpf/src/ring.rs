@@ -14,7 +14,7 @@ const RING_BYTES: u32 = 8 << 20;
 static RING: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
 
 #[map]
-static DROPPED: PerCpuArray<u64> = PerCpuArray::with_max_entries(3, 0);
+static DROPPED: PerCpuArray<u64> = PerCpuArray::with_max_entries(Dropped::COUNT, 0);
 
 /// A record and room for the bytes that follow it.
 #[repr(C)]
@@ -39,10 +39,18 @@ pub fn send(record: &[u8]) -> bool {
 
 /// Sends a record that a kill can be reported without.
 pub fn send_detail(record: &[u8]) -> bool {
-    let has_room = RING.query(BPF_RB_AVAIL_DATA.into()) < u64::from(RING_BYTES / 2);
-    let sent = has_room && send(record);
+    send_in_first_half(record, Dropped::Details)
+}
+
+/// Anyone can send signals, so they never take the room of the kernel's kills either.
+pub fn send_signal(record: &[u8]) -> bool {
+    send_in_first_half(record, Dropped::Signals)
+}
+
+fn send_in_first_half(record: &[u8], or_else: Dropped) -> bool {
+    let sent = RING.query(BPF_RB_AVAIL_DATA.into()) < u64::from(RING_BYTES / 2) && send(record);
     if !sent {
-        count(Dropped::Details, 1);
+        count(or_else, 1);
     }
     sent
 }

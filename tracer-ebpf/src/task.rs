@@ -22,9 +22,13 @@ impl Task {
         Self(Address(unsafe { bpf_get_current_task() }))
     }
 
+    pub fn leader(self) -> Self {
+        Self(self.0.follow(Field::TaskLeader))
+    }
+
     pub fn id(self) -> ProcessId {
         ProcessId {
-            start_boot_ns: self.0.follow(Field::TaskLeader).read(Field::TaskStart),
+            start_boot_ns: self.leader().0.read(Field::TaskStart),
             pid: self.0.read::<u32>(Field::TaskTgid).into(),
         }
     }
@@ -94,10 +98,7 @@ impl Task {
     }
 
     fn ns_pid(self) -> u32 {
-        let pid = self
-            .0
-            .follow(Field::TaskLeader)
-            .follow(Field::TaskThreadPid);
+        let pid = self.leader().0.follow(Field::TaskThreadPid);
         let level = u64::from(pid.read::<u32>(Field::PidLevel));
         pid.member(Field::PidNumber)
             .plus(level * layout(Field::UpidSize))

@@ -8,6 +8,7 @@
 
 mod agent;
 mod assembly;
+mod budget;
 mod cli;
 mod cluster;
 mod diagnosis;
@@ -21,9 +22,11 @@ mod incident;
 mod input;
 mod jobs;
 mod kernel_log;
+mod killers;
 mod net;
 mod output;
 mod probes;
+mod ray;
 mod report;
 mod sampler;
 mod supervisor;

@@ -1,7 +1,7 @@
 //! Programs that Debian lacks, from conda-forge.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
@@ -13,19 +13,23 @@ pub fn programs(packages: &str, programs: &str) -> Result<PathBuf> {
     let recipe = Sha256::digest([packages, programs].concat());
     cached(&format!("conda-{recipe:.12x}"), |folder| {
         step(format_args!("Fetching {packages}"));
-        ensure!(
-            is_installed("micromamba"),
-            "this needs micromamba, to fetch {packages}"
-        );
         let prefix = folder.join("prefix");
-        command("micromamba create --yes --quiet --no-deps --channel conda-forge --prefix")
-            .arg(&prefix)
-            .args(packages.split_whitespace())
-            .run()?;
+        create(&prefix, &format!("--no-deps {packages}"))?;
         fs::create_dir(folder.join("bin"))?;
         for name in programs.split_whitespace() {
             fs::copy(prefix.join("bin").join(name), folder.join("bin").join(name))?;
         }
         Ok(fs::remove_dir_all(prefix)?)
     })
+}
+
+pub fn create(prefix: &Path, packages: &str) -> Result<()> {
+    ensure!(
+        is_installed("micromamba"),
+        "this needs micromamba, to fetch {packages}"
+    );
+    command("micromamba create --yes --quiet --channel conda-forge --prefix")
+        .arg(prefix)
+        .args(packages.split_whitespace())
+        .run()
 }

@@ -9,6 +9,7 @@ mod image;
 mod kernels;
 mod manifest;
 mod probes;
+mod ray;
 mod shell;
 mod systems;
 

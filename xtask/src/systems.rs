@@ -58,6 +58,7 @@ pub fn folder(system: &str) -> Result<Option<PathBuf>> {
             ),
             "kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm etcd",
         )?),
+        "ray" => Some(crate::ray::packages()?),
         _ => None,
     })
 }

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::cluster::Names;
-use crate::event::{Constraint, Event, Source};
+use crate::event::{Constraint, Event, KillerKind, Source};
 use crate::host::{self, Host};
-use crate::incident::{CmdlinePolicy, Incident};
+use crate::incident::{CmdlinePolicy, Incident, Kind};
 use crate::jobs::Roster;
 use crate::kernel_log::Follower;
+use crate::ray::Registry;
 use crate::sampler::{Aftermath, History};
-use crate::{diagnosis, workload};
+use crate::{diagnosis, killers, workload};
 
 /// How long reading command lines from /proc may delay an event.
 const PROC_WAIT: Duration = Duration::from_millis(250);
@@ -23,6 +24,7 @@ pub struct Explainer {
     policy: CmdlinePolicy,
     pub names: Names,
     pub jobs: Roster,
+    pub ray: Registry,
     pub history: History,
     pub aftermath: Aftermath,
     log: Option<Follower>,
@@ -36,6 +38,7 @@ impl Explainer {
             log::debug!("the kernel's log can't be read, so splits come from samples: {error}");
         });
         Self {
+            ray: Registry::new(host.procfs.clone()),
             host,
             policy,
             names: Names::default(),
@@ -51,20 +54,34 @@ impl Explainer {
         incident.origin = self
             .host
             .origin_at(incident.uptime.unwrap_or_else(host::uptime));
-        if incident.source == Source::Ebpf && incident.is_kill() {
-            self.add_kernel_report(incident);
+        match incident.kind {
+            Kind::Signal { .. } => {
+                self.add_names(incident);
+                return incident.clone().publish(self.policy);
+            }
+            Kind::Kill(KillerKind::Kernel) | Kind::ForcedKill
+                if incident.source == Source::Ebpf =>
+            {
+                self.add_kernel_report(incident);
+            }
+            _ => killers::reconstruct(incident, &self.host.procfs, &self.history),
         }
         self.add_node_size(incident);
         self.history.join(incident);
-        self.add_command_lines(incident);
-        workload::attribute(incident);
-        self.names.add_to(incident);
-        self.jobs.add_to(incident);
+        self.add_names(incident);
         diagnosis::diagnose(incident);
         if incident.is_kill() {
             self.aftermath.follow_up(&self.host.procfs, incident);
         }
         incident.clone().publish(self.policy)
+    }
+
+    fn add_names(&mut self, incident: &mut Incident) {
+        self.add_command_lines(incident);
+        workload::attribute(incident);
+        self.ray.add_to(incident);
+        self.names.add_to(incident);
+        self.jobs.add_to(incident);
     }
 
     /// The kernel's report has the split, and exact sizes where the probes' lack each CPU's share.

@@ -4,9 +4,10 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use crate::assembly::{Assembler, EndedCgroup};
-use crate::event::{Loss, Step};
+use crate::event::{Loss, Lost, Step};
 use crate::host;
 use crate::incident::Incident;
+use crate::killers;
 use crate::probes::{Attach, Obstacle, Probes};
 
 pub enum News {
@@ -80,7 +81,8 @@ impl Feed for ProbeFeed {
             } else {
                 now
             };
-            while let Some(incident) = assembler.pop(drained_until) {
+            while let Some(mut incident) = assembler.pop(drained_until) {
+                killers::recognise_daemon(&mut incident);
                 tell(News::Incident(Box::new(incident)));
             }
             match pushed {
@@ -89,7 +91,8 @@ impl Feed for ProbeFeed {
                 None => break,
             }
         }
-        for (what, count) in self.probes.take_losses() {
+        let unassembled = (Lost::Signals, assembler.take_dropped_signals());
+        for (what, count) in self.probes.take_losses().into_iter().chain([unassembled]) {
             if count > 0 {
                 tell(News::Loss(Loss { what, count }));
             }

@@ -33,6 +33,7 @@ use crate::event::{Loss, Lost, Source, Start, Step};
 use crate::host::{self, Host};
 use crate::incident::CmdlinePolicy;
 use crate::jobs::Scout;
+use crate::killers::Triage;
 use crate::output::Renderer;
 use crate::sampler::{Sampler, Thresholds};
 
@@ -44,6 +45,8 @@ pub struct Agent {
     /// Also takes incidents from elsewhere than the feed, such as the kubelet's evictions.
     pub inbox: Inbox,
     pub renderer: Renderer,
+    /// Whether standard output gets `signal` events. The sinks always do.
+    pub prints_signals: bool,
     /// Served in this order, and before standard output.
     pub sinks: Vec<Box<dyn Sink>>,
 }
@@ -56,6 +59,9 @@ impl Agent {
         let mut explainer = Explainer::new(self.host.clone(), self.policy);
         explainer.names = self.names;
         let mut feed = open_feed()?;
+        if self.host.procfs.shows_all_processes() {
+            explainer.ray.watch()?;
+        }
 
         let start = Start {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -63,8 +69,11 @@ impl Agent {
             step: feed.step(),
             hooks: feed.hooks(),
         };
-        self.sinks
-            .push(Box::new(Stdout::spawn(self.renderer, shutdown.clone())?));
+        self.sinks.push(Box::new(Stdout::spawn(
+            self.renderer,
+            self.prints_signals,
+            shutdown.clone(),
+        )?));
         let inbox = self.inbox;
         let jobs = explainer.jobs.clone();
         match Scout::new(self.host.procfs.clone(), jobs.clone(), &self.thresholds) {
@@ -100,6 +109,7 @@ impl Agent {
                 Source::Ebpf
             },
             inbox: inbox.clone(),
+            triage: Triage::default(),
             explainer,
             sinks: self.sinks,
         };

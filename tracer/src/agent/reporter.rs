@@ -10,6 +10,7 @@ use super::queue::{Popped, Priority, Queue};
 use crate::event::{Body, Event, Loss, Lost, Source, Start, Stop};
 use crate::host::{self, Host};
 use crate::incident::{Incident, Job};
+use crate::killers::Triage;
 
 /// The queue's bound, in processes. A kill has about four, of about 1 KiB each.
 const QUEUE_PROCESSES: usize = 12_000;
@@ -54,6 +55,8 @@ impl Inbox {
     pub fn post(&self, incident: Box<Incident>) {
         let (priority, what) = if incident.is_kill() {
             (Priority::High, Lost::Kills)
+        } else if incident.is_signal() {
+            (Priority::Low, Lost::Signals)
         } else {
             (Priority::Low, Lost::Warnings)
         };
@@ -83,6 +86,7 @@ pub struct Reporter {
     pub host: Host,
     pub source: Source,
     pub inbox: Inbox,
+    pub triage: Triage,
     pub explainer: Explainer,
     pub sinks: Vec<Box<dyn Sink>>,
 }
@@ -95,14 +99,13 @@ impl Reporter {
         let mut losses_told = Instant::now();
         loop {
             match self.inbox.incidents.pop(LOSS_INTERVAL) {
-                Popped::Item(mut incident) => {
-                    kills += u64::from(incident.is_kill());
-                    let event = self.explainer.explain(&mut incident);
-                    for sink in &mut self.sinks {
-                        sink.send(&event);
-                        sink.overhear(&incident);
+                Popped::Item(incident) => {
+ let uptime = incident.uptime.unwrap_or_default();
+                    for incident in self.triage.sort(*incident, &mut self.explainer.ray) {
+                        kills += u64::from(incident.is_kill());
+                        self.report(incident);
                     }
-                    self.announce_summaries(incident.uptime.unwrap_or_default());
+                    self.announce_summaries(uptime);
                 }
                 Popped::TimedOut => self.announce_summaries(host::uptime()),
                 Popped::Finished => break,
@@ -131,7 +134,23 @@ impl Reporter {
         }
     }
 
+    fn report(&mut self, mut incident: Incident) {
+        let event = self.explainer.explain(&mut incident);
+        for sink in &mut self.sinks {
+            sink.send(&event);
+            sink.overhear(&incident);
+        }
+    }
+
     fn announce_losses(&mut self, is_last_chance: bool) {
+        let now = if is_last_chance {
+            Duration::MAX
+        } else {
+            host::uptime()
+        };
+        if let Some(loss) = self.triage.take_loss(now) {
+            self.inbox.count(loss);
+        }
         let of_sinks = self
             .sinks
             .iter_mut()

@@ -17,6 +17,7 @@ const FLUSH_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Stdout {
     renderer: Renderer,
+    prints_signals: bool,
     queue: Queue<String>,
     dropped: u64,
     outcome: Receiver<io::Result<()>>,
@@ -24,7 +25,7 @@ pub struct Stdout {
 
 impl Stdout {
     /// Asks for a shutdown when it can write no more.
-    pub fn spawn(renderer: Renderer, shutdown: Shutdown) -> io::Result<Self> {
+    pub fn spawn(renderer: Renderer, prints_signals: bool, shutdown: Shutdown) -> io::Result<Self> {
         let queue = Queue::new(QUEUE_BYTES);
         let (sender, outcome) = mpsc::channel();
         let texts = queue.clone();
@@ -36,6 +37,7 @@ impl Stdout {
             })?;
         Ok(Self {
             renderer,
+            prints_signals,
             queue,
             dropped: 0,
             outcome,
@@ -56,6 +58,11 @@ fn write_all(texts: &Queue<String>) -> io::Result<()> {
 impl Sink for Stdout {
     fn send(&mut self, event: &Event) {
         let priority = match &event.body {
+            Body::Signal(_)
+            | Body::Loss(Loss {
+                what: Lost::Signals,
+                ..
+            }) if !self.prints_signals => return,
             Body::Stop(_) => Priority::Final,
             Body::Loss(loss) if loss.what == Lost::Stdout => Priority::Final,
             Body::Kill(_) | Body::Loss(_) => Priority::High,

@@ -2,6 +2,7 @@
 
 mod last_words;
 mod record;
+mod signals;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use oomwhy_common::{self as raw, ProcessId, Tag};
 use self::last_words::LastWords;
 pub use self::record::EndedCgroup;
 use self::record::{Decoder, Seen, split};
+use self::signals::Bursts;
 use crate::incident::{Incident, MAX_CONSUMERS, Process};
 
 /// How long a victim has to take its signal and give up its command line.
@@ -24,6 +26,7 @@ pub struct Assembler {
     /// Oldest first. Records other than text belong to the last.
     pending: VecDeque<Pending>,
     last_words: HashMap<ProcessId, LastWords>,
+    bursts: Bursts,
 }
 
 struct Pending {
@@ -44,6 +47,7 @@ impl Assembler {
             decisions: 0,
             pending: VecDeque::new(),
             last_words: HashMap::new(),
+            bursts: Bursts::default(),
         }
     }
 
@@ -53,6 +57,7 @@ impl Assembler {
         let understood = match tag {
             Tag::CGROUP_END => return self.decoder.cgroup_end(bytes),
             Tag::DECISION => self.open(bytes, now),
+            Tag::SIGNAL => self.bursts.push(self.decoder, bytes),
             Tag::ARGUMENTS | Tag::TRIGGER_ARGUMENTS | Tag::ENVIRONMENT => self.hear(bytes),
             _ => (self.pending.back_mut()).and_then(|it| it.add(self.decoder, tag, bytes, now)),
         };
@@ -83,7 +88,10 @@ impl Assembler {
 
     fn hear(&mut self, bytes: &[u8]) -> Option<()> {
         let (text, bytes) = split::<raw::Text>(bytes)?;
-        self.pending.front()?;
+        let is_for_signal = self.bursts.hear(&text, bytes);
+        if self.pending.is_empty() {
+            return is_for_signal;
+        }
         let words = self.last_words.entry(text.process).or_default();
         words.decision = self.decisions;
         words.add(&text, bytes);
@@ -92,12 +100,22 @@ impl Assembler {
 
     /// When `pop` should be called though no record has come.
     pub fn deadline(&self) -> Option<Duration> {
-        self.pending.front().map(|pending| pending.deadline)
+        let of_decision = self.pending.front().map(|pending| pending.deadline);
+        of_decision.into_iter().chain(self.bursts.deadline()).min()
+    }
+
+    /// The signals that there was no room for, since the last call.
+    pub fn take_dropped_signals(&mut self) -> u64 {
+        std::mem::take(&mut self.bursts.dropped)
     }
 
     /// The oldest incident, once it is whole or `now` is past its deadline. `now` must be a time
     /// before which every record has been pushed.
     pub fn pop(&mut self, now: Duration) -> Option<Incident> {
+        self.pop_decision(now).or_else(|| self.bursts.pop(now))
+    }
+
+    fn pop_decision(&mut self, now: Duration) -> Option<Incident> {
         loop {
             let has_spoken = |it: &Seen| self.last_words.get(&it.id).is_some_and(|it| it.is_final);
             let oldest = self.pending.pop_front_if(|it| {

@@ -36,7 +36,7 @@ enum Format {
     /// For people
     #[default]
     Text,
-    /// Every kill, warning and summary that matches, one a line
+    /// Every kill, warning, summary and signal that matches, one a line
     Json,
     /// One page with plots, which needs no other file
     Html,
@@ -182,8 +182,9 @@ fn find_uid(user: &str) -> Option<u32> {
 
 fn as_text(answer: &Answer, text: &Text) -> String {
     let groups = answer
-        .groups
+        .signals
         .iter()
+        .chain(&answer.groups)
         .map(|it| text.render_repeated(&it.latest, it.repeats().as_deref()));
     let verdict = [vec![answer.headline()], answer.coverage(&text.zone)].concat();
     groups.collect::<String>() + &text.paragraph(&verdict.join("\n"))

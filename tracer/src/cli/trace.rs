@@ -34,6 +34,9 @@ pub struct Trace {
         default_value_t
     )]
     cmdline: CmdlinePolicy,
+    /// Also print each SIGKILL in a pod or a job that was no OOM kill
+    #[arg(long, env = "OOMWHY_SIGNALS")]
+    signals: bool,
     /// The name of this node in events [default: the host name]
     #[arg(long, env = "OOMWHY_NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
@@ -105,6 +108,7 @@ impl Trace {
             names: Names::default(),
             inbox: Inbox::new(),
             renderer: Renderer::new(self.output, io::stdout()),
+            prints_signals: self.signals,
             sinks,
         };
         self.network.connect(&mut agent, self.history.clone())?;

@@ -46,6 +46,7 @@ pub fn notices(incident: &Incident, by_default: PodEvents) -> Option<Vec<Notice>
         Kind::StuckVictim { .. } => ("OOMVictimStuck", PodEvents::Default),
         Kind::NearLimit if runs_ray(incident, pod) => ("MemoryNearLimit", PodEvents::Default),
         Kind::NearLimit => ("MemoryNearLimit", PodEvents::All),
+        Kind::Signal { .. } => return None,
         Kind::Forecast { .. } => ("MemoryLimitForecast", PodEvents::All),
     };
     let asked = pod

@@ -31,7 +31,28 @@ pub fn sentence(case: &Case, finding: &Finding) -> String {
         .map_or("close to".into(), |it| format!("at {it}% of"));
 
     let what = match &case.incident.kind {
-        Kind::Kill(_) if scope.constraint.is_none() => {
+        Kind::Kill(KillerKind::Ray) if let Some(threshold) = case.incident.threshold_bytes => {
+            let owner = if scope.constraint.is_some() {
+                owner
+            } else {
+                "Ray's node"
+            };
+            let share = case.percent(threshold.saturating_add(threshold / 200));
+            let share = share.map_or(Size(threshold).to_string(), |it| format!("{it}%"));
+            format!("{owner} passed Ray's threshold, {share} of {limit}")
+        }
+        Kind::Kill(KillerKind::SystemdOomd) if scope.constraint.is_none() => {
+            "systemd-oomd killed it for memory pressure or swap use; its journal says which".into()
+        }
+        Kind::Kill(KillerKind::SystemdOomd) => {
+            format!("{owner} was under memory pressure at {limit}")
+        }
+        Kind::Kill(KillerKind::Earlyoom) => {
+            format!("{owner} had less of {limit} available than earlyoom allows")
+        }
+        Kind::Kill(KillerKind::Ray) => "Ray's monitor found its node short of memory".into(),
+        Kind::Signal { .. } => "it got a signal".into(),
+        Kind::Kill(KillerKind::Kernel) if scope.constraint.is_none() => {
             "the kernel killed it for lack of memory, at a limit that is unknown".into()
         }
         Kind::Kill(KillerKind::Kernel) if is_hardware => format!("{owner} used up {limit}"),
@@ -61,7 +82,8 @@ pub fn sentence(case: &Case, finding: &Finding) -> String {
         }
     };
     let mut sentence = format!("{what}{}.", finding.clause);
-    if let Some(first) = sentence.get_mut(..1) {
+    let starts_with_a_name = sentence.starts_with("systemd");
+    if let Some(first) = sentence.get_mut(..1).filter(|_| !starts_with_a_name) {
         first.make_ascii_uppercase();
     }
     sentence

@@ -87,6 +87,7 @@ pub enum Body {
     Kill(Box<Kill>),
     Warning(Box<Warning>),
     Summary(Box<Summary>),
+    Signal(Box<Signal>),
     Loss(Loss),
     Heartbeat(Heartbeat),
     /// A type from a later release.
@@ -154,6 +155,8 @@ pub struct Killer {
     pub kind: KillerKind,
     /// True when an operator asked for the kill with sysrq-f, and no allocation failed.
     pub forced: Option<bool>,
+    /// For Ray's monitor: the usage above which it kills.
+    pub threshold_bytes: Option<u64>,
 }
 
 open_enum! {
@@ -241,6 +244,19 @@ pub struct Summary {
     pub advice: Vec<Advice>,
 }
 
+/// A SIGKILL in a pod or a job that was no OOM kill.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Signal {
+    /// Left out when the kernel sent it, as at a limit on CPU time, or the reader may not know.
+    pub sender: Option<Process>,
+    pub victims: Vec<Process>,
+    /// How many more victims there were than one event lists.
+    pub victims_omitted: Option<u64>,
+    /// True when raylet sent it and its log, which tells a kill for memory, could not be read.
+    pub may_be_for_memory: Option<bool>,
+}
+
 /// Something was dropped so that tracing could go on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Loss {
@@ -258,6 +274,8 @@ open_enum! {
         /// Command lines, consumer lists and timelines that gave way to kills.
         Details = "details",
         Warnings = "warnings",
+        /// Signals past their rate limit, or that found no room.
+        Signals = "signals",
         /// Events that the reader of standard output did not take in time.
         Stdout = "stdout",
         /// Events that the history's disk refused, or did not take within a second.

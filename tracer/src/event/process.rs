@@ -42,10 +42,12 @@ pub struct Process {
 
 impl Process {
     /// The resident memory that the kernel cannot simply drop, or all of it where the source
-    /// does not say which that is.
+    /// does not say which that is. Every Ray process maps the object store, which is none's own.
     pub fn footprint(&self) -> Option<u64> {
+        let is_ray = self.workload.as_ref().is_some_and(|it| it.ray.is_some());
+        let shared = self.shmem_rss_bytes.filter(|_| !is_ray).unwrap_or(0);
         self.anon_rss_bytes
-            .map(|anon| anon.saturating_add(self.shmem_rss_bytes.unwrap_or(0)))
+            .map(|anon| anon.saturating_add(shared))
             .or(self.rss_bytes)
     }
 }

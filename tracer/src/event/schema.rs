@@ -3,7 +3,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{Schema, json_schema};
 use serde_json::{Value, json};
 
-use super::{Event, Heartbeat, Kill, Loss, Start, Stop, Summary, Warning};
+use super::{Event, Heartbeat, Kill, Loss, Signal, Start, Stop, Summary, Warning};
 
 /// The JSON Schema of one event. It accepts types, fields and values from later releases.
 pub fn schema() -> Schema {
@@ -16,6 +16,7 @@ pub fn schema() -> Schema {
         ("kill", generator.subschema_for::<Kill>()),
         ("warning", generator.subschema_for::<Warning>()),
         ("summary", generator.subschema_for::<Summary>()),
+        ("signal", generator.subschema_for::<Signal>()),
         ("loss", generator.subschema_for::<Loss>()),
         ("heartbeat", generator.subschema_for::<Heartbeat>()),
     ];

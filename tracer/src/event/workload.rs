@@ -106,11 +106,21 @@ pub struct Ray {
     pub actor_class: Option<String>,
     /// The task's name, as Ray gives it: for an actor, `Class.method`.
     pub task: Option<String>,
-    /// Set for Ray's own processes, which run no user code: `IDLE`, `DashboardAgent` and so on.
+    /// Set for Ray's own processes, which run no user code: `raylet`, `gcs_server`, `IDLE`,
+    /// `DashboardAgent` and so on.
     pub component: Option<String>,
-    /// KubeRay's cluster, from the pod's labels.
+    /// The name that the actor was given, where Ray's monitor killed it.
+    pub actor_name: Option<String>,
+    pub actor_id: Option<String>,
+    pub job_id: Option<String>,
+    pub worker_id: Option<String>,
+    /// The id of its Ray node.
+    pub node_id: Option<String>,
+    /// As Ray prints it: in the worker's own pid namespace.
+    pub pid: Option<u32>,
+    /// Under KubeRay, the name of the RayCluster.
     pub cluster: Option<String>,
-    /// KubeRay's group of workers, from the pod's labels.
+    /// Under KubeRay, the group of its pod.
     pub group: Option<String>,
 }
 

@@ -5,51 +5,62 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// With this many stuck, no more are started.
-const MAX_THREADS: usize = 16;
-
-static THREADS: AtomicUsize = AtomicUsize::new(0);
-
-struct Permit;
-
-impl Permit {
-    fn take() -> Option<Self> {
-        let add_one = |threads| (threads < MAX_THREADS).then_some(threads + 1);
-        THREADS
-            .fetch_update(Relaxed, Relaxed, add_one)
-            .ok()
-            .map(|_| Self)
-    }
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        THREADS.fetch_sub(1, Relaxed);
-    }
-}
+static OF_THE_HOST: Readers = Readers::at_most(16);
 
 /// The items that `work` yields within `limit`.
 pub fn gather_within<T: Send + 'static>(
     limit: Duration,
-    mut work: impl Iterator<Item = T> + Send + 'static,
+    work: impl Iterator<Item = T> + Send + 'static,
 ) -> Vec<T> {
-    let deadline = Instant::now() + limit;
-    let (sender, receiver) = mpsc::channel();
-    if let Some(permit) = Permit::take() {
+    OF_THE_HOST.gather_within(limit, work)
+}
+
+/// Counts its threads. With all of them stuck, no more are started.
+pub struct Readers {
+    free: AtomicUsize,
+}
+
+struct Permit(&'static Readers);
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.free.fetch_add(1, Relaxed);
+    }
+}
+
+impl Readers {
+    pub const fn at_most(threads: usize) -> Self {
+        Self {
+            free: AtomicUsize::new(threads),
+        }
+    }
+
+    pub fn gather_within<T: Send + 'static>(
+        &'static self,
+        limit: Duration,
+        mut work: impl Iterator<Item = T> + Send + 'static,
+    ) -> Vec<T> {
+        let deadline = Instant::now() + limit;
+        if self
+            .free
+            .fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1))
+            .is_err()
+        {
+            return Vec::new();
+        }
+        let (permit, (sender, receiver)) = (Permit(self), mpsc::channel());
         // If there is no memory for a thread, the sender is dropped and nothing is gathered.
         let _ = thread::Builder::new().name("reader".into()).spawn(move || {
             let _permit = permit;
             work.try_for_each(|item| sender.send(item))
         });
-    } else {
-        return Vec::new();
+        let next = || {
+            receiver
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+                .ok()
+        };
+        std::iter::from_fn(next).collect()
     }
-    let next = || {
-        receiver
-            .recv_timeout(deadline.saturating_duration_since(Instant::now()))
-            .ok()
-    };
-    std::iter::from_fn(next).collect()
 }
 
 #[cfg(test)]

@@ -13,8 +13,8 @@ use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 
 pub use self::cgroupfs::{Cgroup, Hierarchy, Limits};
-pub use self::deadline::gather_within;
-pub use self::procfs::Procfs;
+pub use self::deadline::{Readers, gather_within};
+pub use self::procfs::{Procfs, is_same_start};
 use crate::event::Origin;
 
 #[derive(Debug, Clone)]

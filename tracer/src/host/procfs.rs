@@ -111,7 +111,7 @@ impl Procfs {
     /// another process in this pid namespace.
     pub fn stat_of(&self, known: &Process) -> Option<Stat> {
         let stat = self.stat(known.facts.pid?)?;
-        (stat.started.abs_diff(known.started?) <= Duration::from_nanos(tick_ns())).then_some(stat)
+        is_same_start(stat.started, known.started?).then_some(stat)
     }
 
     /// All that can be read without touching the process's memory, so without blocking.
@@ -190,6 +190,16 @@ impl Procfs {
         (path.starts_with('/') && !is_device && !path.ends_with(" (deleted)")).then_some(path)
     }
 
+    /// Ending in NULs. It blocks as `read_words` does.
+    pub fn raw_arguments(&self, pid: u32, max_bytes: usize) -> Option<Vec<u8>> {
+        read_bytes(&self.0.join(format!("{pid}/cmdline")), max_bytes)
+    }
+
+    /// The filesystem as the process sees it.
+    pub fn root_of(&self, pid: u32) -> PathBuf {
+        self.0.join(format!("{pid}/root"))
+    }
+
     /// Whether its executable has the ELF note of Go's linker. It can block on the file's disk.
     pub fn is_go(&self, pid: u32) -> bool {
         let note = [4u32.to_ne_bytes(), *b"Go\0\0"].concat();
@@ -211,6 +221,11 @@ impl Procfs {
         };
         path_for("memory").or_else(|| path_for(""))
     }
+}
+
+/// /proc gives a start in clock ticks, and the probes in nanoseconds.
+pub fn is_same_start(one: Duration, other: Duration) -> bool {
+    one.abs_diff(other) <= Duration::from_nanos(tick_ns())
 }
 
 fn tick_ns() -> u64 {

@@ -6,6 +6,7 @@ mod curve;
 mod job;
 mod pod;
 mod publish;
+mod ray;
 mod secrets;
 mod tenant;
 
@@ -17,6 +18,7 @@ pub use self::curve::{Curve, Growth, Rise};
 pub use self::job::*;
 pub use self::pod::*;
 pub use self::publish::CmdlinePolicy;
+pub use self::ray::RayNode;
 use crate::event::{self, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source, Workload};
 
 /// The most processes of a scope that an incident carries.
@@ -25,7 +27,7 @@ pub const MAX_CONSUMERS: usize = 256;
 /// How the name of the cgroup that `oomwhy run` makes begins.
 pub const RUN_CGROUP_PREFIX: &str = "oomwhy-run-";
 
-/// A kill or a warning on its way through the stages, each of which adds what it knows.
+/// A kill, a signal or a warning on its way through the stages, each of which adds what it knows.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Incident {
     pub kind: Kind,
@@ -47,6 +49,10 @@ pub struct Incident {
     /// The chosen one first.
     pub victims: Vec<Process>,
     pub trigger: Option<Process>,
+    /// Who sent the signal, if a process did.
+    pub sender: Option<Process>,
+    /// The usage above which the sender kills.
+    pub threshold_bytes: Option<u64>,
     /// The processes in the scope, largest first.
     pub consumers: Vec<Process>,
     /// Set when every process in the scope was seen: the anonymous memory of them all, also of
@@ -65,6 +71,11 @@ pub enum Kind {
     Kill(KillerKind),
     /// The kernel killed because an operator asked it to, with sysrq-f.
     ForcedKill,
+    /// A signal that is not known to be for memory.
+    Signal {
+        /// It is from raylet, whose log could not be read.
+        may_be_for_memory: bool,
+    },
     NearLimit,
     Forecast {
         time_to_limit: Duration,
@@ -103,6 +114,8 @@ impl Incident {
             job_limits: None,
             victims: Vec::new(),
             trigger: None,
+            sender: None,
+            threshold_bytes: None,
             consumers: Vec::new(),
             process_anon_bytes: None,
             has_gpu: false,
@@ -116,10 +129,15 @@ impl Incident {
         matches!(self.kind, Kind::Kill(_) | Kind::ForcedKill)
     }
 
+    pub fn is_signal(&self) -> bool {
+        matches!(self.kind, Kind::Signal { .. })
+    }
+
     pub fn processes_mut(&mut self) -> impl Iterator<Item = &mut Process> {
         self.victims
             .iter_mut()
             .chain(&mut self.trigger)
+            .chain(&mut self.sender)
             .chain(&mut self.consumers)
     }
 
@@ -169,6 +187,17 @@ pub struct Process {
     pub job: Option<Arc<Job>>,
     /// Its executable was seen to be built by Go.
     pub is_go: bool,
+    /// What a `sender` did to it.
+    pub signalled: Option<Signalled>,
+    /// The Ray node that it is a worker of.
+    pub ray_node: Option<Arc<RayNode>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Signalled {
+    /// Or else only SIGTERM.
+    pub with_sigkill: bool,
+    pub by_ancestor: bool,
 }
 
 impl From<event::Process> for Process {
@@ -191,6 +220,15 @@ impl Process {
     pub fn program(&self) -> Option<&str> {
         let path = self.arguments().first().or(self.facts.comm.as_ref())?;
         path.rsplit('/').next()
+    }
+
+    /// Tells it from every other process of this boot.
+    pub fn id(&self) -> Option<(u32, Duration)> {
+        self.facts.pid.zip(self.started)
+    }
+
+    pub fn ray(&self) -> Option<&event::Ray> {
+        self.facts.workload.as_ref()?.ray.as_ref()
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {

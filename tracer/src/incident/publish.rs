@@ -1,7 +1,9 @@
 //! The last stage: an incident becomes a public event of bounded size.
 
 use super::{Incident, Kind, Process, secrets};
-use crate::event::{self, Body, Event, Kill, Killer, KillerKind, Situation, Warning, WarningKind};
+use crate::event::{
+    self, Body, Event, Kill, Killer, KillerKind, Signal, Situation, Warning, WarningKind,
+};
 
 const MAX_VICTIMS: usize = 4096;
 const TOP_CONSUMERS: usize = 10;
@@ -45,8 +47,18 @@ impl Incident {
             _ => None,
         };
         let body = match self.kind.public() {
-            Public::Kill(killer) => Body::Kill(Box::new(Kill {
-                killer,
+            Public::Signal { may_be_for_memory } => Body::Signal(Box::new(Signal {
+                sender: (self.sender).map(|it| it.publish(policy, SHORT_CMDLINE_BYTES)),
+                victims,
+                victims_omitted: (omitted > 0).then_some(omitted),
+                may_be_for_memory: may_be_for_memory.then_some(true),
+            })),
+            Public::Kill(kind, forced) => Body::Kill(Box::new(Kill {
+                killer: Killer {
+                    kind,
+                    forced,
+                    threshold_bytes: self.threshold_bytes,
+                },
                 victims,
                 victims_omitted: (omitted > 0).then_some(omitted),
                 trigger: (self.trigger).map(|it| it.publish(policy, LONG_CMDLINE_BYTES)),
@@ -93,23 +105,28 @@ fn identify(origin: &event::Origin, uptime: Option<std::time::Duration>, body: &
             &warning.kind,
             &warning.situation.scope.cgroup,
         )),
+        Body::Signal(signal) => {
+            event::derive_id(&(origin, uptime, signal.victims.first().map(|it| it.pid)))
+        }
         _ => event::derive_id(&(origin, uptime, body)),
     }
 }
 
 enum Public {
-    Kill(Killer),
+    /// And whether it was forced.
+    Kill(KillerKind, Option<bool>),
+    Signal {
+        may_be_for_memory: bool,
+    },
     Warning(WarningKind),
 }
 
 impl Kind {
     fn public(self) -> Public {
         match self {
-            Self::Kill(kind) => Public::Kill(Killer { kind, forced: None }),
-            Self::ForcedKill => Public::Kill(Killer {
-                kind: KillerKind::Kernel,
-                forced: Some(true),
-            }),
+            Self::Kill(kind) => Public::Kill(kind, None),
+            Self::ForcedKill => Public::Kill(KillerKind::Kernel, Some(true)),
+            Self::Signal { may_be_for_memory } => Public::Signal { may_be_for_memory },
             Self::NearLimit => Public::Warning(WarningKind::NearLimit),
             Self::Forecast { .. } => Public::Warning(WarningKind::Forecast),
             Self::Stalled(_) => Public::Warning(WarningKind::Stalled),

@@ -14,6 +14,14 @@ impl Incident {
         seen.diagnosis = None;
         seen.victims.retain(&is_own);
         seen.trigger = seen.trigger.filter(&is_own);
+        // The scheduler or the runtime that ended a process may be named, but no more than that.
+        seen.sender = seen.sender.and_then(|mut sender| {
+            if is_own(&sender) {
+                return Some(sender);
+            }
+            sender.command_line = None;
+            is_system(&sender).then_some(sender)
+        });
         let others: Vec<_> = seen.consumers.extract_if(.., |it| !is_own(it)).collect();
         if !others.is_empty() {
             let sum = |part: fn(&event::Process) -> Option<u64>| {
@@ -33,4 +41,11 @@ impl Incident {
         }
         seen
     }
+}
+
+/// Root, outside any container. slurmstepd is root's even inside a job.
+fn is_system(process: &Process) -> bool {
+    let workload = process.facts.workload.as_ref();
+    process.facts.uid == Some(0)
+        && workload.is_none_or(|it| it.kubernetes.is_none() && it.container.is_none())
 }

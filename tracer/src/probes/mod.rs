@@ -36,7 +36,7 @@ pub struct Probes {
     _ebpf: Ebpf,
     ring: RingBuf<MapData>,
     dropped: PerCpuArray<MapData, u64>,
-    dropped_so_far: [u64; 3],
+    dropped_so_far: [u64; Dropped::COUNT as usize],
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     pub step: Step,
     /// Each feature, and why it is off if it is.
@@ -86,7 +86,7 @@ impl Probes {
         Ok(Self {
             ring: take_map(&mut ebpf, "RING")?,
             dropped: take_map(&mut ebpf, "DROPPED")?,
-            dropped_so_far: [0; 3],
+            dropped_so_far: [0; _],
             logger: is_verbose()
                 .then(|| EbpfLogger::init(&mut ebpf).ok())
                 .flatten(),
@@ -114,11 +114,12 @@ impl Probes {
     }
 
     /// What has found no room in the ring since the last call.
-    pub fn take_losses(&mut self) -> [(Lost, u64); 3] {
+    pub fn take_losses(&mut self) -> [(Lost, u64); Dropped::COUNT as usize] {
         [
             (Dropped::Kills, Lost::Kills),
             (Dropped::Victims, Lost::Victims),
             (Dropped::Details, Lost::Details),
+            (Dropped::Signals, Lost::Signals),
         ]
         .map(|(index, what)| {
             let before = self.dropped_so_far[index as usize];

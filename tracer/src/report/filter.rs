@@ -29,7 +29,7 @@ pub struct Filter {
     /// What `user` is on this machine.
     #[arg(skip)]
     pub uid: Option<u32>,
-    /// A Ray actor's class, or a task
+    /// A Ray worker: its actor's class, name or id, its task, or its worker id, job id or pid
     #[arg(long, value_name = "NAME")]
     pub actor: Option<String>,
     /// A machine
@@ -69,7 +69,7 @@ impl Filter {
         Some(self.since.is_none_or(|it| it <= time) && self.until.is_none_or(|it| time <= it))
     }
 
-    /// Only kills, warnings and summaries have a subject.
+    /// Signals are everyday business, and only part of the answer about one pod, job or actor.
     pub fn matches_subject(&self, event: &Event) -> bool {
         let any_of = |victims: &[Process]| {
             victims
@@ -93,6 +93,13 @@ impl Filter {
                     && (self.matches_owner(warning.workload.as_ref(), None)
                         || any_of(&warning.victims)
                         || any_of(largest))
+            }
+            Body::Signal(signal) => {
+                [&self.pod, &self.job, &self.actor]
+                    .iter()
+                    .any(|it| it.is_some())
+                    && self.matches_cause(None)
+                    && any_of(&signal.victims)
             }
             Body::Summary(summary) => {
                 self.matches_cause(None) && self.matches_owner(summary.workload.as_ref(), None)
@@ -138,7 +145,20 @@ impl Filter {
             passes(Some(wanted), [job.and_then(|it| it.user.as_deref())])
                 || self.uid.is_some() && [uid, job.and_then(|it| it.uid)].contains(&self.uid)
         };
-        let actors = ray.map(|it| [&it.actor_class, &it.task, &it.title].map(Option::as_deref));
+        let ray_pid = ray.and_then(|it| Some(it.pid?.to_string()));
+        let actors = ray.map(|it| {
+            [
+                &it.actor_class,
+                &it.actor_name,
+                &it.task,
+                &it.title,
+                &it.actor_id,
+                &it.worker_id,
+                &it.job_id,
+                &ray_pid,
+            ]
+            .map(Option::as_deref)
+        });
 
         passes(self.namespace.as_deref(), [namespace])
             && passes(self.actor.as_deref(), actors.unwrap_or_default())

@@ -118,10 +118,10 @@ impl Group {
     /// `5 kills in 4 days, all at 320 MiB`
     pub fn repeats(&self) -> Option<String> {
         let tally = Some(self.tally).filter(|it| it.count > 1)?;
-        let noun = if matches!(self.latest.body, Body::Kill(_)) {
-            "kill"
-        } else {
-            "warning"
+        let noun = match self.latest.body {
+            Body::Kill(_) => "kill",
+            Body::Signal(_) => "signal",
+            _ => "warning",
         };
         let period = (tally.first.zip(tally.last.0))
             .and_then(|(first, last)| Duration::try_from(last.duration_since(first)).ok());
@@ -152,13 +152,15 @@ fn situation(event: &Event) -> Option<&Situation> {
 }
 
 fn abridge(event: &mut Event) {
-    if let Body::Kill(kill) = &mut event.body
-        && let Some(extra @ 1..) = kill.victims.len().checked_sub(MAX_VICTIMS)
-    {
-        kill.victims.truncate(MAX_VICTIMS);
-        kill.victims.shrink_to_fit();
-        let omitted = kill.victims_omitted.unwrap_or(0);
-        kill.victims_omitted = Some(omitted.saturating_add(extra as u64));
+    let (victims, omitted) = match &mut event.body {
+        Body::Kill(kill) => (&mut kill.victims, &mut kill.victims_omitted),
+        Body::Signal(signal) => (&mut signal.victims, &mut signal.victims_omitted),
+        _ => return,
+    };
+    if let Some(extra @ 1..) = victims.len().checked_sub(MAX_VICTIMS) {
+        victims.truncate(MAX_VICTIMS);
+        victims.shrink_to_fit();
+        *omitted = Some(omitted.unwrap_or(0).saturating_add(extra as u64));
     }
 }
 
@@ -176,6 +178,12 @@ fn key(event: &Event) -> u64 {
                 &warning.kind,
                 workload_key(warning.workload.as_ref(), None, cgroup),
             ))
+        }
+        Body::Signal(signal) => {
+            let victim = signal.victims.first();
+            let workload = victim.and_then(|it| it.workload.as_ref());
+            let sender = signal.sender.as_ref().map(|it| (&it.comm, it.uid));
+            fingerprint(&(sender, workload_key(workload, victim, None)))
         }
         _ => 0,
     }

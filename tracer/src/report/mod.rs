@@ -29,6 +29,7 @@ pub struct Query {
     warnings: Groups,
     /// When the question is about a job.
     endings: Option<Endings>,
+    signals: Groups,
     pub coverage: Coverage,
     /// The kills and warnings that a filter on time could not place.
     pub undated: u64,
@@ -44,6 +45,7 @@ impl Query {
             seen: HashSet::new(),
             kills: Groups::new(limit, each),
             warnings: Groups::new(limit, each),
+            signals: Groups::new(limit, each),
             undated: 0,
         }
     }
@@ -73,6 +75,7 @@ impl Query {
             Body::Warning(_) if self.kills.total() == 0 || self.endings.is_some() => {
                 self.warnings.add(event);
             }
+            Body::Signal(_) => self.signals.add(event),
             _ => {}
         }
     }
@@ -97,8 +100,9 @@ impl Query {
             is_filtered: self.filter.has_subject(),
             total,
             watch: self.coverage.finish(now),
-            groups,
-            endings: self.endings,
+groups,
+signals: self.signals.finish(),
+endings: self.endings,
         }
     }
 }
@@ -113,6 +117,8 @@ pub struct Answer {
     total: u64,
     /// The latest last.
     pub groups: Vec<Group>,
+    /// The SIGKILLs that were no OOM kills.
+    pub signals: Vec<Group>,
     watch: Watch,
     endings: Option<Endings>,
 }

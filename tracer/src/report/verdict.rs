@@ -14,7 +14,7 @@ const MAX_GAPS: usize = 3;
 
 impl Answer {
     pub fn is_empty(&self) -> bool {
-        self.total == 0
+        self.total == 0 && self.signals.is_empty()
             && self.watch.nodes.is_empty()
             && self.endings.as_ref().is_none_or(Endings::is_empty)
     }
@@ -44,7 +44,9 @@ impl Answer {
         if self.has_kills {
             return format!("{total}.");
         }
-        let kill = if self.is_filtered {
+        let kill = if !self.signals.is_empty() {
+            "OOM kill"
+        } else if self.is_filtered {
             "matching kill"
         } else {
             "kill"

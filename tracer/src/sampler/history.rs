@@ -126,6 +126,10 @@ impl History {
         self.lock().remove(&scope);
     }
 
+    pub fn last_before(&self, scope: ScopeId, time: Duration) -> Option<Point> {
+        self.lock().get(&scope)?.series.points(time).last()
+    }
+
     /// Adds the samples from before the incident: never what cgroupfs says after a kill.
     pub fn join(&self, incident: &mut Incident) {
         let Some(time) = incident.uptime else { return };

@@ -13,8 +13,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 pub use self::alarms::Thresholds;
-pub use self::history::History;
-use self::history::ScopeId;
+pub use self::history::{History, ScopeId};
 pub use self::stuck::Aftermath;
 pub use self::subject::{Scribe, Subject};
 use self::watch::{Round, Watch};
@@ -192,13 +191,9 @@ impl Sampler {
         }
         self.recent_warnings.push(incident.clone());
 
-        watch.subject.add_consumers(&self.procfs, &mut incident);
-        for consumer in &mut incident.consumers {
-            let (hierarchy, pid) = (self.hierarchy.as_ref(), consumer.facts.pid);
-            consumer.facts.cgroup = hierarchy
-                .zip(pid)
-                .and_then(|(it, pid)| it.host_path(&it.cgroup_of(&self.procfs, pid)?));
-        }
+        watch
+            .subject
+            .add_consumers(&self.procfs, self.hierarchy.as_ref(), &mut incident);
         Some(incident)
     }
 }

@@ -24,6 +24,8 @@ impl Aftermath {
         let victims: Vec<_> = kill
             .victims
             .iter()
+            // A process may take its time over SIGTERM.
+            .filter(|it| it.signalled.is_none_or(|it| it.with_sigkill))
             .filter(|it| is_still_there(procfs, it))
             .cloned()
             .collect();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::census::{self, Census};
 use super::history::{History, Reading, ScopeId};
-use crate::host::{self, Cgroup, Procfs};
+use crate::host::{self, Cgroup, Hierarchy, Procfs};
 use crate::incident::{Incident, MAX_CONSUMERS};
 
 /// The processes are counted again when the working set has moved by this share of the limit.
@@ -76,16 +76,25 @@ impl Subject {
     }
 
     /// Fills in who is using the memory now.
-    pub fn add_consumers(&self, procfs: &Procfs, incident: &mut Incident) {
+    pub fn add_consumers(
+        &self,
+        procfs: &Procfs,
+        hierarchy: Option<&Hierarchy>,
+        incident: &mut Incident,
+    ) {
         let (ranked, now) = (self.rank(procfs), host::uptime());
         // Outside the host's pid namespace, the processes are not all to be seen.
         incident.process_anon_bytes = procfs
             .shows_all_processes()
             .then(|| ranked.iter().map(|it| it.1).sum());
         let largest = ranked.iter().take(MAX_CONSUMERS);
-        incident.consumers = largest
-            .filter_map(|&(pid, _)| procfs.process(pid, now))
-            .collect();
+        let read = |&(pid, _)| {
+            let mut process = procfs.process(pid, now)?;
+            process.facts.cgroup =
+                hierarchy.and_then(|it| it.host_path(&it.cgroup_of(procfs, pid)?));
+            Some(process)
+        };
+        incident.consumers = largest.filter_map(read).collect();
         incident.sort_consumers();
     }
 }

@@ -177,8 +177,9 @@ fn tell_of_own(
     explainer: &mut Explainer,
     tell: &mut dyn FnMut(&Event),
 ) -> u64 {
-    let News::Incident(mut incident) = news else {
-        return 0;
+    let mut incident = match news {
+        News::Incident(incident) if incident.is_kill() => incident,
+        _ => return 0,
     };
     let cgroups = incident
         .victims

@@ -7,6 +7,12 @@ const COMM_LEN: usize = 15;
 const MAX_TITLE_LEN: usize = 256;
 
 pub fn from_title(process: &Process) -> Option<Ray> {
+    if let Some(comm @ ("raylet" | "gcs_server")) = process.facts.comm.as_deref() {
+        return Some(Ray {
+            component: Some(comm.into()),
+            ..Ray::default()
+        });
+    }
     let (title, is_whole) = match (&process.command_line, &process.facts.comm) {
         (Some(line), _) => (line.arguments.first()?, !line.truncated),
         (None, comm) => comm.as_ref().map(|comm| (comm, comm.len() < COMM_LEN))?,
@@ -16,6 +22,7 @@ pub fn from_title(process: &Process) -> Option<Ray> {
     let title = &title[..title.floor_char_boundary(MAX_TITLE_LEN)];
     let mut ray = Ray {
         title: Some(title.into()),
+        pid: process.facts.ns_pid,
         ..Ray::default()
     };
     if is_component(title) {

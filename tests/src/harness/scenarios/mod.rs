@@ -10,6 +10,7 @@ mod kernel_log;
 mod kills;
 pub mod paths;
 mod run;
+mod signals;
 mod warnings;
 
 use crate::lab::Lab;
@@ -22,6 +23,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         command_lines::ALL,
         causes::ALL,
         warnings::ALL,
+        signals::ALL,
         run::ALL,
         agent::ALL,
         kernel_log::ALL,

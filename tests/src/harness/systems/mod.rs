@@ -2,6 +2,7 @@
 
 mod guest;
 mod kubernetes;
+mod ray;
 mod slurm;
 mod systemd;
 
@@ -15,7 +16,12 @@ use crate::machine::Guest;
 use crate::runner::{announce, attempt, catch_panics, sum_up};
 use crate::scenarios::Scenario;
 
-const ALL: &[System] = &[systemd::SYSTEM, slurm::SYSTEM, kubernetes::SYSTEM];
+const ALL: &[System] = &[
+    systemd::SYSTEM,
+    slurm::SYSTEM,
+    ray::SYSTEM,
+    kubernetes::SYSTEM,
+];
 
 /// With a thread for each CPU, QEMU 7.2 races with the kernel patching its own code. The guest
 /// then dies with this on its console, through no fault of the scenario's.

@@ -1,4 +1,6 @@
-//! systemd, which the guest runs anyway.
+//! systemd, which the guest runs anyway, and the memory killers that run as its units.
+
+use serde_json::json;
 
 use super::System;
 use crate::checks::{MIB, assert_json};
@@ -14,6 +16,9 @@ pub const SYSTEM: System = System {
 
 scenarios! {
     service_at_its_limit: Every,
+    killed_by_earlyoom: Every,
+    killed_by_oomd: Every,
+    stopping_is_no_kill: Every,
 }
 
 fn set_up(lab: &mut Lab) {
@@ -31,4 +36,66 @@ fn service_at_its_limit(lab: &mut Lab) {
         "victims": [{ "workload": { "systemd": { "unit": "report.service" } } }],
     });
     lab.wait_for("systemctl show -P Result report | grep -x oom-kill");
+}
+
+fn start_service(lab: &mut Lab, name: &str, settings: &str) {
+    lab.write(
+        &format!("/run/systemd/system/{name}.service"),
+        &format!("[Service]\n{settings}"),
+    );
+    lab.sh(&format!("systemctl daemon-reload; systemctl start {name}"));
+}
+
+fn killed_by_earlyoom(lab: &mut Lab) {
+    lab.write("/etc/default/earlyoom", "EARLYOOM_ARGS='-m 85,1 -r 0'");
+    lab.sh("systemctl start earlyoom");
+    start_service(
+        lab,
+        "greedy",
+        "ExecStart=hog name=greedy take=1500M@60M hold",
+    );
+    let pid = lab.wait_for(r"journalctl -u earlyoom | grep -oP 'sending SIGTERM to process \K\d+'");
+    lab.sh("systemctl stop earlyoom");
+    lab.stop_agent();
+    assert_json!(json!(lab.of_type("kill")), [{
+        "killer": { "kind": "earlyoom" },
+        "scope": { "level": "node" },
+        "victims": [{ "pid": pid.trim().parse::<u64>().ok(), "cmdline": ["hog"] }, null],
+        "top_consumers": [{ "workload": { "systemd": { "unit": "greedy.service" } } }],
+        "diagnosis": { "cause": "node_exhausted" },
+    }, null]);
+}
+
+fn killed_by_oomd(lab: &mut Lab) {
+    lab.write(
+        "/run/systemd/oomd.conf.d/quick.conf",
+        "[OOM]\nDefaultMemoryPressureDurationSec=2s",
+    );
+    lab.sh("systemctl start systemd-oomd; dd if=/dev/zero of=/var/tmp/large bs=1M count=96 oflag=direct");
+    start_service(
+        lab,
+        "squeezed",
+        "MemoryHigh=32M\nManagedOOMMemoryPressure=kill\nManagedOOMMemoryPressureLimit=1%\n\
+         ExecStart=hog fork=3 take=9M reread=/var/tmp/large",
+    );
+    lab.wait_for("systemctl show -P Result squeezed | grep -x oom-kill");
+    lab.sh("systemctl stop systemd-oomd");
+    lab.stop_agent();
+    let victim = json!({ "workload": { "systemd": { "unit": "squeezed.service" } } });
+    assert_json!(json!(lab.of_type("kill")), [{
+        "killer": { "kind": "systemd_oomd" },
+        "scope": { "level": "unit", "high_bytes": 32 * MIB },
+        "victims": [victim, victim, victim, null],
+    }, null]);
+}
+
+fn stopping_is_no_kill(lab: &mut Lab) {
+    start_service(
+        lab,
+        "stubborn",
+        "TimeoutStopSec=1\nKillSignal=SIGCONT\nExecStart=hog take=8M hold",
+    );
+    lab.sh("systemctl stop stubborn; systemctl show -P ExecMainStatus stubborn | grep -x 9");
+    lab.stop_agent();
+    assert_json!(json!(lab.events), [{ "type": "stop", "kills": 0 }]);
 }

@@ -130,7 +130,12 @@ impl<'a> Workers<'a> {
             && private > limit / 4;
 
         let overhead = usage.saturating_sub(private);
+        // Ray's monitor may kill well short of the limit.
+        let short_of_threshold = incident
+            .threshold_bytes
+            .map_or(u64::MAX, |it| it / 100 * 95);
         let fit = (limit / 100 * FILL_PERCENT)
+            .min(short_of_threshold)
             .saturating_sub(overhead)
             .checked_div(each)?;
         let first = process_name(&members.first()?.facts);

@@ -2,6 +2,7 @@
 
 mod kubernetes;
 mod plain;
+mod ray;
 mod slurm;
 
 pub use self::slurm::smaller_request;
@@ -55,11 +56,12 @@ pub fn larger_node(case: &Case) -> &'static str {
 
 /// How to run only as many workers as fit.
 pub fn fewer_workers(case: &Case, workers: &Workers) -> Option<String> {
-    slurm::fewer_workers(case, workers)
+    ray::fewer_workers(workers).or_else(|| slurm::fewer_workers(case, workers))
 }
 
 /// What else the workload's own system would have its users know.
 pub fn add_notes(case: &Case, finding: &mut Finding) {
     kubernetes::add_notes(case, finding);
     slurm::add_notes(case, finding);
+    ray::add_notes(case, finding);
 }

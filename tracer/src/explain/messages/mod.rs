@@ -10,11 +10,12 @@ use crate::event::{
     Advice, Body, Cause, Diagnosis, Event, Kill, Killer, KillerKind, Origin, Process,
     SCHEMA_VERSION, Scope, Situation, Source, Warning, WarningKind, Workload, derive_id,
 };
-use crate::words::parse_size;
+use crate::ray::Report;
+use crate::words::{field, leading_size};
 
 #[derive(Debug, Default)]
 pub struct Messages {
-    ray: Option<ray::Message>,
+    ray: Option<Report>,
     has_ray_kill: bool,
     /// Slurm's poll kills in two lines, and the second adds nothing.
     after_poll_kill: bool,
@@ -35,10 +36,10 @@ impl Messages {
     ];
 
     pub fn push(&mut self, line: &str) {
-        if ray::Message::starts_in(line) {
-            let earlier = self.ray.replace(ray::Message::default());
+        if Report::starts_in(line) {
+            let earlier = self.ray.replace(Report::default());
             self.done
-                .extend(earlier.filter(|it| !it.is_bare()).map(ray::Message::finish));
+                .extend(earlier.filter(|it| !it.is_bare()).map(ray::kill));
         }
         if let Some(message) = &mut self.ray
             && !message.push(line)
@@ -70,7 +71,7 @@ impl Messages {
             .filter(|it| !it.is_bare() || !self.has_ray_kill)
         {
             self.has_ray_kill = true;
-            self.done.push(message.finish());
+            self.done.push(ray::kill(message));
         }
     }
 
@@ -84,6 +85,7 @@ impl Messages {
 struct Meaning {
     node: Option<String>,
     scope: Scope,
+    threshold_bytes: Option<u64>,
     summary: String,
     advice: Vec<Advice>,
 }
@@ -91,9 +93,14 @@ struct Meaning {
 impl Meaning {
     /// `identity` is the part of the message that tells it from others.
     fn kill(self, identity: &str, kind: KillerKind, victims: Vec<Process>) -> Event {
+        let threshold_bytes = self.threshold_bytes;
         self.event(identity, |situation| {
             Body::Kill(Box::new(Kill {
-                killer: Killer { kind, forced: None },
+                killer: Killer {
+                    kind,
+                    forced: None,
+                    threshold_bytes,
+                },
                 victims,
                 victims_omitted: None,
                 trigger: None,
@@ -145,18 +152,6 @@ fn advice(kind: &str, text: &str, command: Option<String>) -> Advice {
         suggested_bytes: None,
         fragment: None,
     }
-}
-
-/// The text from the end of `key` to the first of `ends`, or to the end.
-fn field<'a>(text: &'a str, key: &str, ends: &[char]) -> Option<&'a str> {
-    const MAX_FIELD: usize = 256;
-    let value = text.split_once(key)?.1.split(ends).next()?.trim();
-    (1..=MAX_FIELD).contains(&value.len()).then_some(value)
-}
-
-/// The size that `text` starts with, as in `1.14GB used` or `20.00 MiB`.
-fn leading_size(text: &str) -> Option<u64> {
-    parse_size(&text[..=text.find('B')?]).ok()
 }
 
 #[cfg(test)]

@@ -91,6 +91,7 @@ pub fn at_some_point(line: &str) -> Option<Event> {
         None,
     );
     let meaning = Meaning {
+        threshold_bytes: None,
         node: node(line),
         summary: format!(
             "The Slurm {level} reached its memory limit. That alone proves no kill: reading or \

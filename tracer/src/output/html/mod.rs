@@ -7,7 +7,7 @@ mod plot;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::text::{Text, process, situation};
-use crate::event::{Body, Process, Situation};
+use crate::event::{Body, Process, Signal, Situation};
 use crate::report::{Answer, Group};
 use crate::words::{Harmless, Size};
 
@@ -30,7 +30,7 @@ pub fn page(answer: &Answer, text: &Text) -> String {
                     h1 { (answer.headline()) }
                     @for line in answer.coverage(&text.zone) { p { (line) } }
                 }
-                main { @for group in answer.groups.iter().rev() { (article(group, text)) } }
+                main { @for group in answer.signals.iter().chain(&answer.groups).rev() { (article(group, text)) } }
             }
         }
     };
@@ -59,23 +59,49 @@ fn article(group: &Group, text: &Text) -> Markup {
                 &warning.situation,
             )
         }
+        Body::Signal(signal) => return signal_article(group, signal, text),
         _ => return html! {},
     };
     html! {
         article class=(class) {
-            p.quiet { strong { (Harmless(&title)) } " " (Harmless(&text.when(&group.latest.origin))) }
-            h2 { (Harmless(&subject.replace('\u{a0}', " "))) }
-            @if let Some(diagnosis) = &facts.diagnosis { p.summary { (Harmless(&diagnosis.summary)) } }
-            @if let Some(repeats) = group.repeats() { p.repeats { (repeats) ". This is the latest." } }
+            (heading(group, &title, &subject, facts.diagnosis.as_ref().map(|it| &*it.summary), text))
             (plot::figure(&facts.timeline, facts.scope.limit_bytes))
             dl {
                 (processes("Killed", victims, omitted.unwrap_or(0)))
                 @if let Some(command) = victims.first().and_then(process::command) {
                     dt { "Command" } dd { code { (Harmless(&command)) } }
                 }
+                @if let Some(ids) = victims.first().and_then(process::ray_ids) {
+                    dt { "In Ray" } dd { (Harmless(&ids)) }
+                }
                 (rows(facts))
             }
         }
+    }
+}
+
+fn signal_article(group: &Group, signal: &Signal, text: &Text) -> Markup {
+    let (title, subject, sentence) = super::text::signal_heading(signal);
+    html! {
+        article.warning {
+            (heading(group, &title, &subject, Some(&sentence), text))
+            dl { (processes("Killed", &signal.victims, signal.victims_omitted.unwrap_or(0))) }
+        }
+    }
+}
+
+fn heading(
+    group: &Group,
+    title: &str,
+    subject: &str,
+    summary: Option<&str>,
+    text: &Text,
+) -> Markup {
+    html! {
+        p.quiet { strong { (Harmless(title)) } " " (Harmless(&text.when(&group.latest.origin))) }
+        h2 { (Harmless(&subject.replace('\u{a0}', " "))) }
+        @if let Some(summary) = summary { p.summary { (Harmless(summary)) } }
+        @if let Some(repeats) = group.repeats() { p.repeats { (repeats) ". This is the latest." } }
     }
 }
 
@@ -95,7 +121,7 @@ fn rows(facts: &Situation) -> Markup {
                 dd {
                     @for advice in &diagnosis.advice {
                         p { (Harmless(&advice.text)) }
-                        @if let Some(command) = &advice.command {
+                        @for command in advice.command.iter().chain(&advice.fragment) {
                             pre { @for line in command.lines() { (Harmless(line)) "\n" } }
                         }
                     }

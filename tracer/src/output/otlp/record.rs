@@ -77,6 +77,11 @@ pub fn request(event: &Event, cluster_name: Option<&str>) -> ExportLogsServiceRe
             ("warning", SeverityNumber::Warn, warning.workload.as_ref())
         }
         Body::Summary(summary) => ("summary", SeverityNumber::Info, summary.workload.as_ref()),
+        Body::Signal(signal) => (
+            "signal",
+            SeverityNumber::Info,
+            signal.victims.first().and_then(|it| it.workload.as_ref()),
+        ),
         Body::Loss(_) => ("loss", SeverityNumber::Warn, None),
         Body::Start(_) => ("start", SeverityNumber::Info, None),
         Body::Stop(_) => ("stop", SeverityNumber::Info, None),

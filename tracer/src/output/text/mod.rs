@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 
 pub use self::page::Page;
 use self::page::glued;
-use crate::event::{Body, Event, Kill, KillerKind, Origin, Summary, Warning, WarningKind};
+use crate::event::{Body, Event, Kill, KillerKind, Origin, Signal, Summary, Warning, WarningKind};
 use crate::words::{Size, count, span, workload_name};
 
 const DEFAULT_WIDTH: usize = 80;
@@ -95,6 +95,7 @@ impl Text {
             }
             Body::Kill(body) => kill(&mut page, &when, body, repeats),
             Body::Warning(body) => warning(&mut page, &when, body, repeats),
+            Body::Signal(body) => signal(&mut page, &when, body, repeats),
             Body::Summary(body) => summary(&mut page, &when, body),
             Body::Heartbeat(_) | Body::Unknown => {}
         }
@@ -126,6 +127,8 @@ impl Text {
 pub(super) fn kill_heading(kill: &Kill) -> (String, String) {
     let title = match &kill.killer.kind {
         KillerKind::Kernel => "OOM kill".into(),
+        KillerKind::Ray => "OOM kill by Ray".into(),
+        KillerKind::SystemdOomd => "OOM kill by systemd-oomd".into(),
         other => format!("OOM kill by {other}"),
     };
     (
@@ -192,6 +195,42 @@ fn warning(page: &mut Page, when: &str, warning: &Warning, repeats: Option<&str>
     page.row("job", warning.workload.as_ref().and_then(process::job));
     process::victims(page, &warning.victims, 0);
     situation::rows(page, &warning.situation);
+}
+
+/// A title, whom it is about, and the sentence that stands in for a diagnosis.
+pub(super) fn signal_heading(signal: &Signal) -> (String, String, String) {
+    let sender = signal.sender.as_ref().map(|sender| {
+        let user = sender.uid.map(|uid| format!(", run by uid {uid}"));
+        format!(
+            "It was killed by {}{}.",
+            process::identity(sender),
+            user.unwrap_or_default()
+        )
+    });
+    let sender = sender.unwrap_or(
+        "It was killed by the kernel, as at a limit on CPU time, or by another user's process."
+            .into(),
+    );
+    let (title, verdict) = match signal.may_be_for_memory {
+        Some(true) => (
+            "SIGKILL",
+            "Ray kills for memory and for other reasons, and its log could not be read.",
+        ),
+        _ => ("no OOM kill", "That SIGKILL shows as exit code 137 too."),
+    };
+    let subject = signal.victims.first().map(process::who).unwrap_or_default();
+    (title.into(), subject, format!("{sender} {verdict}"))
+}
+
+fn signal(page: &mut Page, when: &str, signal: &Signal, repeats: Option<&str>) {
+    let (title, subject, sentence) = signal_heading(signal);
+    page.headline(when, &title, CAUTION, &subject);
+    page.sentence(&sentence);
+    page.gap();
+    page.row("repeats", repeats.map(Into::into));
+    process::victims(page, &signal.victims, signal.victims_omitted.unwrap_or(0));
+    page.row("sender", signal.sender.as_ref().and_then(process::command));
+    page.gap();
 }
 
 fn summary(page: &mut Page, when: &str, summary: &Summary) {

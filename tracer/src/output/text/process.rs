@@ -79,6 +79,25 @@ pub fn victims(page: &mut Page, victims: &[Process], omitted: u64) {
         lines.chain((more > 0).then(|| format!("and {more} more"))),
     );
     page.row("command", victims.first().and_then(command));
+    page.row("in Ray", victims.first().and_then(ray_ids));
+}
+
+/// The ids by which Ray's own errors and dashboard know it.
+pub fn ray_ids(process: &Process) -> Option<String> {
+    let ray = process.workload.as_ref()?.ray.as_ref()?;
+    let worker_id = ray.worker_id.as_ref().filter(|_| ray.actor_id.is_none());
+    let ids = [
+        ("name", ray.actor_name.as_ref()),
+        ("actor", ray.actor_id.as_ref()),
+        ("worker", worker_id),
+        ("job", ray.job_id.as_ref()),
+        ("cluster", ray.cluster.as_ref()),
+        ("group", ray.group.as_ref()),
+    ];
+    let known = ids
+        .into_iter()
+        .filter_map(|(name, id)| Some(glued(format_args!("{name} {}", id?))));
+    Some(known.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())
 }
 
 pub fn command(process: &Process) -> Option<String> {
