@@ -210,11 +210,11 @@ impl<'a> Lab<'a> {
         ));
     }
 
-    /// The events of one `type` so far.
+    /// The events of one `type` so far, less any that an agent recovered from earlier scenarios.
     pub fn of_type(&self, name: &str) -> Vec<Value> {
         self.events
             .iter()
-            .filter(|it| it["type"] == name)
+            .filter(|it| it["type"] == name && it["recovered"] != true)
             .cloned()
             .collect()
     }

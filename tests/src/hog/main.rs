@@ -16,8 +16,11 @@
 //! | `fork=N`, `child` | goes on as N processes; in a child that it waits for |
 //! | `unshare=pid\|cgroup` | goes on in a new namespace |
 //! | `leader-exits`, `share-mm` | goes on in a second thread alone; starts a twin with its memory |
+//! | `caps=NAME,…` | keeps only these capabilities for the command that it becomes |
+//! | `tally`, `stamp`, `time=LOOP` | measures; see `gauges` |
 //! | `exec COMMAND…`, `-- ANYTHING…` | becomes a command; ignores the rest |
 
+mod gauges;
 mod memory;
 mod process;
 
@@ -68,6 +71,10 @@ fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
             "unshare" => process::unshare(&value)?,
             "share-mm" => process::share_memory()?,
             "leader-exits" => process::exit_leader(|| run(steps)),
+            "caps" => process::keep_capabilities(&value)?,
+            "tally" => gauges::tally()?,
+            "stamp" => gauges::stamp()?,
+            "time" => gauges::time(&value)?,
             "exec" => {
                 let program = steps.next().context("exec needs a command")?;
                 bail!(Command::new(program).args(steps).exec());

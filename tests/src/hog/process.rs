@@ -63,7 +63,29 @@ pub fn become_user(id: u32) -> Result<()> {
         .map(drop)
 }
 
-fn fork() -> Result<libc::pid_t> {
+pub fn keep_capabilities(names: &str) -> Result<()> {
+    const NUMBERS: &[(&str, libc::c_ulong)] = &[
+        ("SYS_ADMIN", 21),
+        ("SYS_RESOURCE", 24),
+        ("PERFMON", 38),
+        ("BPF", 39),
+    ];
+    let is_kept = |number| {
+        names
+            .split(',')
+            .any(|name| NUMBERS.contains(&(name, number)))
+    };
+    let last = fs::read_to_string("/proc/sys/kernel/cap_last_cap")?
+        .trim()
+        .parse()?;
+    for number in (0..=last).filter(|&it| !is_kept(it)) {
+        // SAFETY: it takes no pointer.
+        check(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, number) })?;
+    }
+    Ok(())
+}
+
+pub fn fork() -> Result<libc::pid_t> {
     // SAFETY: there is one thread, so the child may do all that the parent may.
     check(unsafe { libc::fork() })
 }

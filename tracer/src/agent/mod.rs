@@ -8,6 +8,7 @@ mod feed;
 mod history;
 mod log_feed;
 mod queue;
+mod recovery;
 mod reporter;
 mod shutdown;
 mod stdout;
@@ -24,6 +25,8 @@ pub use self::explainer::Explainer;
 pub use self::feed::{Feed, News, ProbeFeed};
 pub use self::history::HistorySink;
 pub use self::log_feed::LogFeed;
+pub use self::recovery::Past;
+use self::recovery::Recovery;
 use self::reporter::Reporter;
 pub use self::reporter::{Inbox, Sink};
 use self::shutdown::{Shutdown, Vital};
@@ -44,6 +47,8 @@ pub struct Agent {
     pub names: Names,
     /// Also takes incidents from elsewhere than the feed, such as the kubelet's evictions.
     pub inbox: Inbox,
+    /// With it, kills that no agent saw are recovered.
+    pub past: Option<Past>,
     pub renderer: Renderer,
     /// Whether standard output gets `signal` events. The sinks always do.
     pub prints_signals: bool,
@@ -101,7 +106,9 @@ impl Agent {
                 sampler.run(|warning| warnings.post(Box::new(warning)))
             })?;
 
+        let recovery = self.past.map(|it| Recovery::start(it, self.host.clone()));
         let reporter = Reporter {
+            recovery: recovery.transpose()?,
             host: self.host,
             source: if start.step == Step::KernelLog {
                 Source::KernelLog

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::explainer::Explainer;
 use super::queue::{Popped, Priority, Queue};
+use super::recovery::Recovery;
 use crate::event::{Body, Event, Loss, Lost, Source, Start, Stop};
 use crate::host::{self, Host};
 use crate::incident::{Incident, Job};
@@ -86,6 +87,7 @@ pub struct Reporter {
     pub host: Host,
     pub source: Source,
     pub inbox: Inbox,
+    pub recovery: Option<Recovery>,
     pub triage: Triage,
     pub explainer: Explainer,
     pub sinks: Vec<Box<dyn Sink>>,
@@ -100,14 +102,17 @@ impl Reporter {
         loop {
             match self.inbox.incidents.pop(LOSS_INTERVAL) {
                 Popped::Item(incident) => {
- let uptime = incident.uptime.unwrap_or_default();
+                    let uptime = incident.uptime.unwrap_or_default();
                     for incident in self.triage.sort(*incident, &mut self.explainer.ray) {
                         kills += u64::from(incident.is_kill());
                         self.report(incident);
                     }
                     self.announce_summaries(uptime);
                 }
-                Popped::TimedOut => self.announce_summaries(host::uptime()),
+                Popped::TimedOut => {
+                    self.recover();
+                    self.announce_summaries(host::uptime());
+                }
                 Popped::Finished => break,
             }
             if losses_told.elapsed() >= LOSS_INTERVAL {
@@ -134,7 +139,19 @@ impl Reporter {
         }
     }
 
+    fn recover(&mut self) {
+        if let Some(kills) = self.recovery.as_ref().and_then(Recovery::take) {
+            self.recovery = None;
+            for kill in kills {
+                self.report(kill);
+            }
+        }
+    }
+
     fn report(&mut self, mut incident: Incident) {
+        if let Some(recovery) = self.recovery.as_mut().filter(|_| incident.is_kill()) {
+            recovery.note_live(&incident);
+        }
         let event = self.explainer.explain(&mut incident);
         for sink in &mut self.sinks {
             sink.send(&event);

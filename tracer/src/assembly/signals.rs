@@ -49,6 +49,7 @@ impl Bursts {
         // By the signals' own times, which hold even if the agent was frozen.
         let is_open = |key: &&Key| self.all.get(key).is_some_and(|it| time < it.ends);
         let open = self.latest.get(&signal.sender).filter(is_open).copied();
+        let open = open.filter(|key| is_victim || self.goes_on(*key, &seen));
         let has_room = self.processes < MAX_PROCESSES;
         let is_new = match (open, is_victim) {
             (None, false) if has_room => self.begin(&signal, seen, time),
@@ -63,6 +64,19 @@ impl Bursts {
             self.processes += 1;
         }
         Some(())
+    }
+
+    /// A sender that has run another program since, or become another user, begins anew.
+    fn goes_on(&mut self, key: Key, sender: &Seen) -> bool {
+        let Some(earlier) = self.all.get_mut(&key).map(|it| &mut it.sender.process) else {
+            return false;
+        };
+        let (then, now) = (&earlier.facts, &sender.process.facts);
+        let is_same = (&then.comm, then.uid, &then.cgroup) == (&now.comm, now.uid, &now.cgroup);
+        if let Some((_, words)) = self.words.get(&sender.id).filter(|_| !is_same) {
+            words.give_to(earlier);
+        }
+        is_same
     }
 
     fn begin(&mut self, signal: &raw::Signal, sender: Seen, time: Duration) -> bool {
@@ -111,7 +125,9 @@ impl Bursts {
         let mut process = seen.process;
         self.processes = self.processes.saturating_sub(1);
         if let Some((bursts, words)) = self.words.get_mut(&seen.id) {
-            words.give_to(&mut process);
+            if process.command_line.is_none() {
+                words.give_to(&mut process);
+            }
             *bursts -= 1;
             if *bursts == 0 {
                 self.words.remove(&seen.id);

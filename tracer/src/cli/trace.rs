@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use crate::agent::{Agent, Feed, HistorySink, Inbox, LogFeed, ProbeFeed, Sink};
+use crate::agent::{Agent, Feed, HistorySink, Inbox, LogFeed, Past, ProbeFeed, Sink};
 use crate::cluster::Names;
-use crate::history::{Retention, Writer};
+use crate::history::{Files, Retention, Writer};
 use crate::host::Host;
 use crate::incident::CmdlinePolicy;
 use crate::output::{Format, Renderer};
@@ -101,7 +101,12 @@ impl Trace {
                 folder, &host.node, retention,
             ))?));
         }
+        let past = self.history.as_ref().map(|folder| Past {
+            files: Files::new(folder, &host.node),
+            max_age: self.history_max_age,
+        });
         let mut agent = Agent {
+            past,
             host,
             policy: self.cmdline,
             thresholds: self.warnings.thresholds(),

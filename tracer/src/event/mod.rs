@@ -142,6 +142,8 @@ pub struct Kill {
     pub victims: Vec<Process>,
     /// How many more victims there were than one event lists.
     pub victims_omitted: Option<u64>,
+    /// True when no agent was running, and a later one found the kill in the kernel's log.
+    pub recovered: Option<bool>,
     /// The process whose allocation failed.
     pub trigger: Option<Process>,
     #[serde(flatten)]

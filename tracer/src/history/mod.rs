@@ -8,13 +8,15 @@ mod files;
 mod lock;
 mod personal;
 mod reader;
+mod recall;
 mod recorder;
 mod writer;
 
-pub use self::files::{Retention, file_name};
+pub use self::files::{Files, Retention, file_name};
 pub use self::lock::is_being_written;
 pub use self::personal::PersonalHistory;
 pub use self::reader::{Tally, find_files, read_events};
+pub use self::recall::{Recalled, recall};
 pub use self::recorder::{HEARTBEAT, Recorder};
 pub use self::writer::Writer;
 

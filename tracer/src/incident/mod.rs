@@ -33,6 +33,8 @@ pub struct Incident {
     pub kind: Kind,
     pub source: Source,
     pub origin: Origin,
+    /// It happened while no agent was running.
+    pub is_recovered: bool,
     /// When it happened, on the clock that starts at boot.
     pub uptime: Option<Duration>,
     pub scope: Scope,
@@ -105,6 +107,7 @@ impl Incident {
             kind,
             source,
             origin: Origin::default(),
+            is_recovered: false,
             uptime: None,
             scope: Scope::default(),
             cgroup_id: None,

@@ -61,6 +61,7 @@ impl Incident {
                 },
                 victims,
                 victims_omitted: (omitted > 0).then_some(omitted),
+                recovered: self.is_recovered.then_some(true),
                 trigger: (self.trigger).map(|it| it.publish(policy, LONG_CMDLINE_BYTES)),
                 situation,
             })),

@@ -14,13 +14,15 @@ impl Incident {
         seen.diagnosis = None;
         seen.victims.retain(&is_own);
         seen.trigger = seen.trigger.filter(&is_own);
-        // The scheduler or the runtime that ended a process may be named, but no more than that.
+        // The scheduler, the runtime or the tenant's own login may be named, but no more than that.
+        let owner = seen.victims.first().and_then(|it| it.facts.uid);
         seen.sender = seen.sender.and_then(|mut sender| {
             if is_own(&sender) {
                 return Some(sender);
             }
             sender.command_line = None;
-            is_system(&sender).then_some(sender)
+            let is_known = [Some(0), owner].contains(&sender.facts.uid);
+            (is_known && !is_contained(&sender)).then_some(sender)
         });
         let others: Vec<_> = seen.consumers.extract_if(.., |it| !is_own(it)).collect();
         if !others.is_empty() {
@@ -43,9 +45,8 @@ impl Incident {
     }
 }
 
-/// Root, outside any container. slurmstepd is root's even inside a job.
-fn is_system(process: &Process) -> bool {
+/// In a container, a uid says nothing of whose a process is.
+fn is_contained(process: &Process) -> bool {
     let workload = process.facts.workload.as_ref();
-    process.facts.uid == Some(0)
-        && workload.is_none_or(|it| it.kubernetes.is_none() && it.container.is_none())
+    workload.is_some_and(|it| it.kubernetes.is_some() || it.container.is_some())
 }

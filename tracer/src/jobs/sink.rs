@@ -15,7 +15,7 @@ use crate::history::{PersonalHistory, file_name};
 use crate::incident::{CmdlinePolicy, Incident, Job, Kind, Process};
 use crate::output::{Text, json_line};
 
-/// The most kills, and the most warnings, that one job's owner is told of by one node.
+/// The most kills, warnings or signals that one job's owner is told of by one node.
 const MAX_NOTES: u32 = 5;
 const MAX_EVENTS: u32 = 100;
 const MAX_JOBS: usize = 4096;
@@ -70,15 +70,15 @@ pub(super) fn owners_view(incident: &Incident, job: &Job, policy: CmdlinePolicy)
 
 /// Keeps a job that is killed in a loop from filling its owner's quota.
 #[derive(Default)]
-struct Ration(HashMap<String, [u32; 2]>);
+struct Ration(HashMap<String, [u32; 3]>);
 
 impl Ration {
     fn allows(&mut self, job: &Job, incident: &Incident, most: u32) -> bool {
         if self.0.len() >= MAX_JOBS {
             self.0.clear();
         }
-        let told =
-            &mut self.0.entry(job.cgroup.clone()).or_default()[usize::from(incident.is_kill())];
+        let kind = usize::from(incident.is_kill()) + 2 * usize::from(incident.is_signal());
+        let told = &mut self.0.entry(job.cgroup.clone()).or_default()[kind];
         *told = told.saturating_add(1);
         *told <= most
     }

@@ -47,6 +47,15 @@ impl Follower {
         Ok(follower)
     }
 
+    /// Starts where `dmesg` does.
+    pub fn since_cleared() -> io::Result<Self> {
+        let follower = Self::from_boot()?;
+        if let Log::Device(device) = &follower.log {
+            rustix::fs::seek(device, rustix::fs::SeekFrom::Data(0))?;
+        }
+        Ok(follower)
+    }
+
     /// Starts at the oldest line that the kernel still has.
     pub fn from_boot() -> io::Result<Self> {
         let mut options = File::options();

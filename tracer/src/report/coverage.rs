@@ -170,7 +170,14 @@ impl Coverage {
 fn hides_kills(what: &Lost) -> bool {
     !matches!(
         what,
-Lost::Details | Lost::Warnings | Lost::Signals | Lost::Summaries | Lost::JobNotes | Lost::JobHistory | Lost::PodEvents | Lost::Otlp
+        Lost::Details
+            | Lost::Warnings
+            | Lost::Signals
+            | Lost::Summaries
+            | Lost::JobNotes
+            | Lost::JobHistory
+            | Lost::PodEvents
+            | Lost::Otlp
     )
 }
 

@@ -100,9 +100,9 @@ impl Query {
             is_filtered: self.filter.has_subject(),
             total,
             watch: self.coverage.finish(now),
-groups,
-signals: self.signals.finish(),
-endings: self.endings,
+            groups,
+            signals: self.signals.finish(),
+            endings: self.endings,
         }
     }
 }

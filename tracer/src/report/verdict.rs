@@ -14,7 +14,8 @@ const MAX_GAPS: usize = 3;
 
 impl Answer {
     pub fn is_empty(&self) -> bool {
-        self.total == 0 && self.signals.is_empty()
+        self.total == 0
+            && self.signals.is_empty()
             && self.watch.nodes.is_empty()
             && self.endings.as_ref().is_none_or(Endings::is_empty)
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::scenarios;
-use crate::checks::{assert_contains, assert_json};
+use crate::checks::{assert_contains, assert_json, number};
 use crate::lab::Lab;
 
 scenarios! {
@@ -109,6 +109,21 @@ fn history_on_a_full_disk(lab: &mut Lab) {
         lab,
         "! cat /dev/zero >/disk/history/filler",
         "rm /disk/history/filler",
+    );
+    // Every event is either stored or counted, other than the counts themselves.
+    let stored = lab.sh("cat /disk/history/*");
+    let start = lab.events.iter().rposition(|it| it["type"] == "start");
+    let (losses, others): (Vec<_>, Vec<_>) =
+        (lab.events[start.expect("a start")..].iter()).partition(|it| it["type"] == "loss");
+    let is_stored = |it: &Value| {
+        stored
+            .lines()
+            .any(|line| serde_json::from_str::<Value>(line).is_ok_and(|read| read == *it))
+    };
+    let missing = others.into_iter().filter(|it| !is_stored(it)).count();
+    assert_eq!(
+        losses.iter().map(|it| number(&it["count"])).sum::<u64>(),
+        missing as u64
     );
     lab.sh("umount /disk/history");
 }

@@ -3,8 +3,10 @@
 
 mod agent;
 mod attribution;
+mod capabilities;
 mod causes;
 mod command_lines;
+mod faults;
 mod history;
 mod kernel_log;
 mod kills;
@@ -28,6 +30,8 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         agent::ALL,
         kernel_log::ALL,
         history::ALL,
+        capabilities::ALL,
+        faults::ALL,
     ]
     .into_iter()
     .flatten()

@@ -71,7 +71,8 @@ fn signals_are_kept_and_not_printed(lab: &mut Lab) {
         "No kill, and oomwhy was watching.",
     );
     lab.stop_agent();
-    assert_json!(json!(lab.events), [{ "type": "start" }, { "type": "stop", "kills": 0 }]);
+    assert_eq!(lab.of_type("signal").len(), 0);
+    assert_json!(json!(lab.events.last()), { "type": "stop", "kills": 0 });
 }
 
 fn signals_are_rate_limited(lab: &mut Lab) {

@@ -103,6 +103,7 @@ impl Meaning {
                 },
                 victims,
                 victims_omitted: None,
+                recovered: None,
                 trigger: None,
                 situation,
             }))

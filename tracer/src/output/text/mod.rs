@@ -126,6 +126,7 @@ impl Text {
 /// A title, and whom it is about.
 pub(super) fn kill_heading(kill: &Kill) -> (String, String) {
     let title = match &kill.killer.kind {
+        _ if kill.recovered == Some(true) => "earlier OOM kill".into(),
         KillerKind::Kernel => "OOM kill".into(),
         KillerKind::Ray => "OOM kill by Ray".into(),
         KillerKind::SystemdOomd => "OOM kill by systemd-oomd".into(),
