@@ -17,6 +17,8 @@ pub struct Hierarchy {
     pub top: Cgroup,
     /// Where `top` lies in this process's cgroup namespace.
     mounted_from: String,
+    /// The folder of the namespace's root, where that lies below `top`, as in a container.
+    namespace_root: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -56,10 +58,16 @@ impl Hierarchy {
                 _ => false,
             };
             let top = Cgroup::open(folder, kind == "cgroup").filter(|_| has_memory)?;
-            Some(Self { top, mounted_from })
+            Some((top, mounted_from))
         });
         // A container may have the host's whole tree beside its own branch.
-        found.min_by_key(|hierarchy| hierarchy.top.id)
+        let (top, mounted_from) = found.min_by_key(|(top, _)| top.id)?;
+        let is_above = mounted_from.starts_with("/..");
+        Some(Self {
+            namespace_root: is_above.then(|| namespace_root(&top, procfs)).flatten(),
+            top,
+            mounted_from,
+        })
     }
 
     pub fn is_whole(&self) -> bool {
@@ -82,10 +90,33 @@ impl Hierarchy {
 
     pub fn cgroup_of(&self, procfs: &Procfs, pid: u32) -> Option<Cgroup> {
         let path = procfs.cgroup_of(pid)?;
+        // The path climbs only as far as it must, which is seldom to the top.
+        if let Some(root) = &self.namespace_root {
+            let names = path.split('/').filter(|name| !name.is_empty());
+            let folder = names.fold(root.clone(), |folder, name| match name {
+                ".." => folder.parent().map_or_else(PathBuf::new, Into::into),
+                _ => folder.join(name),
+            });
+            let is_inside = folder.starts_with(&self.top.folder);
+            return Cgroup::open(folder, self.top.is_v1).filter(|_| is_inside);
+        }
         let below = Path::new(&path).strip_prefix(&self.mounted_from).ok()?;
         let is_inside = !below.starts_with("..");
         Cgroup::open(self.top.folder.join(below), self.top.is_v1).filter(|_| is_inside)
     }
+}
+
+/// Nothing names it, so it is found from the cgroup that holds this process.
+fn namespace_root(top: &Cgroup, procfs: &Procfs) -> Option<PathBuf> {
+    let (pid, mut own) = (std::process::id(), None);
+    top.walk(&mut |cgroup| {
+        if own.is_none() && cgroup.pids().contains(&pid) {
+            own = Some(cgroup.folder.clone());
+        }
+    });
+    let path = procfs.cgroup_of(pid).filter(|it| !it.starts_with("/.."))?;
+    let depth = path.split('/').filter(|name| !name.is_empty()).count();
+    own?.ancestors().nth(depth).map(Into::into)
 }
 
 impl Cgroup {

@@ -36,8 +36,9 @@ pub struct Past {
     pub series: Series,
     censuses: Censuses,
     splits: VecDeque<(Duration, Memory)>,
-    /// A process of the latest census that was built by Go.
-    go_process: Option<(u32, Duration)>,
+    /// A process of the latest census that was built by Go, and its name. With another name it has
+    /// run another program since, as runc does to become a container's first process.
+    go_process: Option<(u32, String, Duration)>,
 }
 
 impl Past {
@@ -56,8 +57,8 @@ impl Past {
         self.censuses.push(census);
     }
 
-    pub fn note_go_process(&mut self, pid: u32, seen: Duration) {
-        self.go_process = Some((pid, seen));
+    pub fn note_go_process(&mut self, pid: u32, comm: String, seen: Duration) {
+        self.go_process = Some((pid, comm, seen));
     }
 
     fn join(&self, incident: &mut Incident, time: Duration) {
@@ -84,8 +85,9 @@ impl Past {
 
         let baseline = self.baseline(incident, time);
         for process in incident.processes_mut() {
-            process.is_go = self.go_process.is_some_and(|(pid, seen)| {
-                process.facts.pid == Some(pid) && process.started.is_some_and(|it| it <= seen)
+            process.is_go = self.go_process.as_ref().is_some_and(|(pid, comm, seen)| {
+                (process.facts.pid, process.facts.comm.as_ref()) == (Some(*pid), Some(comm))
+                    && process.started.is_some_and(|it| it <= *seen)
             });
         }
         for consumer in &mut incident.consumers {
@@ -156,6 +158,28 @@ impl History {
             .or(is_node.then_some(ScopeId::Node));
         if let Some(past) = id.and_then(|id| pasts.get(&id)) {
             past.join(incident, time);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Source;
+    use crate::incident::Process;
+
+    #[test]
+    fn a_process_that_was_runc_is_no_go_program() {
+        let mut past = Past::default();
+        past.note_go_process(7, "runc:[2:INIT]".into(), Duration::from_secs(2));
+        for (comm, is_go) in [("runc:[2:INIT]", true), ("python", false)] {
+            let mut process = Process::default();
+            (process.facts.pid, process.facts.comm) = (Some(7), Some(comm.into()));
+            process.started = Some(Duration::from_secs(1));
+            let mut incident = Incident::new(Kind::NearLimit, Source::Sampler);
+            incident.consumers.push(process);
+            past.join(&mut incident, Duration::from_secs(3));
+            assert_eq!(incident.consumers[0].is_go, is_go);
         }
     }
 }

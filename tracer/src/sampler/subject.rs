@@ -118,7 +118,8 @@ fn family(procfs: &Procfs, head: u32) -> Vec<u32> {
 #[derive(Debug, Clone, Default)]
 pub struct Scribe {
     at_last_census: u64,
-    largest_pid: Option<u32>,
+    /// Its pid and name.
+    largest: Option<(u32, String)>,
 }
 
 impl Scribe {
@@ -144,16 +145,16 @@ impl Scribe {
         });
 
         // After a kill, the executable can no longer be asked.
-        let largest = ranked.first().map(|it| it.0);
-        if let Some(pid) = largest.filter(|_| largest != self.largest_pid) {
-            self.largest_pid = largest;
+        let largest = (ranked.first()).and_then(|it| Some((it.0, procfs.stat(it.0)?.comm)));
+        if let Some((pid, comm)) = largest.filter(|it| self.largest.as_ref() != Some(it)) {
+            self.largest = Some((pid, comm.clone()));
             let procfs = procfs.clone();
             if host::gather_within(
                 EXECUTABLE_WAIT,
                 std::iter::once_with(move || procfs.is_go(pid)),
             ) == [true]
             {
-                history.with(subject.id(), |past| past.note_go_process(pid, now));
+                history.with(subject.id(), |past| past.note_go_process(pid, comm, now));
             }
         }
     }
