@@ -51,3 +51,50 @@ impl Backoff {
         wait
     }
 }
+
+#[cfg(test)]
+pub mod tests {
+    use std::io::{BufRead, BufReader, Read, Write};
+    use std::net::{SocketAddr, TcpListener};
+    use std::sync::mpsc::{self, Receiver};
+
+    use super::*;
+
+    pub const PATIENCE: Duration = Duration::from_mins(1);
+
+    /// A server with one answer for each request: a status with any headers, and a body. It passes
+    /// on the head and the body of each request.
+    pub fn serve<const N: usize>(
+        answers: [(&'static str, Vec<u8>); N],
+    ) -> (SocketAddr, Receiver<(String, Vec<u8>)>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (address, (sender, requests)) = (listener.local_addr().unwrap(), mpsc::channel());
+        thread::spawn(move || {
+            for (status, answer) in answers {
+                let mut stream = BufReader::new(listener.accept().unwrap().0);
+                let mut head = String::new();
+                while stream.read_line(&mut head).unwrap() > 2 {}
+                let length = head
+                    .lines()
+                    .find_map(|it| it.strip_prefix("content-length: "));
+                let mut body = vec![0; length.map_or(0, |it| it.parse().unwrap())];
+                stream.read_exact(&mut body).unwrap();
+                let start = format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n");
+                stream
+                    .get_mut()
+                    .write_all(&[start.into(), answer].concat())
+                    .unwrap();
+                let _ = sender.send((head, body));
+            }
+        });
+        (address, requests)
+    }
+
+    #[test]
+    fn waits_double_up_to_a_bound() {
+        let mut backoff = Backoff::default();
+        for most in [1, 2, 4, 8, 16, 30, 30].map(Duration::from_secs) {
+            assert!((most / 2..=most).contains(&backoff.next_wait()));
+        }
+    }
+}

@@ -1,19 +1,20 @@
 //! The flags of `trace` that make it listen, or contact anything.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use hyper::Uri;
 
 use crate::agent::Agent;
-use crate::cluster::{Cluster, PodEvents};
+use crate::cluster::{Cluster, Evictions, PodEvents};
 use crate::output::metrics::Metrics;
 use crate::output::otlp::{self, Otlp};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Kubernetes and export")]
 pub struct Network {
-    /// Watch this node's pods on the API server, for owners and limits, and write Events
+    /// Watch this node's pods on the API server, for owners, limits and evictions, and write Events
     #[arg(long, env = "OOMWHY_KUBERNETES", value_parser = clap::builder::FalseyValueParser::new())]
     kubernetes: bool,
     /// With --kubernetes, what becomes an Event. A pod's oomwhy/events annotation chooses for itself
@@ -46,10 +47,12 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn connect(&self, agent: &mut Agent, _history: Option<std::path::PathBuf>) -> Result<()> {
+    pub fn connect(&self, agent: &mut Agent, history: Option<PathBuf>) -> Result<()> {
         let mut cluster = None;
         if self.kubernetes {
-            let (watch, events) = Cluster::watch(&agent.host.node, self.pod_events)?;
+            let inbox = agent.inbox.clone();
+            let evictions = Evictions::new(history, move |kill| inbox.post(kill));
+            let (watch, events) = Cluster::watch(&agent.host.node, self.pod_events, evictions)?;
             agent.names = watch.names();
             agent.sinks.push(Box::new(events));
             cluster = Some(watch);

@@ -1,4 +1,4 @@
-//! Kubernetes: names for pods, Events on them, and a look at a whole cluster.
+//! Kubernetes: names for pods, their evictions, Events on them, and a look at a whole cluster.
 //!
 //! Only the `kubernetes` thread talks to the API server. The reporter shares two tables with it:
 //! the `store` of pods, which it reads, and the `ledger` of Events, which it writes.
@@ -6,6 +6,7 @@
 mod api;
 pub mod audit;
 mod events;
+mod evictions;
 mod files;
 mod ledger;
 mod names;
@@ -20,6 +21,7 @@ use anyhow::Result;
 
 use self::api::Api;
 pub use self::events::EventSink;
+pub use self::evictions::Evictions;
 pub use self::names::Names;
 pub use self::notice::PodEvents;
 use self::store::Store;
@@ -32,7 +34,7 @@ pub struct Cluster(Store);
 
 impl Cluster {
     /// Does not wait for the API server, which may be away.
-    pub fn watch(node: &str, wanted: PodEvents) -> Result<(Self, EventSink)> {
+    pub fn watch(node: &str, wanted: PodEvents, evictions: Evictions) -> Result<(Self, EventSink)> {
         let runtime = net::runtime()?;
         let api = runtime.block_on(Api::configure())?;
         let (store, sink) = (Store::default(), EventSink::new(wanted));
@@ -41,7 +43,7 @@ impl Cluster {
         net::spawn(
             "kubernetes",
             runtime,
-            watch::follow(api, store.clone(), node.into()),
+            watch::follow(api, store.clone(), node.into(), evictions),
         )?;
         Ok((Self(store), sink))
     }
@@ -56,4 +58,4 @@ impl Cluster {
 }
 
 #[cfg(test)]
-pub mod tests;
+mod tests;

@@ -81,8 +81,9 @@ impl Names {
                 .workload
                 .as_mut()
                 .and_then(|it| lookup.name(it, may_be_sandbox));
-            let outermost = process.facts.cgroup.as_deref().and_then(outermost_pod);
-            process.pod = outermost.and_then(|uid| lookup.pod(&uid));
+            if let Some(cgroup) = &process.facts.cgroup {
+                process.pod = outermost_pod(cgroup).and_then(|uid| lookup.pod(&uid));
+            }
         }
         let named = incident
             .workload
@@ -92,7 +93,7 @@ impl Names {
         incident.pod = outermost
             .and_then(|uid| lookup.pod(&uid))
             .filter(|it| named.as_ref() == Some(it));
-        incident.scope.container = limited_container(incident);
+        incident.scope.container = limited_container(incident, &lookup);
     }
 
     fn look(&self) -> Lookup<'_> {
@@ -160,6 +161,10 @@ impl Lookup<'_> {
             kind: it.kind.clone(),
             name: it.name.clone(),
         });
+        if let Some(ray) = &mut workload.ray {
+            ray.cluster = pod.mark("ray.io/cluster").map(Into::into);
+            ray.group = pod.mark("ray.io/group").map(Into::into);
+        }
         if let Some(spec) = names.container.as_ref().and_then(|it| pod.container(it)) {
             names.memory_request_bytes = spec.resources.memory_request();
             names.memory_limit_bytes = spec.resources.memory_limit();
@@ -168,6 +173,14 @@ impl Lookup<'_> {
             }
         }
         Some(pod)
+    }
+
+    /// The one container that the node's files know in the pod.
+    fn only_container(&self, workload: &Workload) -> Option<&String> {
+        let uid = &workload.kubernetes.as_ref()?.pod_uid;
+        let filed = self.files.iter().filter(|it| it.pod_uid == *uid);
+        let mut names = filed.filter_map(|it| Some(&it.run.as_ref()?.container));
+        names.next().filter(|first| names.all(|it| it == *first))
     }
 
     /// The name of the container with this id, and its restarts until then.
@@ -207,7 +220,7 @@ fn outermost_pod(cgroup: &str) -> Option<String> {
 /// The container whose `limits.memory` was hit. A pod's cgroup gets the sum of its containers'
 /// limits, or an init container's if that is larger, and where that is one container's alone the
 /// pod's is reached first.
-fn limited_container(incident: &Incident) -> Option<String> {
+fn limited_container(incident: &Incident, lookup: &Lookup) -> Option<String> {
     let name_in =
         |workload: &Option<Workload>| workload.as_ref()?.kubernetes.as_ref()?.container.clone();
     match incident.scope.level {
@@ -215,20 +228,21 @@ fn limited_container(incident: &Incident) -> Option<String> {
         Some(Level::Pod) => {}
         _ => return None,
     }
-    let pod = incident
-        .pod
-        .as_ref()
-        .filter(|it| it.resources.memory_limit().is_none())?;
+    let victim = incident
+        .victims
+        .first()
+        .and_then(|it| name_in(&it.facts.workload));
+    let Some(pod) = &incident.pod else {
+        let only = lookup.only_container(incident.workload.as_ref()?);
+        return victim.filter(|it| Some(it) == only);
+    };
+    pod.resources.memory_limit().is_none().then_some(())?;
     let pages = incident.scope.limit_bytes? / host::page_bytes();
     let has_the_limit = |it: &&PodContainer| {
         it.resources
             .memory_limit()
             .is_some_and(|it| it / host::page_bytes() == pages)
     };
-    let victim = incident
-        .victims
-        .first()
-        .and_then(|it| name_in(&it.facts.workload));
     let container = match victim {
         Some(name) => pod.container(&name).filter(has_the_limit),
         None => pod

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use super::tenant_view;
-use crate::event::{Advice, Cause, Diagnosis};
+use crate::event::{Advice, Cause, Diagnosis, KillerKind};
 use crate::incident::{Incident, Kind, Pod, Reference};
 use crate::words::{Harmless, count, process_name};
 
@@ -50,8 +50,7 @@ pub fn notices(incident: &Incident, by_default: PodEvents) -> Option<Vec<Notice>
         Kind::Forecast { .. } => ("MemoryLimitForecast", PodEvents::All),
     };
     let asked = pod
-        .marks
-        .get(EVENTS_ANNOTATION)
+        .mark(EVENTS_ANNOTATION)
         .and_then(|it| PodEvents::from_str(it.trim(), true).ok());
     (by_default != PodEvents::None && asked.unwrap_or(by_default) >= needs).then_some(())?;
 
@@ -106,6 +105,9 @@ fn lead(incident: &Incident, container: Option<&str>) -> String {
             .map(|it| format!("Container {it}:"))
             .unwrap_or_default();
     };
+    if incident.kind == Kind::Kill(KillerKind::Kubelet) {
+        return "Evicted by the kubelet.".into();
+    }
     let pid = victim.ns_pid.map(|it| format!(" (pid {it})"));
     let others = (incident.victims.len() > 1).then(|| {
         format!(

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::evictions;
 use super::notice::EVENTS_ANNOTATION;
-use crate::incident::{MemoryVolume, Owners, Pod, PodContainer, Reference, Resources};
+use crate::incident::{Eviction, MemoryVolume, Owners, Pod, PodContainer, Reference, Resources};
 use crate::words::parse_quantity;
 
 /// The starts of the labels and annotations that a pod keeps.
@@ -88,16 +90,30 @@ struct EmptyDir {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
+    reason: String,
+    message: String,
+    qos_class: Option<String>,
     pub conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: String,
     pub status: String,
+    last_transition_time: Option<Timestamp>,
+}
+
+impl PodStatus {
+    fn eviction(&self) -> Option<Eviction> {
+        (self.reason == "Evicted").then_some(())?;
+        let mut conditions = self.conditions.iter();
+        let decision = conditions.find(|it| it.r#type == "DisruptionTarget");
+        let time = decision.and_then(|it| it.last_transition_time);
+        evictions::parse(&self.message, time)
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -160,13 +176,6 @@ impl Metadata {
     }
 }
 
-impl ApiPod {
-    /// The uid in its cgroup's name.
-    pub fn cgroup_uid(&self) -> &String {
-        self.metadata.static_hash().unwrap_or(&self.metadata.uid)
-    }
-}
-
 impl From<ApiPod> for Pod {
     fn from(
         Object {
@@ -175,7 +184,9 @@ impl From<ApiPod> for Pod {
             status,
         }: ApiPod,
     ) -> Self {
-        let is_static = metadata.static_hash().is_some();
+        let static_hash = metadata.static_hash().cloned();
+        let is_static = static_hash.is_some();
+        let eviction = status.eviction();
         let owner = metadata.owner().filter(|_| !is_static).cloned();
         let statuses = [status.container_statuses, status.init_container_statuses].concat();
         let main = spec.containers.into_iter().map(|it| (it, false));
@@ -207,11 +218,12 @@ impl From<ApiPod> for Pod {
                     && KEPT_MARKS.iter().any(|start| key.starts_with(start))
             });
         Self {
-            uid: metadata.uid,
+            uid: static_hash.unwrap_or(metadata.uid),
             namespace: metadata.namespace,
             name: metadata.name,
             marks: marks.take(MAX_MARKS).collect(),
             is_static,
+            qos_class: status.qos_class,
             containers: containers.collect(),
             resources: spec.resources,
             memory_volumes: memory_volumes.collect(),
@@ -221,6 +233,7 @@ impl From<ApiPod> for Pod {
                 ..Owners::default()
             },
             node_allocatable_bytes: None,
+            eviction,
         }
     }
 }

@@ -59,6 +59,10 @@ async fn walk(api: &Api, namespace: &str, owners: &mut Owners) -> Result<()> {
         let Some(next) = object.metadata.owner() else {
             break;
         };
+        // An operator that uses Helm inside is still changed through its custom resource.
+        owners
+            .manager
+            .take_if(|it| !matches!(it, Manager::Olm { .. }));
         owners.chain.push(next.clone());
     }
     Ok(())

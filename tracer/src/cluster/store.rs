@@ -21,14 +21,15 @@ pub struct Store(Arc<(Mutex<State>, Notify)>);
 struct State {
     /// By the uid in their cgroup's name.
     pods: HashMap<String, Entry>,
-    /// By namespace, and the uid of the first in the chain.
-    owners: HashMap<(String, String), Owners>,
+    /// By namespace, and the uid of the first in the chain. With when they were read.
+    owners: HashMap<(String, String), (Owners, Instant)>,
     node_allocatable_bytes: Option<u64>,
     is_current: bool,
 }
 
 struct Entry {
     pod: Pod,
+    added: Instant,
     changed: Instant,
     is_deleted: bool,
 }
@@ -46,12 +47,13 @@ impl Store {
     /// The pod, and whether the API has nothing more to say of its owners.
     pub fn get(&self, cgroup_uid: &str) -> Option<(Pod, bool)> {
         let state = self.lock();
-        let mut pod = state.pods.get(cgroup_uid)?.pod.clone();
+        let entry = state.pods.get(cgroup_uid)?;
+        let mut pod = entry.pod.clone();
         pod.node_allocatable_bytes = state.node_allocatable_bytes;
-        let read = owner_key(&pod).and_then(|key| state.owners.get(&key));
-        let is_settled = pod.owners.is_whole || read.is_some();
-        pod.owners = read.cloned().unwrap_or(pod.owners);
-        Some((pod, is_settled))
+        if let Some((owners, _)) = owner_key(&pod).and_then(|key| state.owners.get(&key)) {
+            pod.owners = owners.clone();
+        }
+        Some((pod, !state.has_unread_owner(entry)))
     }
 
     /// Whether the watch is running, so that a new pod is about to appear.
@@ -67,29 +69,31 @@ impl Store {
         self.lock().node_allocatable_bytes = bytes;
     }
 
-    pub fn put(&self, object: ApiPod, is_deleted: bool) {
-        let key = object.cgroup_uid().clone();
+    /// Returns the pod's uid, if this is the first news of its eviction.
+    pub fn put(&self, object: ApiPod, is_deleted: bool) -> Option<String> {
         // With an owner, these marks would only be copies from its template.
-        let manager = object
-            .metadata
-            .owner()
-            .is_none()
-            .then(|| owners::manager(&object.metadata));
+        let manager =
+            (object.metadata.owner().is_none()).then(|| owners::manager(&object.metadata));
         let mut pod = Pod::from(object);
         pod.owners.manager = manager.flatten();
-        let mut state = self.lock();
-        state.pods.insert(
-            key,
-            Entry {
-                pod,
-                changed: Instant::now(),
-                is_deleted,
-            },
-        );
+        let (mut state, now) = (self.lock(), Instant::now());
+        let before = state.pods.remove(&pod.uid);
+        let added = before.as_ref().map_or(now, |it| it.added);
+        let known = before.and_then(|it| it.pod.eviction);
+        let evicted = (known.is_none() && pod.eviction.is_some()).then(|| pod.uid.clone());
+        pod.eviction = known.or(pod.eviction);
+        let entry = Entry {
+            pod,
+            added,
+            changed: now,
+            is_deleted,
+        };
+        state.pods.insert(entry.pod.uid.clone(), entry);
         if is_deleted {
             state.forget_deleted();
         }
         self.0.1.notify_one();
+        evicted
     }
 
     /// After a list that began at `start`: what it did not have was deleted meanwhile.
@@ -117,23 +121,22 @@ impl Store {
 
     pub fn set_owners(&self, namespace: String, owners: Owners) {
         if let Some(first) = owners.chain.first() {
-            self.lock()
-                .owners
-                .insert((namespace, first.uid.clone()), owners);
+            let key = (namespace, first.uid.clone());
+            self.lock().owners.insert(key, (owners, Instant::now()));
         }
     }
 }
 
 impl State {
+    /// A new pod may come from a new template, so its owners are read again.
+    fn has_unread_owner(&self, entry: &Entry) -> bool {
+        owner_key(&entry.pod)
+            .is_some_and(|key| (self.owners.get(&key)).is_none_or(|(_, read)| *read < entry.added))
+    }
+
     fn unread_owner(&self) -> Option<(String, Reference)> {
-        let is_unread =
-            |it: &&Entry| owner_key(&it.pod).is_some_and(|key| !self.owners.contains_key(&key));
-        let pod = &self
-            .pods
-            .values()
-            .filter(is_unread)
-            .max_by_key(|it| it.changed)?
-            .pod;
+        let unread = self.pods.values().filter(|it| self.has_unread_owner(it));
+        let pod = &unread.max_by_key(|it| it.changed)?.pod;
         Some((pod.namespace.clone(), pod.owners.chain.first()?.clone()))
     }
 

@@ -9,6 +9,7 @@ use hyper::Request;
 use kube::core::WatchEvent;
 
 use super::api::{self, Api, escape};
+use super::evictions::Evictions;
 use super::objects::{ApiNode, ApiPod};
 use super::store::Store;
 use crate::net::Backoff;
@@ -23,16 +24,21 @@ struct Watch {
     api: Api,
     store: Store,
     node: String,
+    evictions: Evictions,
+    /// The evicted pods so far, until the first list is whole.
+    found_evicted: Option<Vec<String>>,
     /// Where to resume, without which the pods are listed.
     version: Option<String>,
     has_warned: bool,
 }
 
-pub async fn follow(api: Api, store: Store, node: String) {
+pub async fn follow(api: Api, store: Store, node: String, evictions: Evictions) {
     let mut watch = Watch {
         api,
         store,
         node,
+        evictions,
+        found_evicted: Some(Vec::new()),
         version: None,
         has_warned: false,
     };
@@ -65,18 +71,31 @@ impl Watch {
         watched.context("the API server has gone silent")?
     }
 
-    async fn list(&self, selector: &str) -> Result<String> {
-        let start = Instant::now();
-        let version = self
-            .api
-            .list(PODS, selector, |pod| self.store.put(pod, false))
+    fn take(&mut self, pod: ApiPod, is_deleted: bool) {
+        match (self.store.put(pod, is_deleted), &mut self.found_evicted) {
+            (Some(uid), Some(found)) => found.push(uid),
+            (Some(uid), None) => self.evictions.report(&self.store, uid),
+            (None, _) => {}
+        }
+    }
+
+    async fn list(&mut self, selector: &str) -> Result<String> {
+        let (start, api) = (Instant::now(), self.api.clone());
+        let version = api
+            .list(PODS, selector, |pod| self.take(pod, false))
             .await?;
         self.store.delete_unlisted(start);
-        match self
-            .api
-            .get::<ApiNode>(&format!("/api/v1/nodes/{}", escape(&self.node)))
-            .await
-        {
+        self.read_node_size().await;
+        if let Some(uids) = self.found_evicted.take() {
+            tokio::spawn(self.evictions.clone().catch_up(self.store.clone(), uids));
+        }
+        crate::host::release_free_memory();
+        Ok(version)
+    }
+
+    async fn read_node_size(&self) {
+        let path = format!("/api/v1/nodes/{}", escape(&self.node));
+        match self.api.get::<ApiNode>(&path).await {
             Ok(node) => {
                 let memory = node.status.allocatable.get("memory");
                 self.store
@@ -90,13 +109,12 @@ impl Watch {
             }
             Err(error) => log::debug!("going without the node's size: {}", api::cause(&error)),
         }
-        crate::host::release_free_memory();
-        Ok(version)
     }
 
     async fn watch(&mut self, url: String) -> Result<()> {
         let request = Request::get(url).body(Vec::new())?;
-        let mut events = pin!(self.api.0.request_events::<ApiPod>(request).await?);
+        let client = self.api.0.clone();
+        let mut events = pin!(client.request_events::<ApiPod>(request).await?);
         self.store.set_current(true);
         if std::mem::take(&mut self.has_warned) {
             log::info!("watching pods again");
@@ -112,7 +130,7 @@ impl Watch {
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
             };
             self.version = Some(pod.metadata.resource_version.clone());
-            self.store.put(pod, is_deleted);
+            self.take(pod, is_deleted);
         }
         Ok(())
     }

@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::words::parse_quantity;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pod {
-    /// As the API has it: for a static pod, its mirror's.
+    /// As in its cgroup's name. For a static pod that is not its mirror's uid, and is still the
+    /// one that `kubectl describe` finds Events by.
     pub uid: String,
     pub namespace: String,
     pub name: String,
     /// Only the labels and annotations that something here reads.
     pub marks: BTreeMap<String, String>,
     pub is_static: bool,
+    pub qos_class: Option<String>,
     /// Init containers and sidecars too.
     pub containers: Vec<PodContainer>,
     /// `spec.resources`, of the pod as a whole.
@@ -24,6 +27,17 @@ pub struct Pod {
     pub owners: Owners,
     /// The memory that its node offers to all pods together.
     pub node_allocatable_bytes: Option<u64>,
+    pub eviction: Option<Eviction>,
+}
+
+/// The kubelet's account of ending a pod because the node was low on memory.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Eviction {
+    pub time: Option<Timestamp>,
+    pub threshold_bytes: Option<u64>,
+    pub available_bytes: Option<u64>,
+    /// The containers that used more than they request, and how much. Largest first.
+    pub over_request: Vec<(String, u64)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -92,6 +106,10 @@ impl Resources {
 }
 
 impl Pod {
+    pub fn mark(&self, key: &str) -> Option<&str> {
+        self.marks.get(key).map(String::as_str)
+    }
+
     pub fn container(&self, name: &str) -> Option<&PodContainer> {
         self.containers.iter().find(|it| it.name == name)
     }

@@ -81,11 +81,11 @@ impl Otlp {
 impl Sink for Otlp {
     fn send(&mut self, event: &Event) {
         match &event.body {
-            // These come again, with their incident.
-            Body::Kill(_) | Body::Warning(_) => {}
             // If this were dropped in turn, the count would never end.
             Body::Loss(loss) if loss.what == Lost::Otlp => {}
-            _ => self.push(event),
+            Body::Start(_) | Body::Stop(_) | Body::Loss(_) | Body::Summary(_) => self.push(event),
+            // The others come again, with their incident.
+            _ => {}
         }
     }
 

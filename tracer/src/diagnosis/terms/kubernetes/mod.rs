@@ -1,0 +1,88 @@
+//! Pods and their containers: a change that lasts, made where the pod really comes from.
+
+mod commands;
+mod notes;
+mod source;
+
+use self::commands::Edit;
+pub use self::notes::add_notes;
+use self::source::{Source, source};
+use super::Change;
+use crate::diagnosis::Case;
+use crate::diagnosis::sizing::spelled;
+use crate::event::Level;
+use crate::incident::{Pod, PodContainer};
+
+pub fn set_limit(case: &Case, bytes: u64) -> Change {
+    let size = spelled(bytes, "i");
+    let name = case.incident.scope.container.as_ref();
+    let Some(pod) = case.incident.pod.as_deref() else {
+        let whose = name
+            .map(|it| format!(" for container {it}"))
+            .unwrap_or_default();
+        return Change::in_words(format!("a memory limit of {size}{whose}"));
+    };
+    let container = name
+        .and_then(|it| pod.container(it))
+        .filter(|it| it.resources.memory_limit().is_some());
+    let (subject, resources) = match (container, pod.resources.memory_limit()) {
+        (Some(container), Some(whole)) if whole < bytes => {
+            let name = &container.name;
+            return Change::in_words(format!(
+                "a memory limit of {size} for container {name}, and for the pod's own spec.resources"
+            ));
+        }
+        (Some(container), _) => (
+            format!("container {}", container.name),
+            &container.resources,
+        ),
+        (None, Some(_)) => ("the pod's own spec.resources".into(), &pod.resources),
+        (None, None) if case.level() == Some(&Level::Pod) => {
+            return Change::in_words(format!(
+                "{size} in all for the pod's containers, whose limits add up to the pod's"
+            ));
+        }
+        (None, None) => return Change::in_words(format!("a memory limit of {size}")),
+    };
+
+    // A request that equalled the limit still does, which keeps the QoS class.
+    let parts: &[_] = if resources.memory_request() == resources.memory_limit() {
+        &["limits", "requests"]
+    } else {
+        &["limits"]
+    };
+    let phrase = format!("a memory limit of {size} for {subject}");
+    change(pod, container, &Edit { parts, size: &size }, phrase)
+}
+
+fn set_request(pod: &Pod, container: &PodContainer, bytes: u64) -> Change {
+    let size = spelled(bytes, "i");
+    let phrase = format!(
+        "a memory request of {size} for container {}",
+        container.name
+    );
+    if pod.resources.memory_request().is_some() {
+        return Change::in_words(phrase + ", and room for that in the pod's own spec.resources");
+    }
+    let parts = &["requests"];
+    change(pod, Some(container), &Edit { parts, size: &size }, phrase)
+}
+
+fn change(pod: &Pod, container: Option<&PodContainer>, edit: &Edit, mut phrase: String) -> Change {
+    match source(pod, container) {
+        Source::Owner(owner) => {
+            // It replaces no pod while one is not ready.
+            if owner.kind == "StatefulSet" {
+                phrase += ", and then delete the pod";
+            }
+            Change {
+                command: Some(edit.command(pod, owner, container)),
+                ..Change::in_words(phrase)
+            }
+        }
+        Source::Elsewhere(place) => Change {
+            fragment: Some(edit.fragment(container.map_or(&pod.resources, |it| &it.resources))),
+            ..Change::in_words(format!("{phrase}, {place}"))
+        },
+    }
+}
