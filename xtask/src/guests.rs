@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::apt::{self, Tool};
 use crate::image::{self, Architecture};
 use crate::shell::{Run, step};
-use crate::{kernels, manifest, systems};
+use crate::{kernels, systems};
 
 const TOOLS: &[Tool] = &[
     ("qemu-system-x86_64", "qemu-system-x86"),
@@ -58,7 +58,6 @@ pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
     }
     harness.arg("--share=deploy=deploy");
     if chosen.lines().any(|it| it == "kubernetes") {
-        manifest::check_current()?;
         let archive = image::pack(Architecture::Amd64, &program.with_file_name("oomwhy"))?;
         harness.arg(format!("--share=image.tar={}", archive.display()));
     }

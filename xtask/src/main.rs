@@ -40,7 +40,7 @@ enum Task {
         #[arg(long, value_name = "FOLDER", requires = "systems")]
         keep: Option<PathBuf>,
     },
-    /// Check formatting, run clippy, and check that the probe object is current
+    /// Check formatting, run clippy and helm lint, and check that generated files are current
     Lint,
     /// Rebuild the committed probe object from tracer-ebpf
     Probes,
@@ -96,6 +96,7 @@ fn run(task: Task) -> Result<()> {
 fn lint() -> Result<()> {
     step("Linting");
     probes::check_current()?;
+    manifest::check_current()?;
     cargo("fmt --all --check").run()?;
     cargo("clippy --locked --workspace --exclude oomwhy-ebpf --all-targets -- -D warnings")
         .run()?;

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::conda;
-use crate::shell::Run;
+use crate::shell::{Run, is_installed};
 
 pub const HELM: &str = "kubernetes-helm=4.2.0";
 const CHART: &str = "deploy/helm/oomwhy";
@@ -41,7 +41,12 @@ fn render() -> Result<String> {
 }
 
 fn helm(arguments: &str) -> Result<Command> {
-    let mut helm = Command::new(conda::programs(HELM, "helm")?.join("bin/helm"));
+    // The pinned release comes first, since another may lay the manifest out differently.
+    let mut helm = if is_installed("helm") && !is_installed("micromamba") {
+        Command::new("helm")
+    } else {
+        Command::new(conda::programs(HELM, "helm")?.join("bin/helm"))
+    };
     helm.args(arguments.split(' ')).arg(CHART);
     Ok(helm)
 }
