@@ -1,0 +1,54 @@
+//! Kubernetes: one node with a real control plane, kubelet and containerd, and the chart installed
+//! by helm. The agent is the chart's pod, and its log is the scenarios' stream of events.
+
+mod advice;
+mod api;
+mod chart;
+mod cluster;
+mod evictions;
+mod export;
+mod kills;
+mod node;
+mod workloads;
+
+use self::advice::lasting_advice;
+use self::cluster::{api_server_away, doctor, other_profiles};
+use self::evictions::eviction;
+use self::export::prometheus_alert;
+use self::kills::{
+    child_kill, crash_loop, deleted_pod_and_otlp, full_empty_dir, node_wide_oom,
+    ray_pod_near_its_limit,
+};
+use super::System;
+use crate::lab::Lab;
+use crate::scenarios::scenarios;
+
+pub const SYSTEM: System = System {
+    name: "kubernetes",
+    set_up: node::set_up,
+    begin,
+    scenarios: ALL,
+};
+
+// Those that need the kubelet's other settings are together, so that it restarts once.
+scenarios! {
+    crash_loop: Every,
+    full_empty_dir: Every,
+    deleted_pod_and_otlp: Every,
+    ray_pod_near_its_limit: Every,
+    lasting_advice: Every,
+    prometheus_alert: Every,
+    node_wide_oom: Every,
+    child_kill: Every,
+    eviction: Every,
+    doctor: Every,
+    other_profiles: Every,
+    api_server_away: Every,
+}
+
+fn begin(lab: &mut Lab) {
+    node::start_api_server(lab);
+    workloads::remove_all(lab);
+    chart::install(lab);
+    lab.forget();
+}
