@@ -102,11 +102,11 @@ pub fn scope_name(scope: &Scope) -> &'static str {
 }
 
 fn job_name(job: &Slurm) -> String {
-    let id = job
-        .job_id
-        .map(|id| id.to_string())
-        .or_else(|| job.sluid.clone());
-    let id = id.unwrap_or_default();
+    let mut id = job.typed_id();
+    // An array's ids are the job's own claim, and the raw id is not.
+    if let Some(raw) = job.job_id.filter(|raw| raw.to_string() != id) {
+        id = format!("{id} (id {raw})");
+    }
     match &job.step {
         Some(step) => format!("Slurm job {id}, step {step}"),
         None => format!("Slurm job {id}"),
