@@ -11,8 +11,8 @@ use crate::shell::{Run, command, is_installed, step};
 const MIRROR_VARIABLE: &str = "OOMWHY_DEBIAN_MIRROR";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-/// A program, and the Debian package that has it.
-pub type Tool = (&'static str, &'static str);
+/// A program, and the Debian packages that it takes.
+pub type Tool<'a> = (&'a str, &'a str);
 
 /// Installs those of `tools` that are missing.
 pub fn ensure_tools(tools: &[Tool]) -> Result<()> {
@@ -33,7 +33,7 @@ fn install(packages: &[&str]) -> Result<()> {
     step(format_args!("Installing {}", packages.join(", ")));
     update_host_lists()?;
     as_root("env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends")
-        .args(packages)
+        .args(packages.iter().flat_map(|it| it.split(' ')))
         .read()
         .map(drop)
 }
@@ -72,30 +72,32 @@ pub fn mirror() -> Result<String> {
 }
 
 /// The line of a `sources.list` for a suite.
-pub fn source(suite: &str) -> Result<String> {
+pub fn source(suite: &str, architecture: &str) -> Result<String> {
     if !Path::new(KEYRING).exists() {
         install(&["debian-archive-keyring"])?;
     }
     let mirror = mirror()?;
     Ok(format!(
-        "deb [arch=amd64 signed-by={KEYRING}] {mirror} {suite} main\n"
+        "deb [arch={architecture} signed-by={KEYRING}] {mirror} {suite} main\n"
     ))
 }
 
 /// A suite with package lists of its own, apart from the host's.
 pub struct Suite {
     folder: PathBuf,
+    architecture: &'static str,
 }
 
 impl Suite {
-    pub fn open(name: &str, folder: &Path) -> Result<Self> {
+    pub fn open(name: &str, architecture: &'static str, folder: &Path) -> Result<Self> {
         if !is_installed("apt-get") {
             bail!("this host has no apt to fetch Debian's packages with");
         }
         fs::create_dir_all(folder.join("lists/partial"))?;
-        fs::write(folder.join("sources.list"), source(name)?)?;
+        fs::write(folder.join("sources.list"), source(name, architecture)?)?;
         let suite = Self {
             folder: folder.into(),
+            architecture,
         };
         suite.apt("apt-get update -qq").run()?;
         Ok(suite)
@@ -131,7 +133,8 @@ impl Suite {
             format!("-oDir::Cache={folder}"),
             "-oDir::Etc::SourceParts=/nonexistent".into(),
             "-oDir::State::Status=/dev/null".into(),
-            "-oAPT::Architecture=amd64".into(),
+            format!("-oAPT::Architecture={}", self.architecture),
+            format!("-oAPT::Architectures={}", self.architecture),
             "-oAPT::Sandbox::User=root".into(),
             "-oAcquire::Languages=none".into(),
             "-oAcquire::Retries=3".into(),

@@ -6,9 +6,9 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::apt::{self, Tool};
-use crate::image::{self, Architecture};
+use crate::architecture::Architecture;
 use crate::shell::{Run, step};
-use crate::{kernels, systems};
+use crate::{dist, foreign, image, kernels, systems};
 
 const TOOLS: &[Tool] = &[
     ("qemu-system-x86_64", "qemu-system-x86"),
@@ -26,12 +26,13 @@ const GUESTS: &[(&str, &str)] = &[
 ];
 const DEMO_GUEST: &str = "6.12";
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct GuestOptions {
     /// Boot this x86-64 kernel image in place of Debian's
     #[arg(long, value_name = "FILE", conflicts_with = "guest")]
     kernel: Option<PathBuf>,
-    /// Boot only these guests: 5.10, 6.1, 6.12, newest, 5.10-v1, 6.12-kprobe
+    /// Boot only these guests: 5.10, 6.1, 6.12, newest, 5.10-v1, 6.12-kprobe. And those that run
+    /// only when named: arm64-6.1, arm64-6.12, ppc64le-6.12
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     guest: Vec<String>,
 }
@@ -42,6 +43,10 @@ pub fn demo(options: &GuestOptions) -> Result<()> {
 
 pub fn scenarios(options: &GuestOptions, filters: &[String]) -> Result<()> {
     harness("test", options, |_| true)?.args(filters).run()
+}
+
+pub fn bench_every_kernel() -> Result<()> {
+    harness("bench", &GuestOptions::default(), |_| true)?.run()
 }
 
 pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
@@ -58,8 +63,14 @@ pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
     }
     harness.arg("--share=deploy=deploy");
     if chosen.lines().any(|it| it == "kubernetes") {
-        let archive = image::pack(Architecture::Amd64, &program.with_file_name("oomwhy"))?;
+        let archive = image::build(Architecture::Amd64)?;
         harness.arg(format!("--share=image.tar={}", archive.display()));
+    }
+    if chosen.lines().any(|it| it == "systemd") {
+        let binary = program.with_file_name("oomwhy");
+        let root = dist::stage(&binary, &binary)?;
+        let deb = dist::packages::deb(Architecture::Amd64, &root, &root.with_file_name(""))?;
+        harness.arg(format!("--share=oomwhy.deb={}", deb.display()));
     }
     harness.args(keep.map(|it| format!("--keep={}", it.display())));
     harness.args(filters).run()
@@ -69,7 +80,9 @@ pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
 fn build() -> Result<PathBuf> {
     apt::ensure_tools(TOOLS)?;
     step("Building oomwhy and the guest harness");
-    Ok(image::build_static(Architecture::Amd64, &["oomwhy", "oomwhy-tests"])?.join("harness"))
+    let programs =
+        Architecture::Amd64.build_static(&["oomwhy", "harness", "hog", "guest-shell"])?;
+    Ok(programs.join("harness"))
 }
 
 fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> Result<Command> {
@@ -78,6 +91,18 @@ fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> 
     harness.arg(task);
     for (name, image) in guests {
         harness.arg(format!("--guest={name}={}", image.display()));
+    }
+    for guest in foreign::GUESTS
+        .iter()
+        .filter(|it| options.guest.iter().any(|name| name == it.name))
+    {
+        let (image, overlay) = guest.prepare()?;
+        harness.arg(format!(
+            "--guest={}={}={}",
+            guest.name,
+            image.display(),
+            overlay.display()
+        ));
     }
     Ok(harness)
 }
@@ -95,7 +120,8 @@ impl GuestOptions {
         }
         for name in &self.guest {
             ensure!(
-                GUESTS.iter().any(|it| it.0 == name),
+                GUESTS.iter().any(|it| it.0 == name)
+                    || foreign::GUESTS.iter().any(|it| it.name == name),
                 "no guest is named {name}; see --help"
             );
         }

@@ -17,25 +17,34 @@ pub fn image(suite: &str) -> Result<PathBuf> {
 fn fetch(suite: &str, folder: &Path) -> Result<()> {
     step(format_args!("Fetching the kernel of Debian {suite}"));
     let scratch = folder.join("scratch");
-    let suite = Suite::open(suite, &scratch)?;
+    let suite = Suite::open(suite, "amd64", &scratch)?;
+    unpack(
+        &suite,
+        "linux-image-cloud-amd64",
+        &scratch,
+        &folder.join("vmlinuz"),
+    )?;
+    Ok(fs::remove_dir_all(scratch)?)
+}
 
+/// Unpacks the kernel that `package` stands for into `scratch`, and copies its image.
+pub fn unpack(suite: &Suite, package: &str, scratch: &Path, copy: &Path) -> Result<()> {
     // The image is at the end of a chain of packages, whose length depends on the suite.
-    let mut package = "linux-image-cloud-amd64".to_owned();
+    let mut package = package.to_owned();
     let holds_image =
         |name: &String| name.starts_with("linux-image-") || name.starts_with("linux-binary-");
     while let Some(next) = suite.dependencies(&package)?.into_iter().find(holds_image) {
         package = next;
     }
-    suite.unpack(&package, &scratch)?;
+    suite.unpack(&package, scratch)?;
 
     let image = find_image(&scratch.join("boot")).or_else(|| find_image(&scratch.join("usr")));
     let image = image.with_context(|| format!("{package} holds no vmlinuz"))?;
-    fs::copy(image, folder.join("vmlinuz"))?;
-    Ok(fs::remove_dir_all(scratch)?)
+    Ok(fs::copy(image, copy).map(drop)?)
 }
 
 fn find_image(path: &Path) -> Option<PathBuf> {
-    if path.is_file() && path.file_name()?.to_str()?.starts_with("vmlinuz") {
+    if path.is_file() && path.file_name()?.to_str()?.starts_with("vmlinu") {
         return Some(path.into());
     }
     fs::read_dir(path)

@@ -1,12 +1,17 @@
 //! The project's tasks. Each one sets up what it needs.
 
 mod apt;
+mod architecture;
 mod bench;
 mod conda;
+mod dist;
+mod foreign;
 mod fuzz;
 mod guests;
 mod image;
 mod kernels;
+mod licences;
+mod lint;
 mod manifest;
 mod probes;
 mod ray;
@@ -19,6 +24,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
+use crate::architecture::Architecture;
 use crate::guests::GuestOptions;
 use crate::shell::{Run, cargo, step};
 
@@ -40,20 +46,32 @@ enum Task {
         #[arg(long, value_name = "FOLDER", requires = "systems")]
         keep: Option<PathBuf>,
     },
-    /// Check formatting, run clippy and helm lint, and check that generated files are current
+    /// Run every linter, check licences, and check that generated files are current
     Lint,
     /// Rebuild the committed probe object from tracer-ebpf
     Probes,
-    /// Measure one of the figures in docs/performance.md
-    #[command(subcommand)]
-    Bench(bench::Bench),
+    /// Measure the figures in docs/performance.md
+    Bench {
+        /// Only these
+        #[arg(value_enum)]
+        parts: Vec<bench::Part>,
+    },
     /// Fuzz one of the parsers
     Fuzz(fuzz::Fuzz),
     /// Build the OCI image, as a file in target/image
     Image {
-        /// Another than this machine's needs its Rust target and a C cross compiler
         #[arg(long, value_enum, default_value = "amd64")]
-        arch: image::Architecture,
+        arch: Architecture,
+    },
+    /// Build the binaries, packages, image, checksums and SBOM of a release, in target/dist
+    Dist {
+        #[arg(
+            long,
+            value_enum,
+            value_delimiter = ',',
+            default_value = "amd64,arm64,ppc64le"
+        )]
+        arch: Vec<Architecture>,
     },
     /// Regenerate deploy/oomwhy.yaml from the Helm chart
     Manifest,
@@ -78,29 +96,18 @@ fn run(task: Task) -> Result<()> {
             scenarios, guests, ..
         } => {
             if scenarios.is_empty() {
-                lint()?;
+                lint::all()?;
                 step("Running the unit tests");
                 cargo("test --locked --workspace --exclude oomwhy-ebpf").run()?;
             }
             guests::scenarios(&guests, &scenarios)
         }
-        Task::Lint => lint(),
+        Task::Lint => lint::all(),
         Task::Probes => probes::build(),
-        Task::Bench(bench) => bench.run(),
+        Task::Bench { parts } => bench::run(&parts),
         Task::Fuzz(fuzz) => fuzz.run(),
-        Task::Image { arch } => image::build(arch),
+        Task::Image { arch } => image::build(arch).map(|it| println!("{}", it.display())),
+        Task::Dist { arch } => dist::build(&arch),
         Task::Manifest => manifest::write(),
     }
-}
-
-fn lint() -> Result<()> {
-    step("Linting");
-    probes::check_current()?;
-    manifest::check_current()?;
-    cargo("fmt --all --check").run()?;
-    cargo("clippy --locked --workspace --exclude oomwhy-ebpf --all-targets -- -D warnings")
-        .run()?;
-    cargo("clippy --locked --package oomwhy --features fuzz -- -D warnings").run()?;
-    // The probes are checked for the host, which needs no BPF tools.
-    cargo("clippy --locked --package oomwhy-ebpf -- -D warnings -C panic=abort").run()
 }

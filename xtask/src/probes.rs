@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use crate::shell::{Run, cache_dir, cached, cargo, command, is_installed, step, target_dir};
+use crate::conda;
+use crate::shell::{Run, cache_dir, cached, cargo, command, step, target_dir};
 
 const OBJECT: &str = "tracer/src/probes/probes.bpf.o";
 const RECORDED_HASH: &str = "tracer/src/probes/probes.bpf.sha256";
@@ -83,7 +84,7 @@ fn hash_tree(path: &Path, hasher: &mut Sha256) -> Result<()> {
 }
 
 /// rustup's own `rust-src` where that can be had, or else conda-forge's copy of the same version.
-fn source_of_core() -> Result<PathBuf> {
+pub fn source_of_core() -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
     let own = Path::new(command("rustc --print sysroot").read()?.trim()).join(LIBRARY);
     let version = command("rustc --version").read()?;
@@ -95,15 +96,8 @@ fn source_of_core() -> Result<PathBuf> {
     }
     let prefix = cached(&name, |folder| {
         step("Fetching the source of Rust's core library");
-        ensure!(
-            is_installed("micromamba"),
-            "this needs rustup's rust-src, or micromamba to fetch it"
-        );
         fs::remove_dir(folder)?;
-        command("micromamba create --yes --quiet --no-deps --channel conda-forge --prefix")
-            .arg(folder)
-            .arg(format!("rust-src={version}"))
-            .run()
+        conda::create(folder, &format!("--no-deps rust-src={version}"))
     })?;
     Ok(prefix.join(LIBRARY))
 }

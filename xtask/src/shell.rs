@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 pub fn step(what: impl std::fmt::Display) {
     eprintln!("==> {what}");
 }
@@ -32,14 +34,18 @@ pub fn cache_dir() -> Result<PathBuf> {
 pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let folder = cache_dir()?.join(name);
     if !folder.exists() {
-        let partial = cache_dir()?.join(format!("{name}.partial"));
-        if partial.exists() {
-            fs::remove_dir_all(&partial)?;
-        }
-        fs::create_dir_all(&partial)?;
+        let partial = emptied(cache_dir()?.join(format!("{name}.partial")))?;
         fill(&partial)?;
         fs::rename(&partial, &folder)?;
     }
+    Ok(folder)
+}
+
+pub fn emptied(folder: PathBuf) -> Result<PathBuf> {
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    fs::create_dir_all(&folder)?;
     Ok(folder)
 }
 

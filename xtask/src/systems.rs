@@ -82,7 +82,7 @@ fn build(folder: &Path) -> Result<()> {
         ])
         .arg(SUITE)
         .arg(&root)
-        .arg(apt::source(SUITE)?)
+        .arg(apt::source(SUITE, "amd64")?)
         .run()?;
     apt::as_root("sh -ec")
         .args([CUSTOMIZE, "customize"])

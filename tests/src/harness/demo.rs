@@ -1,7 +1,5 @@
 //! Real kills in a throwaway guest, and what oomwhy prints for them.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 
 use crate::checks::{Schema, logged_victims};
@@ -9,13 +7,13 @@ use crate::lab::Lab;
 use crate::machine::{Guest, Machine};
 use crate::scenarios::paths::{CONTAINER, JOB, POD};
 
-pub fn run(guest: &Guest, initramfs: &Path) -> Result<()> {
+pub fn run(guest: &Guest) -> Result<()> {
     eprintln!(
         "==> Booting a guest with Linux {}, and starting `oomwhy trace` in it",
         guest.name
     );
     let schema = Schema::load()?;
-    let mut lab = Lab::new(guest, Machine::boot(guest, initramfs)?, &schema);
+    let mut lab = Lab::new(guest, Machine::boot(guest)?, &schema);
     lab.sh("hog adj=-1000 exec oomwhy trace >>/run/text 2>&1 & echo $! >/run/agent.pid");
     show(&mut lab)?;
 

@@ -19,13 +19,20 @@ else
     echo +memory +cpuset >/sys/fs/cgroup/cgroup.subtree_control
 fi
 
+# Debian's cloud kernel for x86-64 has the drivers built in.
+if [ -d /lib/modules ]; then
+    depmod
+    for driver in crc32c_generic crct10dif_generic crc64_rocksoft_generic nvme ext4; do
+        modprobe -q $driver
+    done
+fi
 # The disk's second namespace is for swap. A kernel without the drivers has neither.
 for _ in 1 2 3 4 5 6 7 8 9 10; do
     [ -b /dev/nvme0n2 ] || sleep 0.3
 done
 mount -t ext4 /dev/nvme0n1 /disk
 
-exec 3<>/dev/ttyS1
+exec 3<>"/dev/$(sed 's/.*oomwhy.line=//' /proc/cmdline)"
 stty raw -echo <&3
 guest-shell <&3 >&3 &
 # As process 1, this shell reaps the orphans.

@@ -17,7 +17,7 @@ pub fn built(name: &str) -> PathBuf {
     env::current_exe().unwrap_or_default().with_file_name(name)
 }
 
-pub fn build(scratch: &Path) -> Result<PathBuf> {
+pub fn build(scratch: &Path, overlay: Option<&Path>) -> Result<PathBuf> {
     let root = scratch.join("root");
     FOLDERS
         .iter()
@@ -30,6 +30,14 @@ pub fn build(scratch: &Path) -> Result<PathBuf> {
     OWN_PROGRAMS
         .iter()
         .try_for_each(|name| install(&built(name), &root))?;
+    if let Some(overlay) = overlay {
+        let copy = Command::new("cp")
+            .arg("-a")
+            .arg(overlay.join("."))
+            .arg(&root)
+            .status()?;
+        ensure!(copy.success(), "can't copy {}", overlay.display());
+    }
     symlink("busybox", root.join("bin/sh"))?;
     fs::write(root.join("etc/passwd"), USERS)?;
     fs::write(root.join("etc/group"), GROUPS)?;

@@ -12,26 +12,57 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use crate::initramfs;
+
 /// Emulation on a busy host is slow, and only a guest that has hung ever takes this long.
 const PATIENCE: Duration = Duration::from_mins(4);
 const DISK_BYTES: u64 = 256 << 20;
 
 /// One thread for both CPUs: with two, QEMU 7.2 races with the kernel patching its own code.
 const HARDWARE: &str = "-accel tcg,thread=single -nic none -nodefaults -display none -no-reboot -smp 2 -m 768 \
-    -object memory-backend-ram,id=m0,size=576M -numa node,memdev=m0,cpus=0 \
-    -object memory-backend-ram,id=m1,size=192M -numa node,memdev=m1,cpus=1 \
+    -numa node,memdev=m0,cpus=0 -numa node,memdev=m1,cpus=1 \
     -device nvme,serial=disk \
     -drive if=none,id=disk,format=raw,cache=unsafe,file=disk -device nvme-ns,drive=disk \
     -drive if=none,id=swap,format=raw,cache=unsafe,file=swap -device nvme-ns,drive=swap";
 /// The log is the reference, so it must stay whole.
-pub const KERNEL_OPTIONS: &str =
-    "console=ttyS0 loglevel=1 log_buf_len=16M panic=-1 mitigations=off";
+pub const KERNEL_OPTIONS: &str = "loglevel=1 log_buf_len=16M panic=-1 mitigations=off";
 
-/// `NAME=KERNEL`. A name that ends in `-v1` has cgroup v1, and `-kprobe` does without fentry.
+/// What differs between architectures.
+struct Board {
+    emulator: &'static str,
+    /// The two NUMA nodes, in MiB.
+    nodes: [u32; 2],
+    console: &'static str,
+    line: &'static str,
+}
+
+const PC: Board = Board {
+    emulator: "qemu-system-x86_64",
+    nodes: [576, 192],
+    console: "ttyS0",
+    line: "ttyS1",
+};
+const ARM: Board = Board {
+    emulator: "qemu-system-aarch64 -M virt -cpu cortex-a57 -device pci-serial,chardev=line",
+    console: "ttyAMA0",
+    line: "ttyS0",
+    ..PC
+};
+const POWER: Board = Board {
+    emulator: "qemu-system-ppc64 -cpu power9 -M pseries,cap-cfpc=broken,cap-sbbc=broken,cap-ibs=broken,cap-ccf-assist=off",
+    nodes: [512, 256],
+    console: "hvc0",
+    line: "hvc1",
+};
+
+/// `NAME=KERNEL[=OVERLAY]`. A name that ends in `-v1` has cgroup v1, and `-kprobe` does without
+/// fentry. One that starts with another architecture needs an overlay.
 #[derive(Clone)]
 pub struct Guest {
     pub name: String,
     pub kernel: PathBuf,
+    /// A folder whose programs replace this machine's.
+    pub overlay: Option<PathBuf>,
 }
 
 impl FromStr for Guest {
@@ -39,7 +70,11 @@ impl FromStr for Guest {
 
     fn from_str(text: &str) -> Result<Self> {
         let (name, kernel) = text.split_once('=').context("a guest is NAME=KERNEL")?;
+        let (kernel, overlay) = kernel
+            .split_once('=')
+            .map_or((kernel, None), |(a, b)| (a, Some(b.into())));
         Ok(Self {
+            overlay,
             name: name.into(),
             kernel: fs::canonicalize(kernel)?,
         })
@@ -56,6 +91,27 @@ impl Guest {
 
     pub fn runs_systems(&self) -> bool {
         self.name == Self::SYSTEMS
+    }
+
+    fn board(&self) -> Board {
+        match self.name.split('-').next() {
+            Some("arm64") => ARM,
+            Some("ppc64le") => POWER,
+            _ => PC,
+        }
+    }
+
+    /// Its kernel has no fentry, so the agent must find its own way to kprobes.
+    pub fn lacks_fentry(&self) -> bool {
+        ["arm64-6.1", "ppc64le-6.12"].contains(&&*self.name)
+    }
+
+    pub fn page_bytes(&self) -> u64 {
+        if self.name.starts_with("ppc64le") {
+            64 << 10
+        } else {
+            4 << 10
+        }
     }
 
     pub fn uses_kprobes(&self) -> bool {
@@ -88,8 +144,9 @@ enum Power {
 
 impl Machine {
     /// Boots the small guest, with an empty ext4 disk at /disk.
-    pub fn boot(guest: &Guest, initramfs: &Path) -> Result<Self> {
+    pub fn boot(guest: &Guest) -> Result<Self> {
         let folder = tempfile::tempdir()?;
+        let initramfs = initramfs::build(folder.path(), guest.overlay.as_deref())?;
         for name in ["disk", "swap"] {
             File::create(folder.path().join(name))?.set_len(DISK_BYTES)?;
         }
@@ -101,16 +158,29 @@ impl Machine {
         ensure!(status.success(), "mkfs.ext4 failed");
 
         let cgroup = if guest.is_v1() { "v1" } else { "v2" };
-        let mut command = Command::new("qemu-system-x86_64");
-        command.args(HARDWARE.split_whitespace());
+        let Board {
+            emulator,
+            nodes,
+            console,
+            line,
+        } = guest.board();
+        let mut words = emulator.split(' ').chain(HARDWARE.split_whitespace());
+        let mut command = Command::new(words.next().unwrap_or_default());
+        for (index, size) in nodes.iter().enumerate() {
+            command.args([
+                "-object",
+                &format!("memory-backend-ram,id=m{index},size={size}M"),
+            ]);
+        }
+        command.args(words);
         command
             .arg("-kernel")
             .arg(&guest.kernel)
             .arg("-initrd")
             .arg(initramfs);
-        command
-            .arg("-append")
-            .arg(format!("{KERNEL_OPTIONS} oomwhy.cgroup={cgroup}"));
+        command.arg("-append").arg(format!(
+            "console={console} {KERNEL_OPTIONS} oomwhy.cgroup={cgroup} oomwhy.line={line}"
+        ));
         Self::start(command, folder)
     }
 

@@ -1,5 +1,6 @@
 //! Boots guests and runs oomwhy in them. `cargo xtask` gathers what it needs, and calls it.
 
+mod bench;
 mod checks;
 mod demo;
 mod explained;
@@ -28,6 +29,10 @@ enum Task {
         guest: Vec<Guest>,
         filters: Vec<String>,
     },
+    Bench {
+        #[arg(long, required = true)]
+        guest: Vec<Guest>,
+    },
     /// Prints the systems that have a scenario for the filters.
     WhichSystems {
         filters: Vec<String>,
@@ -41,13 +46,12 @@ fn main() -> ExitCode {
 }
 
 fn run(task: Task) -> Result<()> {
-    let scratch = tempfile::tempdir()?;
-    let initramfs = || initramfs::build(scratch.path());
     match task {
-        Task::Demo { guest } => guest
-            .iter()
-            .try_for_each(|guest| demo::run(guest, &initramfs()?)),
-        Task::Test { guest, filters } => runner::run(&guest, &filters, &initramfs()?),
+        Task::Demo { guest } => guest.iter().try_for_each(demo::run),
+        Task::Test { guest, filters } => runner::run(&guest, &filters, scenarios::of_guest),
+        Task::Bench { guest } => {
+            runner::run(&guest, &[], |_| bench::ON_EVERY_KERNEL.iter().collect())
+        }
         Task::WhichSystems { filters } => {
             for (system, _) in systems::choose(&filters)? {
                 println!("{}", system.name);

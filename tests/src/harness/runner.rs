@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::Path;
 use std::sync::Mutex;
 use std::thread;
 use std::time::Instant;
@@ -12,7 +11,7 @@ use anyhow::{Result, ensure};
 use crate::checks::Schema;
 use crate::lab::Lab;
 use crate::machine::{Guest, Machine};
-use crate::scenarios::{self, Scenario};
+use crate::scenarios::Scenario;
 
 const MAX_GUESTS_AT_ONCE: usize = 4;
 
@@ -20,12 +19,17 @@ thread_local! {
     static LAST_PANIC: RefCell<String> = const { RefCell::new(String::new()) };
 }
 
-pub fn run(guests: &[Guest], filters: &[String], initramfs: &Path) -> Result<()> {
+pub fn run(
+    guests: &[Guest],
+    filters: &[String],
+    of_guest: fn(&Guest) -> Vec<&'static Scenario>,
+) -> Result<()> {
     let schema = Schema::load()?;
     let is_wanted =
         |it: &&Scenario| filters.is_empty() || filters.iter().any(|part| it.name.contains(part));
     let plan = guests.iter().map(|guest| {
-        let chosen = scenarios::all()
+        let chosen = of_guest(guest)
+            .into_iter()
             .filter(is_wanted)
             .filter(|it| it.runs_on(guest, guests));
         (guest, chosen.collect::<Vec<_>>())
@@ -52,7 +56,7 @@ pub fn run(guests: &[Guest], filters: &[String], initramfs: &Path) -> Result<()>
                     let mut lab = None;
                     for scenario in chosen {
                         let outcome = run_one(scenario, &mut lab, || {
-                            Ok(Lab::new(guest, Machine::boot(guest, initramfs)?, &schema))
+                            Ok(Lab::new(guest, Machine::boot(guest)?, &schema))
                         });
                         let name = format!("{} on {}", scenario.name, guest.name);
                         outcomes

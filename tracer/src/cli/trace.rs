@@ -35,7 +35,7 @@ pub struct Trace {
     )]
     cmdline: CmdlinePolicy,
     /// Also print each SIGKILL in a pod or a job that was no OOM kill
-    #[arg(long, env = "OOMWHY_SIGNALS")]
+    #[arg(long, env = "OOMWHY_SIGNALS", value_parser = clap::builder::FalseyValueParser::new())]
     signals: bool,
     /// The name of this node in events [default: the host name]
     #[arg(long, env = "OOMWHY_NODE_NAME", value_name = "NAME")]

@@ -69,7 +69,11 @@ pub struct Warnings {
 }
 
 fn kinds() -> clap::builder::PossibleValuesParser {
-    clap::builder::PossibleValuesParser::new(["all", "none"].iter().chain(WarningKind::KNOWN))
+    // Only `explain` knows of that one.
+    let live = WarningKind::KNOWN
+        .iter()
+        .filter(|it| **it != WarningKind::GpuMemory.as_str());
+    clap::builder::PossibleValuesParser::new(["all", "none"].iter().chain(live))
 }
 
 impl Warnings {

@@ -168,7 +168,13 @@ impl Curve {
         floor.reverse();
 
         let &to = floor.last()?;
-        let rise = floor.iter().map(|&from| Rise { from, to }).find(|rise| {
+        // The jump of a start-up is no part of the slow rise after it, and would inflate its rate.
+        let is_past_jumps = |from: &&Spot| {
+            let rise = Rise { from: **from, to };
+            level_at(&floor, from.time + rise.seconds() / 32.0) - from.bytes <= rise.bytes() / 16.0
+        };
+        let starts = floor.iter().filter(is_past_jumps);
+        let rise = starts.map(|&from| Rise { from, to }).find(|rise| {
             let level = |quarter: u8| {
                 level_at(
                     &floor,

@@ -14,6 +14,9 @@ const MAX_HELD: usize = 64;
 /// How long after a kill the log may still be speaking of it.
 const ECHO: Duration = Duration::from_mins(1);
 
+/// A victim's pid and virtual size, and when it was logged.
+type Mention = (u32, Option<u64>, Stamp);
+
 #[derive(Debug, Default)]
 pub struct Machine {
     pub host: Option<String>,
@@ -23,7 +26,9 @@ pub struct Machine {
     has_kill_lines: bool,
     open: Report,
     held: Vec<Report>,
-    recent: VecDeque<(u32, Option<u64>, Stamp)>,
+    recent: VecDeque<Mention>,
+    /// The latest group's chosen victim, which is logged again after any number of others.
+    group_head: Option<Mention>,
 }
 
 impl Machine {
@@ -39,6 +44,9 @@ impl Machine {
     /// Reports that can no longer change go to `done`.
     pub fn add(&mut self, line: Line, stamp: Stamp, before: &str, done: &mut Vec<Report>) {
         let continues = !stamp.is_hearsay && self.open.continues_with(&line, &stamp);
+        if matches!(line, Line::Group(_)) {
+            self.group_head = self.recent.back().cloned();
+        }
         match &line {
             Line::Killed(death) if !continues && self.remembers(death, &stamp) => {
                 return self.mend_group(death, &stamp);
@@ -102,13 +110,16 @@ impl Machine {
     }
 
     fn remembers(&self, death: &Death, stamp: &Stamp) -> bool {
-        self.recent.iter().any(|(pid, total_vm, then)| {
-            *pid == death.pid
-                && total_vm
-                    .zip(death.total_vm)
-                    .is_none_or(|(one, other)| one == other)
-                && stamp.is_within(ECHO, then) != Some(false)
-        })
+        self.recent
+            .iter()
+            .chain(&self.group_head)
+            .any(|(pid, total_vm, then)| {
+                *pid == death.pid
+                    && total_vm
+                        .zip(death.total_vm)
+                        .is_none_or(|(one, other)| one == other)
+                    && stamp.is_within(ECHO, then) != Some(false)
+            })
     }
 
     /// Only a group kill logs its chosen victim twice. If the line that says so was cut, the kills

@@ -7,7 +7,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 
 use crate::apt;
-use crate::shell::{Run, cargo, step, target_dir};
+use crate::architecture::Architecture;
+use crate::shell::{Run, step, target_dir};
 
 const LOG_BYTES: usize = 1 << 30;
 const BYTES_PER_KILL: usize = 10_000_000;
@@ -36,8 +37,9 @@ struct Measured {
 
 pub fn run() -> Result<()> {
     apt::ensure_tools(&[("time", "time")])?;
-    cargo("build --locked --release --package oomwhy").run()?;
-    let oomwhy = target_dir().join("release/oomwhy");
+    let oomwhy = Architecture::Amd64
+        .build_static(&["oomwhy"])?
+        .join("oomwhy");
     let folder = target_dir().join("bench-logs");
     fs::create_dir_all(&folder)?;
     let outcome = explain(&oomwhy, &folder).and(report(&oomwhy, &folder));

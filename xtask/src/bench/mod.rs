@@ -3,17 +3,38 @@
 mod logs;
 
 use anyhow::Result;
+use clap::ValueEnum;
 
-#[derive(clap::Subcommand)]
-pub enum Bench {
+use crate::guests;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Part {
+    /// Overhead, start, delay and completeness, beside the oomkill of libbpf-tools and of bpftrace
+    Peers,
+    /// The memory of `trace` on every kernel
+    Memory,
+    /// 500 idle cgroups, and 5,000 with churn
+    Scale,
     /// Time and memory of `explain` on a 1 GiB log, and of `report` on a million events
     Logs,
 }
 
-impl Bench {
-    pub fn run(self) -> Result<()> {
-        match self {
-            Self::Logs => logs::run(),
-        }
-    }
+/// One miss does not hide the other figures.
+pub fn run(parts: &[Part]) -> Result<()> {
+    let parts = if parts.is_empty() {
+        Part::value_variants()
+    } else {
+        parts
+    };
+    let in_debian = |name: &str| guests::real_systems(&[name.into()], None);
+    let outcomes: Vec<_> = parts
+        .iter()
+        .map(|part| match part {
+            Part::Peers => in_debian("bench-peers"),
+            Part::Memory => guests::bench_every_kernel(),
+            Part::Scale => in_debian("bench-scale"),
+            Part::Logs => logs::run(),
+        })
+        .collect();
+    outcomes.into_iter().collect()
 }

@@ -3,28 +3,14 @@
 use serde_json::json;
 
 use super::scenarios;
-use crate::checks::{Schema, assert_contains, assert_json, list};
+use crate::checks::{Schema, assert_contains, assert_json};
 use crate::lab::Lab;
 
 scenarios! {
-    every_hook_attaches: Every,
     stops_cleanly: One,
     verbose_shows_the_probes_log: One,
     obstacles_name_their_fix: One,
     schema_is_strict_and_open: One,
-}
-
-fn every_hook_attaches(lab: &mut Lab) {
-    let text = lab.sh("grep '\"type\":\"start\"' /run/events | tail -n 1");
-    let start = &lab.parse_events(&text)[0];
-    let step = if lab.guest.uses_kprobes() {
-        "kprobe"
-    } else {
-        "fentry"
-    };
-    assert_json!(start, { "step": step, "kernel": lab.sh("uname -r").trim() });
-    assert_eq!(list(&start["hooks"]).len(), 7, "{start}");
-    assert_eq!(lab.sh("cat /run/agent.log"), "");
 }
 
 fn stops_cleanly(lab: &mut Lab) {

@@ -7,6 +7,7 @@ use crate::checks::{MIB, assert_contains, assert_json, list, number};
 use crate::lab::Lab;
 
 scenarios! {
+    every_hook_attaches: Every,
     kills_itself_at_a_limit: Every,
     bystander: Every,
     group_kill_of_50: V2,
@@ -25,6 +26,19 @@ scenarios! {
     other_deaths_are_no_kills: Every,
 }
 
+fn every_hook_attaches(lab: &mut Lab) {
+    let text = lab.sh("grep '\"type\":\"start\"' /run/events | tail -n 1");
+    let start = &lab.parse_events(&text)[0];
+    let step = if lab.guest.uses_kprobes() || lab.guest.lacks_fentry() {
+        "kprobe"
+    } else {
+        "fentry"
+    };
+    assert_json!(start, { "step": step, "kernel": lab.sh("uname -r").trim() });
+    assert_eq!(list(&start["hooks"]).len(), 7, "{start}");
+    assert_eq!(lab.sh("cat /run/agent.log"), "");
+}
+
 fn kills_itself_at_a_limit(lab: &mut Lab) {
     lab.cgroup("app", "32M");
     let pid = lab.spawn("in=app uid=1000 ready take=all");
@@ -39,7 +53,10 @@ fn kills_itself_at_a_limit(lab: &mut Lab) {
     let anon = number(&kill["victims"][0]["anon_rss_bytes"]);
     assert_contains(&lab.kernel_log, &format!("anon-rss:{}kB", anon / 1024));
     // The consumer's figure is the probe's own, which lacks what each CPU has yet to add.
-    assert!(number(&kill["top_consumers"][0]["anon_rss_bytes"]).abs_diff(anon) < MIB);
+    assert!(
+        number(&kill["top_consumers"][0]["anon_rss_bytes"]).abs_diff(anon)
+            < 256 * lab.guest.page_bytes()
+    );
 }
 
 fn bystander(lab: &mut Lab) {

@@ -18,11 +18,10 @@ mod warnings;
 use crate::lab::Lab;
 use crate::machine::Guest;
 
-pub fn all() -> impl Iterator<Item = &'static Scenario> {
-    [
-        kills::ALL,
-        attribution::ALL,
-        command_lines::ALL,
+/// A guest of another architecture is slow, and gets only those that turn on its kernel's layout.
+pub fn of_guest(guest: &Guest) -> Vec<&'static Scenario> {
+    let portable = [kills::ALL, attribution::ALL, command_lines::ALL];
+    let native = [
         causes::ALL,
         warnings::ALL,
         signals::ALL,
@@ -32,9 +31,9 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         history::ALL,
         capabilities::ALL,
         faults::ALL,
-    ]
-    .into_iter()
-    .flatten()
+    ];
+    let native = native.into_iter().filter(|_| guest.overlay.is_none());
+    portable.into_iter().chain(native).flatten().collect()
 }
 
 pub struct Scenario {

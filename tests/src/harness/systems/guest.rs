@@ -11,10 +11,13 @@ use crate::initramfs::built;
 use crate::machine::{KERNEL_OPTIONS, Machine};
 
 /// Only one disk is NVMe, whose namespaces the kernel numbers in the order that they answer.
-const HARDWARE: &str = "-accel tcg,thread=multi -cpu Westmere -nic none -nodefaults -display none -no-reboot \
-    -smp 2 -m 4096 -device nvme,serial=disk,drive=root \
+const HARDWARE: &str = "-cpu Westmere -nic none -nodefaults -display none -no-reboot \
+    -m 4096 -device nvme,serial=disk,drive=root \
     -drive if=virtio,format=raw,cache=unsafe,file=lab.img \
     -drive if=virtio,format=raw,cache=unsafe,file=build.tar";
+const TWO_CPUS: &str = "-accel tcg,thread=multi -smp 2";
+/// Its clock goes on by a nanosecond for each instruction, and skips the time that it idles.
+const COUNTING_CPU: &str = "-accel tcg -smp 1 -icount shift=0,sleep=off";
 /// Checks that cost much under emulation are off.
 const ROOT_OPTIONS: &str = "root=/dev/nvme0n1 rootwait rw oops=panic audit=0 nowatchdog init_on_alloc=0 \
     cryptomgr.notests tsc=reliable systemd.service_watchdogs=0 systemd.default_timeout_start_sec=600";
@@ -49,6 +52,11 @@ fn qemu(options: &Options, system: &str, folder: &Path) -> Result<Command> {
         .arg(stage.path())
         .current_dir(folder))?;
 
+    let cpu = if system.starts_with("bench") {
+        COUNTING_CPU
+    } else {
+        TWO_CPUS
+    };
     let root = options.image.join("root.img");
     let mut qemu = Command::new("qemu-system-x86_64");
     qemu.arg("-drive")
@@ -56,11 +64,11 @@ fn qemu(options: &Options, system: &str, folder: &Path) -> Result<Command> {
             "if=none,id=root,format=raw,snapshot=on,file={}",
             root.display()
         ))
-        .args(HARDWARE.split_whitespace())
+        .args(HARDWARE.split_whitespace().chain(cpu.split(' ')))
         .arg("-kernel")
         .arg(options.image.join("vmlinuz"))
         .arg("-append")
-        .arg(format!("{KERNEL_OPTIONS} {ROOT_OPTIONS}"));
+        .arg(format!("console=ttyS0 {KERNEL_OPTIONS} {ROOT_OPTIONS}"));
     Ok(qemu)
 }
 

@@ -2,6 +2,7 @@
 
 mod guest;
 mod kubernetes;
+mod package;
 mod ray;
 mod slurm;
 mod systemd;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::bench;
 use crate::checks::Schema;
 use crate::lab::Lab;
 use crate::machine::Guest;
@@ -60,13 +62,18 @@ fn named_path(text: &str) -> Result<(String, PathBuf)> {
 }
 
 pub fn choose(filters: &[String]) -> Result<Vec<(&'static System, Vec<&'static Scenario>)>> {
-    let plan = ALL.iter().map(|system| {
-        let chosen = system.scenarios.iter().filter(|scenario| {
-            let name = format!("{}/{}", system.name, scenario.name);
-            filters.is_empty() || filters.iter().any(|part| name.contains(part))
+    // A benchmark runs only when it is named.
+    let is_named = |it: &&System| filters.iter().any(|part| part.starts_with(it.name));
+    let plan = ALL
+        .iter()
+        .chain(bench::SYSTEMS.iter().filter(is_named))
+        .map(|system| {
+            let chosen = system.scenarios.iter().filter(|scenario| {
+                let name = format!("{}/{}", system.name, scenario.name);
+                filters.is_empty() || filters.iter().any(|part| name.contains(part))
+            });
+            (system, chosen.collect::<Vec<_>>())
         });
-        (system, chosen.collect::<Vec<_>>())
-    });
     let plan: Vec<_> = plan.filter(|(_, chosen)| !chosen.is_empty()).collect();
     ensure!(!plan.is_empty(), "no scenario matches {filters:?}");
     Ok(plan)
@@ -76,6 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
     let schema = Schema::load()?;
     let guest = Guest {
         name: Guest::SYSTEMS.into(),
+        overlay: None,
         kernel: options.image.join("vmlinuz"),
     };
     catch_panics();

@@ -202,3 +202,16 @@ fn a_follower_may_ask_in_the_middle_of_a_report() {
         );
     }
 }
+
+#[test]
+fn a_slow_group_has_its_chosen_victim_once() {
+    let killed = |second, pid| {
+        format!(
+            "[{second}.000000] Memory cgroup out of memory: Killed process {pid} (a) total-vm:4kB\n"
+        )
+    };
+    let mut log = killed(1, 1)
+        + "[1.000000] Tasks in /a are going to be killed due to memory.oom.group set\n";
+    log.extend((2..=1000).chain([1]).map(|pid| killed(3, pid)));
+    assert_eq!(pids(&kills(&log)).concat(), Vec::from_iter(1..=1000));
+}

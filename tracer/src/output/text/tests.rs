@@ -1,1 +1,48 @@
+use super::*;
+use crate::event::Process;
 
+fn text(color: bool) -> Text {
+    Text {
+        color,
+        width: 80,
+        zone: TimeZone::UTC,
+        with_date_and_node: false,
+    }
+}
+
+fn recorded() -> Event {
+    serde_json::from_str(include_str!("../../diagnosis/tests/recorded/hours.json")).unwrap()
+}
+
+fn with_victim(change: impl FnOnce(&mut Process)) -> Event {
+    let mut event = recorded();
+    let Body::Kill(kill) = &mut event.body else {
+        panic!()
+    };
+    change(&mut kill.victims[0]);
+    event
+}
+
+#[test]
+fn a_kill() {
+    insta::assert_snapshot!(text(false).render(&recorded()));
+}
+
+#[test]
+fn long_names_stay_within_the_width() {
+    let event = with_victim(|it| {
+        it.cgroup = Some("/long".repeat(60));
+        it.cmdline = Some(vec!["界".repeat(90), "x".repeat(300)]);
+    });
+    for line in text(false).render(&event).lines() {
+        assert!(textwrap::core::display_width(line) <= 80, "{line}");
+    }
+}
+
+#[test]
+fn the_only_escapes_are_its_own_colours() {
+    let event = with_victim(|it| it.comm = Some("\x1b[2J\rgone".into()));
+    assert!(!text(false).render(&event).contains(['\x1b', '\r']));
+    let coloured = text(true).render(&event);
+    assert!(coloured.contains("\x1b[31mOOM kill") && !coloured.contains("\x1b[2J"));
+}

@@ -1,0 +1,214 @@
+//! oomwhy beside the two `oomkill` tools, one after another in the same guest.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{peak, rss_anon};
+use crate::checks::{list, logged_victims, number};
+use crate::lab::Lab;
+use crate::scenarios::scenarios;
+
+scenarios! {
+    oomwhy: Every,
+    libbpf_tools: Every,
+    bpftrace: Every,
+}
+
+const RUNS: usize = 5;
+const STORM_LOOPS: u64 = 4;
+const VICTIMS: u64 = 200;
+
+struct Tool {
+    command: &'static str,
+    /// What it prints once it is attached, and for a kill.
+    ready: &'static str,
+    kill: &'static str,
+    /// The pids that it reported, and how many had a command line.
+    victims: fn(&mut Lab) -> (BTreeSet<u64>, u64),
+}
+
+/// With the tool and without, in instructions.
+struct Cost {
+    with: f64,
+    without: f64,
+}
+
+struct Figures {
+    faults: Cost,
+    forks: Cost,
+    signals: Cost,
+    slowest_line_ms: f64,
+    has_every_victim: bool,
+}
+
+fn oomwhy(lab: &mut Lab) {
+    let victims = |lab: &mut Lab| {
+        let tally: Value = serde_json::from_str(&lab.sh("hog tally </run/out")).expect("a tally");
+        (
+            list(&tally["tids"]).iter().map(number).collect(),
+            number(&tally["with_cmdline"]),
+        )
+    };
+    let tool = Tool {
+        command: "oomwhy trace -o json",
+        ready: r#""type":"start""#,
+        kill: r#""type":"kill""#,
+        victims,
+    };
+    let it = tool.measure(lab);
+    let is_met = it.faults.ratio() <= 1.005
+        && it.forks.ratio() <= 1.01
+        && it.signals.added() <= 300.0
+        && it.slowest_line_ms <= 1500.0
+        && it.has_every_victim;
+    assert!(is_met, "it missed a target");
+}
+
+fn libbpf_tools(lab: &mut Lab) {
+    peer("stdbuf -oL oomkill-libbpf").measure(lab);
+}
+
+fn bpftrace(lab: &mut Lab) {
+    peer("oomkill.bt").measure(lab);
+}
+
+fn peer(command: &'static str) -> Tool {
+    Tool {
+        command,
+        ready: "Tracing",
+        kill: "OOM kill of PID",
+        victims: |lab| {
+            let pids = lab.sh(r"grep -oP 'OOM kill of PID \K\d+' /run/out");
+            // They print a name of 15 bytes.
+            (pids.lines().flat_map(str::parse).collect(), 0)
+        },
+    }
+}
+
+impl Cost {
+    fn ratio(&self) -> f64 {
+        self.with / self.without
+    }
+
+    fn added(&self) -> f64 {
+        self.with - self.without
+    }
+}
+
+impl Tool {
+    fn measure(&self, lab: &mut Lab) -> Figures {
+        let before = time_loops(lab);
+        let attached_ms = self.start(lab);
+        lab.sh("sleep 10");
+        let (idle, peak) = (rss_anon(lab, "tool"), peak(lab, "tool"));
+        println!(
+            "        attached after {attached_ms:.0} ms; RssAnon {idle:.1} MiB idle, peak {peak:.1} MiB"
+        );
+        let with = time_loops(lab);
+
+        let mut lines_ms: Vec<_> = (0..RUNS).map(|_| self.time_a_kill(lab)).collect();
+        lines_ms.sort_by(f64::total_cmp);
+        let (median, slowest_line_ms) = (lines_ms[RUNS / 2], lines_ms[RUNS - 1]);
+        println!("        kill to line: {median:.1} ms, at most {slowest_line_ms:.1} ms");
+        let has_every_victim =
+            self.count(lab, "storm", storm) & self.count(lab, "group kill", group_kill);
+
+        lab.sh("echo 1 >$CG/tool/cgroup.kill; until rmdir $CG/tool; do sleep 1; done; sleep 10");
+        let after = time_loops(lab);
+        let [faults, forks, signals] = [0, 1, 2].map(|index| Cost {
+            with: with[index],
+            without: f64::midpoint(before[index], after[index]),
+        });
+        println!(
+            "        page faults ×{:.4}, fork and exit ×{:.4}, a signal {:+.0} of {:.0} instructions",
+            faults.ratio(),
+            forks.ratio(),
+            signals.added(),
+            signals.without
+        );
+        Figures {
+            faults,
+            forks,
+            signals,
+            slowest_line_ms,
+            has_every_victim,
+        }
+    }
+
+    fn start(&self, lab: &mut Lab) -> f64 {
+        lab.cgroup("tool", "max");
+        lab.forget();
+        lab.sh(&format!(
+            ": >/run/out; sync; echo 3 >/proc/sys/vm/drop_caches; hog; echo starting >/dev/kmsg
+             (hog in=tool adj=-1000 exec {} 2>>/run/agent.log | hog stamp >>/run/out) >/dev/null 2>&1 &",
+            self.command
+        ));
+        between(lab, "starting", self.ready)
+    }
+
+    fn time_a_kill(&self, lab: &mut Lab) -> f64 {
+        lab.cgroup("single", "32M");
+        lab.forget();
+        lab.sh("sleep 5; hog in=single take=all || :");
+        between(lab, "invoked oom-killer", self.kill)
+    }
+
+    /// Whether it reported every victim, each with its command line.
+    fn count(&self, lab: &mut Lab, name: &str, provoke: fn(&mut Lab)) -> bool {
+        lab.forget();
+        lab.sh(": >/run/out");
+        provoke(lab);
+        lab.sh("sleep 30");
+        lab.catch_up();
+        let (logged, (reported, with_cmdline)) =
+            (logged_victims(&lab.kernel_log), (self.victims)(lab));
+        let found = reported.intersection(&logged).count();
+        let placed = lab.kernel_log.matches("] oom-kill:").count();
+        println!(
+            "        {name}: {found} of {} victims, {with_cmdline} with a command line; the log gave {placed} a cgroup",
+            logged.len()
+        );
+        reported == logged && with_cmdline == logged.len() as u64
+    }
+}
+
+/// The medians for page faults, forks and signals, in a cgroup with a limit.
+fn time_loops(lab: &mut Lab) -> [f64; 3] {
+    lab.cgroup("loop", "1G");
+    ["faults", "forks", "signals"].map(|name| {
+        let mut runs = [(); RUNS].map(|()| lab.number(&format!("hog in=loop time={name}")));
+        runs.sort_unstable();
+        runs[RUNS / 2] as f64
+    })
+}
+
+/// Milliseconds from one line of the kernel's log to another.
+fn between(lab: &mut Lab, first: &str, second: &str) -> f64 {
+    lab.wait_until(second, |lab| {
+        let seconds = |text| {
+            let line = lab.kernel_log.lines().find(|it| it.contains(text))?;
+            line.split(['[', ']']).nth(1)?.trim().parse::<f64>().ok()
+        };
+        Some(1000.0 * (seconds(second)? - seconds(first)?))
+    })
+}
+
+fn storm(lab: &mut Lab) {
+    for index in 1..=STORM_LOOPS {
+        lab.cgroup(&format!("storm{index}"), "1M");
+    }
+    lab.sh(&format!(
+        "for loop in $(seq {STORM_LOOPS}); do
+             for _ in $(seq {}); do hog in=storm$loop take=all || :; done 2>/dev/null &
+         done; wait",
+        VICTIMS / STORM_LOOPS
+    ));
+}
+
+fn group_kill(lab: &mut Lab) {
+    lab.cgroup("group", "128M");
+    lab.sh("sleep 5; echo 1 >$CG/group/memory.oom.group");
+    lab.spawn(&format!("in=group fork={} ready hold", VICTIMS - 1));
+    lab.hog("in=group take=all");
+}

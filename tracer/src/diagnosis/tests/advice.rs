@@ -1,0 +1,116 @@
+use super::*;
+use crate::event::{Cause, Memory};
+
+fn of(command: &str) -> Diagnosis {
+    diagnosed(kill(vec![process(900, command)]))
+}
+
+#[test]
+fn a_heap_setting_that_leaves_no_room_comes_first() {
+    for (command, setting) in [
+        ("java -Xmx512m -Xmx1g -jar app.jar", "-Xmx1g"),
+        (
+            "JAVA_TOOL_OPTIONS=-XX:MaxRAMPercentage=95.0 java",
+            "-XX:MaxRAMPercentage=95.0",
+        ),
+        (
+            "NODE_OPTIONS=--max_old_space_size=4096 node",
+            "--max-old-space-size=4096",
+        ),
+        ("GOMEMLIMIT=1GiB server", "GOMEMLIMIT=1GiB"),
+    ] {
+        let first = of(command).advice.remove(0).text;
+        assert!(
+            first.starts_with(setting) && first.contains("no room"),
+            "{first}"
+        );
+    }
+    assert_eq!(of("java -Xmx512m").on("heap_setting"), "");
+}
+
+#[test]
+fn a_setting_is_called_missing_only_if_all_was_read() {
+    of("java -jar app.jar").assert_says("heap_setting", "neither -Xmx");
+    of("node app.js").assert_says("heap_setting", "--max-old-space-size=767");
+    let go = Process {
+        is_go: true,
+        ..process(900, "server")
+    };
+    diagnosed(kill(vec![go])).assert_says("heap_setting", "without GOMEMLIMIT");
+
+    let unread = Process {
+        environment: None,
+        ..process(900, "java")
+    };
+    for found in [
+        diagnosed(kill(vec![unread])),
+        of("java @options"),
+        of("server"),
+    ] {
+        assert_eq!(found.on("heap_setting"), "");
+    }
+}
+
+#[test]
+fn data_loaders_are_counted() {
+    let mut processes = vec![process(200, "pt_data_worker"); 4];
+    processes.push(process(220, "python train.py"));
+    let found = diagnosed(kill(processes));
+    assert_eq!(found.cause, Cause::TooManyWorkers);
+    found.assert_says("fewer_workers", "at most 3");
+    found.assert_says("num_workers", "4 PyTorch DataLoader workers");
+}
+
+#[test]
+fn a_gpu_is_mentioned_only_if_one_was_given() {
+    of("CUDA_VISIBLE_DEVICES=0,1 python").assert_says("host_memory", "not GPU memory");
+    assert_eq!(
+        of("NVIDIA_VISIBLE_DEVICES=all python").on("host_memory"),
+        ""
+    );
+}
+
+#[test]
+fn what_nothing_explains_is_unaccounted() {
+    let mut incident = kill(vec![process(600, "app")]);
+    incident.memory = Some(Memory {
+        anon_bytes: Some(GIB),
+        file_bytes: Some(0),
+        shmem_bytes: Some(0),
+        kernel_bytes: Some(0),
+        ..Memory::default()
+    });
+    incident.process_anon_bytes = Some(600 * MIB);
+    diagnosed(incident).assert_says("unaccounted", "424 MiB");
+}
+
+#[test]
+fn a_size_is_round_and_fits_the_node() {
+    let on_node = |mebibytes| {
+        let mut incident = kill(vec![process(900, "app")]);
+        incident.scope.node_total_bytes = Some(mebibytes * MIB);
+        diagnosed(incident)
+    };
+    on_node(16_000).assert_says(
+        "raise_limit",
+        "1536M. Its usage at the kill is only a lower bound",
+    );
+    on_node(1500).assert_says("raise_limit", "1280M");
+    on_node(1200).assert_says("larger_node", "would not fit this node");
+    assert_eq!(on_node(1200).on("raise_limit"), "");
+}
+
+#[test]
+fn a_full_node_raises_no_limit_and_keeps_tenants_apart() {
+    let mut neighbour = process(800, "secret");
+    neighbour.facts.cgroup = Some("/system.slice/secret.service".into());
+    let mut incident = kill(vec![process(10, "app"), neighbour]);
+    incident.scope.constraint = Some(Constraint::Global);
+    let found = diagnosed(incident.clone());
+    found.assert_says("relieve_node", "Start with unit secret.service");
+    assert_eq!(found.on("raise_limit"), "");
+
+    let told = diagnosed(incident.as_seen_by(|it| it.facts.pid == Some(100)));
+    told.assert_says("relieve_node", "another workload");
+    assert!(!format!("{told:?}").contains("secret"));
+}

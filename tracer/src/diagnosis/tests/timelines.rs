@@ -1,0 +1,108 @@
+//! `recorded/` has kills as the agent printed them in a guest whose clock skipped idle time.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::event::{Body, Cause, Event};
+
+fn recorded(line: &str) -> Incident {
+    let Body::Kill(kill) = serde_json::from_str::<Event>(line).unwrap().body else {
+        panic!()
+    };
+    let processes = |all: Vec<event::Process>| all.into_iter().map(Process::from).collect();
+    Incident {
+        victims: processes(kill.victims),
+        consumers: processes(kill.situation.top_consumers),
+        scope: kill.situation.scope,
+        memory: kill.situation.memory,
+        timeline: kill.situation.timeline,
+        ..Incident::new(Kind::Kill(KillerKind::Kernel), Source::Ebpf)
+    }
+}
+
+/// 32 MiB at once, and then 16 KiB a second: 96 MiB more would last 102 min.
+#[test]
+fn growth_over_hours() {
+    let found = diagnosed(recorded(include_str!("recorded/hours.json")));
+    assert_eq!(found.cause, Cause::SteadyGrowth);
+    found.assert_says("growth", "(56 MiB/h)");
+    found.assert_says(
+        "raise_limit",
+        "server grew: a leak, or rising load. Try a limit of 256M",
+    );
+    found.assert_says("raise_limit", "lasts 102 min longer");
+}
+
+/// Node keeps 160 KiB a second, and collects 50 MiB of garbage every 25 s.
+#[test]
+fn a_collectors_sawtooth_grows_by_its_troughs() {
+    let found = diagnosed(recorded(include_str!("recorded/sawtooth.json")));
+    assert_eq!(found.cause, Cause::SteadyGrowth);
+    found.assert_says("growth", "the troughs rose from 121 MiB to 181 MiB");
+}
+
+/// 16 MiB at once, 32 KiB a second for 25 min, and then all that it can get.
+#[test]
+fn a_leak_that_ends_in_a_spike() {
+    let found = diagnosed(recorded(include_str!("recorded/leak-then-spike.json")));
+    assert_eq!(found.cause, Cause::Spike);
+    found.assert_says("spike", "from 65 MiB to 128 MiB");
+    found.assert_says("growth", "(32 KiB/s): a leak, or rising load");
+}
+
+fn with_timeline(points: impl Iterator<Item = (i64, u64, u64)>) -> Diagnosis {
+    let mut incident = kill(vec![process(900, "app")]);
+    let points = points.map(|(second, usage, working_set)| Point {
+        offset_ms: 1000 * second,
+        usage_bytes: usage * MIB,
+        working_set_bytes: Some(working_set * MIB),
+    });
+    incident.timeline = points.collect();
+    diagnosed(incident)
+}
+
+#[test]
+fn cache_and_level_teeth_are_no_growth() {
+    let caching = (0..=100).map(|it: u64| (it.cast_signed() - 100, 500 + 5 * it, 500));
+    assert_eq!(with_timeline(caching).cause, Cause::Unknown);
+    let teeth = (0..100).map(|it: u64| {
+        (
+            it.cast_signed() - 99,
+            800 + it % 10 * 24,
+            800 + it % 10 * 24,
+        )
+    });
+    with_timeline(teeth).assert_says("timeline", "the troughs did not keep rising");
+}
+
+#[test]
+fn one_point_is_too_little() {
+    assert_eq!(
+        diagnosed(kill(vec![process(900, "app")])).cause,
+        Cause::Unknown
+    );
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    /// A log can claim any figure.
+    #[test]
+    fn no_figures_panic_or_lower_the_limit(
+        sizes in prop::collection::vec((any::<u64>(), 0..64u32).prop_map(|(it, shift)| it >> shift), 16),
+        offsets in prop::collection::vec(-10_000_000..0i64, 8),
+    ) {
+        let mut incident = kill(vec![process(1, "java"); 4]);
+        let mut size = sizes.into_iter();
+        (incident.scope.limit_bytes, incident.scope.usage_bytes) = (size.next(), size.next());
+        (incident.scope.node_total_bytes, incident.threshold_bytes) = (size.next(), size.next());
+        incident.consumers.iter_mut().for_each(|it| it.facts.anon_rss_bytes = size.next());
+        let points = offsets.into_iter().zip(size);
+        incident.timeline = points.map(|(offset_ms, bytes)| Point { offset_ms, ..Point::at_kill(bytes) }).collect();
+        incident.timeline.sort_by_key(|it| it.offset_ms);
+        let scope = incident.scope.clone();
+        for suggested in diagnosed(incident).advice.iter().filter_map(|it| it.suggested_bytes) {
+            prop_assert!(Some(suggested) > scope.limit_bytes && Some(suggested) < scope.node_total_bytes);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The architectures that oomwhy ships for, and its static build for each.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::apt;
+use crate::probes::source_of_core;
+use crate::shell::{Run, cargo, command, target_dir};
+
+/// As images name it.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Architecture {
+    Amd64,
+    Arm64,
+    Ppc64le,
+}
+
+/// What each world calls it.
+pub struct Names {
+    pub image: &'static str,
+    pub debian: &'static str,
+    pub rpm: &'static str,
+    pub compiler: &'static str,
+}
+
+impl Architecture {
+    pub fn names(self) -> Names {
+        let [image, debian, rpm, compiler] = match self {
+            Self::Amd64 => ["amd64", "amd64", "x86_64", "x86_64"],
+            Self::Arm64 => ["arm64", "arm64", "aarch64", "aarch64"],
+            Self::Ppc64le => ["ppc64le", "ppc64el", "ppc64le", "powerpc64le"],
+        };
+        Names {
+            image,
+            debian,
+            rpm,
+            compiler,
+        }
+    }
+
+    pub fn target(self) -> String {
+        format!("{}-unknown-linux-gnu", self.names().compiler)
+    }
+
+    /// Returns the folder that has the `programs`.
+    pub fn build_static(self, programs: &[&str]) -> Result<PathBuf> {
+        let (
+            target,
+            Names {
+                compiler, debian, ..
+            },
+        ) = (self.target(), self.names());
+        // Always both, or their dependencies would get other features and be built twice.
+        let mut build =
+            cargo("build --locked --release --package oomwhy --package oomwhy-tests --target");
+        build
+            .arg(&target)
+            .args(programs.iter().map(|it| format!("--bin={it}")));
+        build.arg(format!(
+            "--config=target.{target}.rustflags=['-Ctarget-feature=+crt-static']"
+        ));
+        // These would replace the flags above.
+        build
+            .env_remove("RUSTFLAGS")
+            .env_remove("CARGO_ENCODED_RUSTFLAGS");
+        if compiler != std::env::consts::ARCH {
+            let gcc = format!("{compiler}-linux-gnu-gcc");
+            let packages = format!(
+                "gcc-{}-linux-gnu libc6-dev-{debian}-cross",
+                compiler.replace('_', "-")
+            );
+            apt::ensure_tools(&[(&gcc, &packages)])?;
+            build.arg(format!("--config=target.{target}.linker='{gcc}'"));
+            if !has_standard_library(&target)? {
+                build
+                    .args(["-Z", "build-std=std"])
+                    .env("RUSTC_BOOTSTRAP", "1");
+                build.env("__CARGO_TESTS_ONLY_SRC_ROOT", source_of_core()?);
+            }
+        }
+        build.run()?;
+        Ok(target_dir().join(target).join("release"))
+    }
+}
+
+/// Adds it if rustup can.
+fn has_standard_library(target: &str) -> Result<bool> {
+    let folder = command("rustc --print target-libdir --target")
+        .arg(target)
+        .read()?;
+    let add = || command("rustup target add").arg(target).output();
+    Ok(Path::new(folder.trim()).exists() || add().is_ok_and(|it| it.status.success()))
+}

@@ -1,0 +1,101 @@
+//! The files that a package installs.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::licences;
+use crate::shell::{Run, VERSION, command, emptied, target_dir};
+
+const SETTINGS: &str = "\
+# Settings for oomwhy.service. `oomwhy trace --help` lists every variable.
+#OOMWHY_OUTPUT=json
+#OOMWHY_LISTEN=127.0.0.1:9464
+";
+const COMPLETIONS: &[(&str, &str)] = &[
+    ("bash", "usr/share/bash-completion/completions/oomwhy"),
+    ("fish", "usr/share/fish/vendor_completions.d/oomwhy.fish"),
+    ("zsh", "usr/share/zsh/site-functions/_oomwhy"),
+];
+const MANUAL: &str = "usr/share/man/man1/oomwhy.1";
+
+/// Returns a root folder. `native` is the same program, for this machine to run.
+pub fn stage(binary: &Path, native: &Path) -> Result<PathBuf> {
+    let root = emptied(target_dir().join("package/root"))?;
+    let put = |path: &str, bytes: &[u8]| -> Result<()> {
+        fs::create_dir_all(root.join(path).with_file_name(""))?;
+        Ok(fs::write(root.join(path), bytes)?)
+    };
+    put("usr/bin/oomwhy", &fs::read(binary)?)?;
+    put(
+        "usr/lib/systemd/system/oomwhy.service",
+        &fs::read("deploy/systemd/oomwhy.service")?,
+    )?;
+    put("etc/default/oomwhy", SETTINGS.as_bytes())?;
+    put("usr/share/doc/oomwhy/copyright", copyright()?.as_bytes())?;
+    put(MANUAL, manual(native)?.as_bytes())?;
+    for (shell, path) in COMPLETIONS {
+        put(
+            path,
+            Command::new(native)
+                .args(["completions", shell])
+                .read()?
+                .as_bytes(),
+        )?;
+    }
+    command(&format!("gzip -9n {MANUAL}"))
+        .current_dir(&root)
+        .run()?;
+    command("chmod -R u=rwX,go=rX .").current_dir(&root).run()?;
+    command("chmod 755 usr/bin/oomwhy")
+        .current_dir(&root)
+        .run()?;
+    Ok(root)
+}
+
+fn copyright() -> Result<String> {
+    let mut text = fs::read_to_string("LICENSE-MIT")?;
+    text += "\nAt your choice, the Apache License 2.0 applies instead.\n\n\
+             The program is linked with the GNU C Library (LGPL-2.1-or-later), and with these crates:\n\n";
+    for it in licences::shipped()? {
+        writeln!(text, "{} {}: {}", it.name, it.version, it.licence)?;
+    }
+    Ok(text)
+}
+
+/// Made of each command's `--help`, so that it can't fall behind.
+fn manual(native: &Path) -> Result<String> {
+    let help = |words: &[&str]| {
+        Command::new(native)
+            .args(words)
+            .arg("--help")
+            .env_clear()
+            .env("COLUMNS", "72")
+            .read()
+    };
+    let overview = help(&[])?;
+    let mut page = format!(
+        ".TH OOMWHY 1 \"\" \"oomwhy {VERSION}\"\n.SH NAME\noomwhy \\- explain out-of-memory kills\n"
+    );
+    let mut section = |title: &str, text: &str| {
+        let escaped = text
+            .replace('\\', r"\e")
+            .replace('-', r"\-")
+            .replace('\n', "\n\\&");
+        write!(page, ".SH {title}\n.nf\n\\&{escaped}\n.fi\n")
+    };
+    section("DESCRIPTION", &overview)?;
+    let listed = overview
+        .lines()
+        .skip_while(|it| *it != "Commands:")
+        .skip(1)
+        .take_while(|it| !it.is_empty());
+    let names = listed.filter_map(|it| it.strip_prefix("  ")?.split(' ').next());
+    for name in names.filter(|it| !["", "help"].contains(it)) {
+        section(&format!("OOMWHY {}", name.to_uppercase()), &help(&[name])?)?;
+    }
+    Ok(page)
+}

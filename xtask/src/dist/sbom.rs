@@ -1,0 +1,31 @@
+//! The bill of materials.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::licences::{self, Crate};
+
+/// In CycloneDX 1.5.
+pub fn cyclone_dx() -> Result<String> {
+    let component = |it: &Crate| {
+        json!({
+            "type": if it.name == "oomwhy" { "application" } else { "library" },
+            "name": it.name,
+            "version": it.version,
+            "purl": format!("pkg:cargo/{}@{}", it.name, it.version.replace('+', "%2B")),
+            "licenses": [{ "expression": it.licence }],
+        })
+    };
+    let crates = licences::shipped()?;
+    let (own, others): (Vec<_>, Vec<_>) = crates.iter().partition(|it| it.name == "oomwhy");
+    let mut components: Vec<_> = others.into_iter().map(component).collect();
+    components.push(json!({ "type": "library", "name": "glibc", "licenses": [{ "expression": "LGPL-2.1-or-later" }] }));
+    let bill = json!({
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.5",
+        "version": 1,
+        "metadata": { "component": own.into_iter().map(component).next() },
+        "components": components,
+    });
+    Ok(format!("{bill:#}\n"))
+}

@@ -1,0 +1,35 @@
+//! Every check that needs nothing to run.
+
+use anyhow::Result;
+
+use crate::shell::{Run, cargo, command, step, target_dir};
+use crate::{apt, licences, manifest, probes};
+
+const SCRIPTS: &str =
+    "find .ci/run tests -type f ( -name run -o -name *.sh ) -exec shellcheck {} +";
+const PYTHON: &str = "tests/src/harness/systems/ray/driver.py";
+
+pub fn all() -> Result<()> {
+    step("Linting");
+    probes::check_current()?;
+    manifest::check_current()?;
+    licences::check()?;
+    cargo("fmt --all --check").run()?;
+    cargo("clippy --locked --workspace --exclude oomwhy-ebpf --all-targets -- -D warnings")
+        .run()?;
+    cargo("clippy --locked --package oomwhy --features fuzz -- -D warnings").run()?;
+    // The probes are checked for the host, which needs no BPF tools.
+    cargo("clippy --locked --package oomwhy-ebpf -- -D warnings -C panic=abort").run()?;
+
+    apt::ensure_tools(&[
+        ("shellcheck", "shellcheck"),
+        ("flake8", "flake8"),
+        ("mypy", "mypy"),
+    ])?;
+    command(SCRIPTS).run()?;
+    command("flake8 --max-line-length=100").arg(PYTHON).run()?;
+    command("mypy --strict --ignore-missing-imports --no-error-summary --cache-dir")
+        .arg(target_dir().join("mypy"))
+        .arg(PYTHON)
+        .run()
+}
