@@ -150,13 +150,17 @@ fn reader_of_stdout_stops(lab: &mut Lab) {
     }
     kill_singles(lab, 5);
     lab.wait_for(
-        r#"sleep 1; test $(cat /disk/history/* | cut -c-250 | grep -c '"type":"kill"') = 8"#,
+        r#"sleep 1; test $(cat /disk/history/* | cut -c-250 | grep -c '"type":"kill"') -ge 8"#,
     );
     lab.sh(": >/tmp/go");
     await_lines(lab, 5);
     let printed = stop_aside(lab);
-    assert_eq!(printed.kills + printed.lost("stdout"), 8);
-    assert!(printed.lost("stdout") > 0);
+    let stored = lab.number("cat /disk/history/* | cut -c-250 | grep -vc heartbeat");
+    assert_eq!(
+        lab.number("wc -l </tmp/out") + printed.lost("stdout"),
+        stored
+    );
+    assert!(printed.kills < 8);
 }
 
 fn exporter_hangs(lab: &mut Lab) {

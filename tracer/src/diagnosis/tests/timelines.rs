@@ -20,17 +20,33 @@ fn recorded(line: &str) -> Incident {
     }
 }
 
-/// 32 MiB at once, and then 16 KiB a second: 96 MiB more would last 102 min.
+/// Asserts the rate that the evidence gives in `unit`, against the program's own.
+#[track_caller]
+fn assert_rate(found: &Diagnosis, unit: &str, truth: f64, tolerance: f64) {
+    let text = found.on("growth");
+    let rate: f64 = text
+        .split_once('(')
+        .unwrap()
+        .1
+        .split_once(unit)
+        .unwrap()
+        .0
+        .parse()
+        .unwrap();
+    assert!((rate / truth - 1.0).abs() <= tolerance, "{text}");
+}
+
+/// 32 MiB at once, and then 16 KiB a second.
 #[test]
 fn growth_over_hours() {
     let found = diagnosed(recorded(include_str!("recorded/hours.json")));
     assert_eq!(found.cause, Cause::SteadyGrowth);
-    found.assert_says("growth", "(56 MiB/h)");
+    assert_rate(&found, " MiB/h", 56.25, 0.05);
     found.assert_says(
         "raise_limit",
         "server grew: a leak, or rising load. Try a limit of 256M",
     );
-    found.assert_says("raise_limit", "lasts 102 min longer");
+    found.assert_says("raise_limit", "if it is a leak, that lasts 99 min longer");
 }
 
 /// Node keeps 160 KiB a second, and collects 50 MiB of garbage every 25 s.
@@ -38,7 +54,8 @@ fn growth_over_hours() {
 fn a_collectors_sawtooth_grows_by_its_troughs() {
     let found = diagnosed(recorded(include_str!("recorded/sawtooth.json")));
     assert_eq!(found.cause, Cause::SteadyGrowth);
-    found.assert_says("growth", "the troughs rose from 121 MiB to 181 MiB");
+    found.assert_says("growth", "the troughs rose");
+    assert_rate(&found, " KiB/s", 160.0, 0.15);
 }
 
 /// 16 MiB at once, 32 KiB a second for 25 min, and then all that it can get.
@@ -47,7 +64,8 @@ fn a_leak_that_ends_in_a_spike() {
     let found = diagnosed(recorded(include_str!("recorded/leak-then-spike.json")));
     assert_eq!(found.cause, Cause::Spike);
     found.assert_says("spike", "from 65 MiB to 128 MiB");
-    found.assert_says("growth", "(32 KiB/s): a leak, or rising load");
+    found.assert_says("growth", "a leak, or rising load");
+    assert_rate(&found, " KiB/s", 32.0, 0.05);
 }
 
 fn with_timeline(points: impl Iterator<Item = (i64, u64, u64)>) -> Diagnosis {

@@ -213,5 +213,5 @@ fn a_slow_group_has_its_chosen_victim_once() {
     let mut log = killed(1, 1)
         + "[1.000000] Tasks in /a are going to be killed due to memory.oom.group set\n";
     log.extend((2..=1000).chain([1]).map(|pid| killed(3, pid)));
-    assert_eq!(pids(&kills(&log)).concat(), Vec::from_iter(1..=1000));
+    assert_eq!(pids(&kills(&log)).concat(), (1..=1000).collect::<Vec<_>>());
 }
