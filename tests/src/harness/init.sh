@@ -27,8 +27,8 @@ if [ -d /lib/modules ]; then
     done
 fi
 # The disk's second namespace is for swap. A kernel without the drivers has neither.
-for _ in 1 2 3 4 5 6 7 8 9 10; do
-    [ -b /dev/nvme0n2 ] || sleep 0.3
+for _ in $(seq 200); do
+    [ -b /dev/nvme0n2 ] || [ ! -d /sys/bus/pci/drivers/nvme ] || sleep 0.3
 done
 mount -t ext4 /dev/nvme0n1 /disk
 

@@ -15,6 +15,8 @@ pub enum Part {
     Memory,
     /// 500 idle cgroups, and 5,000 with churn
     Scale,
+    /// The DaemonSet beside 250 pods
+    Pods,
     /// Time and memory of `explain` on a 1 GiB log, and of `report` on a million events
     Logs,
 }
@@ -33,6 +35,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Peers => in_debian("bench-peers"),
             Part::Memory => guests::bench_every_kernel(),
             Part::Scale => in_debian("bench-scale"),
+            Part::Pods => in_debian("kubernetes/bench"),
             Part::Logs => logs::run(),
         })
         .collect();

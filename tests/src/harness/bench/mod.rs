@@ -4,6 +4,8 @@ mod footprint;
 mod peers;
 mod scale;
 
+use std::fmt;
+
 use crate::lab::Lab;
 use crate::scenarios::Scenario;
 use crate::systems::System;
@@ -41,7 +43,7 @@ fn mebibytes(bytes: u64) -> f64 {
 }
 
 /// Of all the processes in a cgroup.
-fn rss_anon(lab: &mut Lab, cgroup: &str) -> f64 {
+pub fn rss_anon(lab: &mut Lab, cgroup: &str) -> f64 {
     let statuses = format!("$(sed 's|.*|/proc/&/status|' $CG/{cgroup}/cgroup.procs)");
     mebibytes(
         1024 * lab.number(&format!(
@@ -50,11 +52,28 @@ fn rss_anon(lab: &mut Lab, cgroup: &str) -> f64 {
     )
 }
 
-fn peak(lab: &mut Lab, cgroup: &str) -> f64 {
+pub fn peak(lab: &mut Lab, cgroup: &str) -> f64 {
     let file = if lab.guest.is_v1() {
         "memory.max_usage_in_bytes"
     } else {
         "memory.peak"
     };
     mebibytes(lab.number(&format!("cat $CG/{cgroup}/{file}")))
+}
+
+/// RssAnon in MiB, after each round of churn.
+#[derive(Default)]
+pub struct Sizes(pub Vec<f64>);
+
+impl Sizes {
+    /// Over the second half of the rounds.
+    pub fn is_flat(&self) -> bool {
+        self.0.last() <= Some(&(1.05 * self.0[self.0.len() / 2]))
+    }
+}
+
+impl fmt::Display for Sizes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "RssAnon by round: {:.1?} MiB", self.0)
+    }
 }

@@ -1,6 +1,6 @@
 //! The agent on a node with many cgroups, under the DaemonSet's limit.
 
-use super::{mebibytes, peak, rss_anon};
+use super::{Sizes, mebibytes, peak, rss_anon};
 use crate::lab::Lab;
 use crate::scenarios::scenarios;
 
@@ -52,7 +52,7 @@ fn idle_at_500_cgroups(lab: &mut Lab) {
 fn churn_at_5000_cgroups(lab: &mut Lab) {
     start(lab);
     make(lab, 0, 5000, ":");
-    let mut sizes = Vec::new();
+    let mut sizes = Sizes::default();
     for round in 0..ROUNDS {
         let oldest = round * CHURN;
         lab.sh(&format!(
@@ -61,11 +61,11 @@ fn churn_at_5000_cgroups(lab: &mut Lab) {
         ));
         make(lab, 5000 + oldest, CHURN, "hog in=many/$name take=1M");
         lab.sh("sleep 45");
-        sizes.push(rss_anon(lab, "agent"));
+        sizes.0.push(rss_anon(lab, "agent"));
     }
     let usage = mebibytes(lab.number("cat $CG/agent/memory.current"));
     println!(
-        "        RssAnon by round: {sizes:.1?} MiB; cgroup {usage:.1} MiB, peak {:.1} MiB",
+        "        {sizes}; cgroup {usage:.1} MiB, peak {:.1} MiB",
         peak(lab, "agent")
     );
     assert_eq!(
@@ -73,6 +73,5 @@ fn churn_at_5000_cgroups(lab: &mut Lab) {
         0
     );
     lab.stop_agent();
-    let (half, last) = (sizes[sizes.len() / 2], sizes[sizes.len() - 1]);
-    assert!(last <= half * 1.05, "it is not flat");
+    assert!(sizes.is_flat(), "it is not flat");
 }

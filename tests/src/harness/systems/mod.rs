@@ -62,18 +62,16 @@ fn named_path(text: &str) -> Result<(String, PathBuf)> {
 }
 
 pub fn choose(filters: &[String]) -> Result<Vec<(&'static System, Vec<&'static Scenario>)>> {
-    // A benchmark runs only when it is named.
-    let is_named = |it: &&System| filters.iter().any(|part| part.starts_with(it.name));
-    let plan = ALL
-        .iter()
-        .chain(bench::SYSTEMS.iter().filter(is_named))
-        .map(|system| {
-            let chosen = system.scenarios.iter().filter(|scenario| {
-                let name = format!("{}/{}", system.name, scenario.name);
-                filters.is_empty() || filters.iter().any(|part| name.contains(part))
-            });
-            (system, chosen.collect::<Vec<_>>())
+    let plan = ALL.iter().chain(bench::SYSTEMS).map(|system| {
+        let chosen = system.scenarios.iter().filter(|scenario| {
+            let name = format!("{}/{}", system.name, scenario.name);
+            // A benchmark runs only when it is asked for as one.
+            let is_bench = |text: &str| text.contains("bench");
+            let asks = |part: &String| name.contains(part) && is_bench(part) == is_bench(&name);
+            filters.iter().any(asks) || filters.is_empty() && !is_bench(&name)
         });
+        (system, chosen.collect::<Vec<_>>())
+    });
     let plan: Vec<_> = plan.filter(|(_, chosen)| !chosen.is_empty()).collect();
     ensure!(!plan.is_empty(), "no scenario matches {filters:?}");
     Ok(plan)

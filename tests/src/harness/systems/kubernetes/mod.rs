@@ -3,6 +3,7 @@
 
 mod advice;
 mod api;
+mod bench;
 mod chart;
 mod cluster;
 mod evictions;
@@ -12,6 +13,7 @@ mod node;
 mod workloads;
 
 use self::advice::lasting_advice;
+use self::bench::bench_250_pods;
 use self::cluster::{api_server_away, doctor, other_profiles};
 use self::evictions::eviction;
 use self::export::prometheus_alert;
@@ -44,6 +46,7 @@ scenarios! {
     doctor: Every,
     other_profiles: Every,
     api_server_away: Every,
+    bench_250_pods: Every,
 }
 
 fn begin(lab: &mut Lab) {

@@ -1,0 +1,79 @@
+//! The chart's pod beside 250 others. An emulated kubelet can't run that many, so it is stopped:
+//! the pods are real objects on the API server, and their cgroups and processes are made by hand.
+
+use serde_json::json;
+
+use super::api::{self, text};
+use super::node;
+use super::workloads::{TENANT, container, pod, pods, remove_all};
+use crate::bench::{Sizes, peak, rss_anon};
+use crate::checks::list;
+use crate::lab::Lab;
+
+const BATCH: usize = 50;
+const BATCHES: usize = 5;
+const ROUNDS: usize = 8;
+const PARENT: &str = "kubepods/burstable";
+
+pub fn bench_250_pods(lab: &mut Lab) {
+    let own = lab.sh("cut -d: -f3- /proc/$(pidof oomwhy)/cgroup");
+    let own = own.trim();
+    lab.sh("systemctl stop kubelet kube-scheduler");
+    lab.cgroup(&format!("{PARENT}/first"), "max");
+    (0..BATCHES).for_each(|batch| add(lab, batch));
+    let mut sizes = Sizes::default();
+    for round in 0..ROUNDS {
+        let selected = format!(
+            "{}?labelSelector=batch={round}&gracePeriodSeconds=0",
+            pods(TENANT)
+        );
+        lab.sh(&format!(
+            "{} >/dev/null; cd $CG/{PARENT}
+             for it in $(cat /run/batch-{round}); do echo 1 >$it/cgroup.kill; done; sleep 2; rmdir $(cat /run/batch-{round})",
+            api::curl("DELETE", &selected)
+        ));
+        add(lab, BATCHES + round);
+        lab.sh("sleep 20");
+        sizes.0.push(rss_anon(lab, own));
+    }
+    println!("        {sizes}; peak {:.1} MiB", peak(lab, own));
+    let ooms = lab.number(&format!(
+        "awk '/^oom / {{ print $2 }}' $CG/{own}/../memory.events"
+    ));
+    lab.sh(&format!("echo 1 >$CG/{PARENT}/cgroup.kill"));
+    remove_all(lab);
+    lab.sh("sleep 2; find $CG/kubepods -depth -type d -delete");
+    node::configure_kubelet(lab, &json!({}));
+    assert!(ooms == 0 && sizes.is_flat(), "it missed its target");
+}
+
+fn add(lab: &mut Lab, batch: usize) {
+    let mut app = container("app", "sleep inf", "16Mi");
+    app["env"] = (0..40)
+        .map(|it| json!({ "name": format!("SETTING_{it}"), "value": "v".repeat(80) }))
+        .collect();
+    let mut object = pod("", &[app]);
+    object["metadata"] =
+        json!({ "generateName": "filler-", "labels": { "batch": batch.to_string() } });
+    object["spec"]["nodeName"] = json!("node1");
+    lab.write("/run/pod.json", &object.to_string());
+    let many = format!("{}?fieldManager=[1-{BATCH}]", pods(TENANT));
+    lab.sh(&format!(
+        "{} --json @/run/pod.json >/dev/null",
+        api::curl("POST", &many)
+    ));
+
+    let made = api::get(
+        lab,
+        &format!("{}?labelSelector=batch={batch}", pods(TENANT)),
+    );
+    let names: Vec<_> = (list(&made["items"]).iter())
+        .map(|it| format!("pod{}", text(&it["metadata"]["uid"])))
+        .collect();
+    assert_eq!(names.len(), BATCH);
+    lab.write(&format!("/run/batch-{batch}"), &names.join(" "));
+    lab.sh(&format!(
+        "cd $CG/{PARENT}; mkdir $(cat /run/batch-{batch})
+         for it in $(cat /run/batch-{batch}); do echo 16M >$it/memory.max; hog in={PARENT}/$it take=2M hold >/dev/null 2>&1 & done"
+    ));
+}
