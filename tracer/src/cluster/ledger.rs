@@ -44,7 +44,7 @@ impl Ledger {
                 == (&notice.regarding, notice.reason, &notice.sameness)
         };
         if let Some(entry) = self.entries.iter_mut().find(is_same) {
-            (entry.count, entry.last, entry.seen) = (entry.count + 1, time, now);
+            (entry.count, entry.last, entry.seen) = (entry.count + 1, entry.last.max(time), now);
             return;
         }
         if self.entries.len() >= MAX_ENTRIES {

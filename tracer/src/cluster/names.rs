@@ -65,6 +65,8 @@ impl Names {
         let chosen = incident
             .victims
             .first()
+            // Every deletion signals a sandbox, of which no news will come.
+            .filter(|_| incident.is_kill())
             .and_then(|it| it.facts.workload.as_ref());
         while host::uptime() < deadline && chosen.is_some_and(|it| self.expects_news(&lookup, it)) {
             thread::sleep(NEWS_POLL);

@@ -83,7 +83,9 @@ impl Registry {
             }
         }
         let tally = self.kills.entry(key).or_default();
-        (tally.count, tally.last_second) = (tally.count + 1, second);
+        tally.count += 1;
+        // A kill that was recovered from the kernel's log comes after later ones.
+        tally.last_second = tally.last_second.max(second);
         self.node_kills += 1;
     }
 

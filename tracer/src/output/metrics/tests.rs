@@ -43,6 +43,15 @@ fn series_are_bounded_and_idle_ones_give_way() {
 }
 
 #[test]
+fn an_older_kill_does_not_end_an_alert() {
+    let mut registry = Registry::default();
+    for time in ["1970-01-01T00:01:00Z", "1970-01-01T00:00:07Z"] {
+        registry.count(&kill("app", time));
+    }
+    assert!(registry.render(None).contains("cause=\"unknown\"} 60\n"));
+}
+
+#[test]
 fn a_hostile_name_stays_in_its_label() {
     let mut registry = Registry::default();
     registry.count(&kill("a\"} 9\nb\\", "2026-03-14T10:00:00Z"));
