@@ -47,6 +47,14 @@ pub fn crash_loop(lab: &mut Lab) {
     let line = line.unwrap_or_else(|| panic!("no Event in:\n{description}"));
     assert_contains(line, "Warning");
     assert_contains(line, "The container reached its 320 MiB limit");
+
+    let on_owner = lab.wait_until("the repeats to be counted", |lab| {
+        let events = api::events_on(lab, &deployment);
+        let is_counted = |it: &Value| it["series"]["count"].as_u64() >= Some(2);
+        events.into_iter().find(is_counted)
+    });
+    assert_contains(text(&on_owner["message"]), name);
+
     let (_, command) = line.split_once("Run: ").expect("a command");
     assert_contains(command, "kubectl set resources deployment/operator");
     lab.sh(command);
@@ -55,13 +63,6 @@ pub fn crash_loop(lab: &mut Lab) {
     // Its first run has printed its pid, and so has all the memory that it wants.
     lab.wait_for(&format!("grep 'F 1$' /var/log/pods/*{uid}/manager/0.log"));
     assert!(!lab.kernel_log.contains(&uid.replace('-', "_")));
-
-    let on_owner = lab.wait_until("the repeats to be counted", |lab| {
-        let events = api::events_on(lab, &deployment);
-        let is_counted = |it: &Value| it["series"]["count"].as_u64() >= Some(2);
-        events.into_iter().find(is_counted)
-    });
-    assert_contains(text(&on_owner["message"]), name);
 
     let report = lab.sh(&format!(
         "kubectl logs -n oomwhy -l app.kubernetes.io/name=oomwhy --tail=-1 | oomwhy report --pod {name} -"
