@@ -116,6 +116,7 @@ impl Agent {
                 Source::Ebpf
             },
             inbox: inbox.clone(),
+            kills: 0,
             triage: Triage::default(),
             explainer,
             sinks: self.sinks,

@@ -88,6 +88,7 @@ pub struct Reporter {
     pub source: Source,
     pub inbox: Inbox,
     pub recovery: Option<Recovery>,
+    pub kills: u64,
     pub triage: Triage,
     pub explainer: Explainer,
     pub sinks: Vec<Box<dyn Sink>>,
@@ -97,14 +98,12 @@ impl Reporter {
     /// Runs until the inbox is closed and empty.
     pub fn run(mut self, start: Start) -> io::Result<()> {
         self.announce(Body::Start(start));
-        let mut kills = 0;
         let mut losses_told = Instant::now();
         loop {
             match self.inbox.incidents.pop(LOSS_INTERVAL) {
                 Popped::Item(incident) => {
                     let uptime = incident.uptime.unwrap_or_default();
                     for incident in self.triage.sort(*incident, &mut self.explainer.ray) {
-                        kills += u64::from(incident.is_kill());
                         self.report(incident);
                     }
                     self.announce_summaries(uptime);
@@ -113,8 +112,9 @@ impl Reporter {
                     self.recover();
                     self.announce_summaries(host::uptime());
                 }
-                Popped::Finished => break,
+                Popped::Finished => break self.report_answered(Duration::MAX),
             }
+            self.report_answered(host::uptime());
             if losses_told.elapsed() >= LOSS_INTERVAL {
                 self.announce_losses(false);
                 losses_told = Instant::now();
@@ -122,7 +122,7 @@ impl Reporter {
         }
         self.announce_summaries(Duration::MAX);
         self.announce_losses(true);
-        self.announce(Body::Stop(Stop { kills }));
+        self.announce(Body::Stop(Stop { kills: self.kills }));
         let outcomes: Vec<_> = self.sinks.iter_mut().map(|sink| sink.close()).collect();
         outcomes.into_iter().collect()
     }
@@ -148,7 +148,14 @@ impl Reporter {
         }
     }
 
+    fn report_answered(&mut self, now: Duration) {
+        for incident in self.triage.take_answered(now, &self.explainer.ray) {
+            self.report(incident);
+        }
+    }
+
     fn report(&mut self, mut incident: Incident) {
+        self.kills += u64::from(incident.is_kill() && !incident.is_recovered);
         if let Some(recovery) = self.recovery.as_mut().filter(|_| incident.is_kill()) {
             recovery.note_live(&incident);
         }

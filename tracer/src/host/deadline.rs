@@ -1,7 +1,7 @@
 //! Reads that can block for ever, such as of a stuck process's memory, run on threads of their own.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,9 @@ pub fn gather_within<T: Send + 'static>(
     limit: Duration,
     work: impl Iterator<Item = T> + Send + 'static,
 ) -> Vec<T> {
-    OF_THE_HOST.gather_within(limit, work)
+    let (deadline, receiver) = (Instant::now() + limit, OF_THE_HOST.start(work));
+    let left = || deadline.saturating_duration_since(Instant::now());
+    std::iter::from_fn(|| receiver.as_ref()?.recv_timeout(left()).ok()).collect()
 }
 
 /// Counts its threads. With all of them stuck, no more are started.
@@ -35,31 +37,20 @@ impl Readers {
         }
     }
 
-    pub fn gather_within<T: Send + 'static>(
+    /// `None` when all of its threads are stuck, or there is no memory for one.
+    pub fn start<T: Send + 'static>(
         &'static self,
-        limit: Duration,
         mut work: impl Iterator<Item = T> + Send + 'static,
-    ) -> Vec<T> {
-        let deadline = Instant::now() + limit;
-        if self
-            .free
+    ) -> Option<Receiver<T>> {
+        self.free
             .fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1))
-            .is_err()
-        {
-            return Vec::new();
-        }
+            .ok()?;
         let (permit, (sender, receiver)) = (Permit(self), mpsc::channel());
-        // If there is no memory for a thread, the sender is dropped and nothing is gathered.
-        let _ = thread::Builder::new().name("reader".into()).spawn(move || {
+        let thread = thread::Builder::new().name("reader".into()).spawn(move || {
             let _permit = permit;
             work.try_for_each(|item| sender.send(item))
         });
-        let next = || {
-            receiver
-                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
-                .ok()
-        };
-        std::iter::from_fn(next).collect()
+        thread.ok().map(|_| receiver)
     }
 }
 

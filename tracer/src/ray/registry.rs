@@ -1,10 +1,10 @@
 //! The workers that are known, and what an incident asks of Ray's files.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io;
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, iter, thread};
 
 use super::raylet::Raylet;
 use super::report::Report;
@@ -18,13 +18,12 @@ use crate::incident::{Incident, Process, RayNode};
 const MAX_WORKERS: usize = 4096;
 /// How long a dead worker waits for a kill that is still on its way.
 const AFTERLIFE: Duration = Duration::from_mins(1);
-/// How long ids may delay an event, and the proof that there is one to report.
-const IDS_WAIT: Duration = Duration::from_millis(250);
-const REPORT_WAIT: Duration = Duration::from_secs(1);
+/// How long a workload's files may delay an event.
+const WAIT: Duration = Duration::from_millis(250);
 const PROCESSES_READ: usize = 16;
 
 /// A workload can make its files hang. These threads are all that it ties up.
-static READERS: Readers = Readers::at_most(4);
+static READERS: Readers = Readers::at_most(8);
 
 pub struct Registry {
     procfs: Procfs,
@@ -38,7 +37,7 @@ impl Registry {
         Self {
             procfs,
             known: Known::default(),
-            patience: Budget::new(5, Duration::from_secs(10)),
+            patience: Budget::new(4, Duration::from_secs(2)),
         }
     }
 
@@ -49,11 +48,12 @@ impl Registry {
         thread.spawn(move || scan.run()).map(drop)
     }
 
-    /// The kills for memory that `raylet` has logged lately. `None` if its log can't be read.
-    pub fn reports_of(&mut self, raylet: &Process) -> Option<Vec<Report>> {
+    /// Starts to read the kills for memory that `raylet` has logged lately. Nothing comes if its
+    /// log can't be read.
+    pub fn read_reports(&self, raylet: &Process) -> Option<Receiver<Vec<Report>>> {
         self.procfs.stat_of(raylet)?;
         let (procfs, pid) = (self.procfs.clone(), raylet.facts.pid?);
-        self.read_within(REPORT_WAIT, move || Raylet::open(&procfs, pid)?.reports())?
+        READERS.start(iter::once_with(move || Raylet::open(&procfs, pid)?.reports()).flatten())
     }
 
     /// Whether a report with this worker's pid is about an earlier one.
@@ -84,7 +84,10 @@ impl Registry {
             .collect();
         if !unsettled.is_empty() && self.procfs.shows_all_processes() {
             let (procfs, known) = (self.procfs.clone(), self.known.clone());
-            self.read_within(IDS_WAIT, move || learn_now(&procfs, &known, unsettled));
+            let reading = READERS.start(iter::once_with(move || {
+                learn_now(&procfs, &known, unsettled);
+            }));
+            reading.and_then(|it| self.wait_briefly(&it));
         }
         incident
             .processes_mut()
@@ -93,17 +96,11 @@ impl Registry {
         incident.sort_consumers();
     }
 
-    fn read_within<T: Send + 'static>(
-        &mut self,
-        wait: Duration,
-        read: impl FnOnce() -> T + Send + 'static,
-    ) -> Option<T> {
+    pub fn wait_briefly<T>(&mut self, reading: &Receiver<T>) -> Option<T> {
         self.patience.has_room(host::uptime()).then_some(())?;
         let start = Instant::now();
-        let outcome = READERS
-            .gather_within(wait, std::iter::once_with(read))
-            .pop();
-        if start.elapsed() >= IDS_WAIT {
+        let outcome = reading.recv_timeout(WAIT).ok();
+        if start.elapsed() >= WAIT / 5 {
             self.patience.take(host::uptime());
         }
         outcome

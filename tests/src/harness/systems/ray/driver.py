@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import sys
 import time
 from pathlib import Path
 from typing import Any, Callable
@@ -127,8 +126,7 @@ def main() -> None:
             order: Callable[..., Any] = getattr(driver, name)
             print(json.dumps(order(*arguments)), flush=True)
             if not ray.is_initialized():
-                time.sleep(3600)
-                sys.exit()
+                return
 
 
 if __name__ == "__main__":

@@ -115,9 +115,9 @@ fn killed_by_the_monitor(lab: &mut Lab) {
     assert_eq!(lab.of_type("signal"), [] as [Value; 0]);
 
     for key in ["actor_class", "actor_id", "job_id", "worker_id", "pid"] {
-        let found = lab.sh(&format!(
-            "oomwhy report -o json --actor {} /var/tmp/history",
-            ids[key]
+        let found = lab.wait_for(&format!(
+            "oomwhy report -o json --actor {} /var/tmp/history | grep {}",
+            ids[key], kill["id"]
         ));
         assert!(lab.parse_events(&found).contains(&kill), "by {key}");
     }
@@ -200,8 +200,6 @@ fn logs_that_lead_elsewhere(lab: &mut Lab) {
         "actor_class": "ConsumerActor", "actor_id": null, "node_id": ids["node_id"],
     } } }] });
     assert!(!json!(lab.events).to_string().contains(SECRET));
-    // Ray's own reader of logs would hang on it.
-    lab.sh(&format!("find {LOGS} -type p -delete"));
     answer(lab);
 }
 

@@ -16,7 +16,8 @@ RAY_AUTH_TOKEN=$(cat /proc/sys/kernel/random/uuid)
 export RAY_AUTH_TOKEN
 
 python3 -m ray.scripts.scripts start --head --block --temp-dir=/mnt/moved --node-ip-address=127.0.0.1 \
-    --num-cpus=4 --num-gpus=0 --no-monitor --include-dashboard=false --object-store-memory=100000000 \
+    --num-cpus=4 --num-gpus=0 --no-monitor --include-log-monitor=false \
+    --include-dashboard=false --object-store-memory=100000000 \
     --dashboard-agent-grpc-port=7001 --dashboard-agent-listen-port=7002 --metrics-export-port=7003 \
     --runtime-env-agent-port=7004 >/mnt/start.log 2>&1 &
 
@@ -28,6 +29,5 @@ done
 until grep -q 'Ray runtime started' /mnt/start.log; do sleep 1; done
 
 mkfifo /mnt/orders
-while :; do
-    python3 /mnt/driver.py >>/mnt/answers 2>>/mnt/driver.log
-done
+python3 /mnt/driver.py >>/mnt/answers
+wait
