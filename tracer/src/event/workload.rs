@@ -62,7 +62,7 @@ pub struct Slurm {
     pub sluid: Option<String>,
     /// A number, `batch`, `extern` or `interactive`.
     pub step: Option<String>,
-    /// The task's number, as its cgroup has it.
+    /// The task's number in its step.
     pub task: Option<u32>,
     /// The process's rank, by its own account: torchrun's, or else MPI's, or else Slurm's.
     pub rank: Option<u32>,

@@ -64,11 +64,14 @@ pub(super) fn owners_view(incident: &Incident, job: &Job, policy: CmdlinePolicy)
         slurm: Some(job.facts.clone()),
         ..Workload::default()
     });
-    diagnosis::diagnose(&mut view);
+    if !view.is_signal() {
+        diagnosis::diagnose(&mut view);
+    }
     view.publish(policy)
 }
 
-/// Keeps a job that is killed in a loop from filling its owner's quota.
+/// Keeps a job that is killed in a loop from filling its owner's quota. Warnings, kills and signals
+/// are counted apart, so that none crowds out another.
 #[derive(Default)]
 struct Ration(HashMap<String, [u32; 3]>);
 

@@ -338,6 +338,19 @@ fn fewer_ranks_come_first_unless_they_have_gpus() {
 }
 
 #[test]
+fn files_in_memory_point_at_tmpdir() {
+    let mut incident = kill(
+        &Roster::default(),
+        Some(("job_7", GIB)),
+        vec![task(7, 0, 1, "")],
+    );
+    assert!(!advice(&incident).contains("TMPDIR"));
+    incident.memory.get_or_insert_default().shmem_bytes = Some(900 * MIB);
+    diagnosis::diagnose(&mut incident);
+    assert_in_order(&advice(&incident), &["/dev/shm", "Try --mem=", "TMPDIR"]);
+}
+
+#[test]
 fn a_full_node_has_advice_for_the_administrator() {
     for (limit, expected) in [
         (None, "ConstrainRAMSpace"),

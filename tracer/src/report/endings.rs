@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::event::{Body, Event, Slurm, Summary};
-use crate::words::{Harmless, Size, count};
+use crate::event::{Body, Event, Slurm, Summary, Workload};
+use crate::words::{Harmless, Size, count, workload_name};
 
 const MAX_JOBS: usize = 20_000;
 const MAX_STEPS: usize = 1000;
@@ -126,10 +126,15 @@ impl Endings {
 }
 
 fn name(job: &Slurm, with_step: bool) -> String {
-    let step = job.step.as_ref().filter(|_| with_step);
-    let step = step.map(|it| format!(".{it}")).unwrap_or_default();
-    let name = job.job_name.as_ref().map(|it| format!(" ({it})"));
-    format!("Job {}{step}{}", job.typed_id(), name.unwrap_or_default())
+    let slurm = Slurm {
+        step: job.step.clone().filter(|_| with_step),
+        ..job.clone()
+    };
+    let workload = Workload {
+        slurm: Some(slurm),
+        ..Workload::default()
+    };
+    workload_name(&workload).unwrap_or_default()
 }
 
 impl Job {

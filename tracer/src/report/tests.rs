@@ -277,14 +277,13 @@ fn a_job_on_many_nodes_has_one_answer() {
         assert_eq!(
             said(&ask(about_job(id), &[&first, &second], false, 9)),
             "No kill: oomwhy watched it from start to end, on 2 nodes.\n\
-             Job 7_2 peaked at 300 MiB on n2 (the highest of 2 nodes), of the 1.0 GiB that it asked for.\n\
+             Slurm job 7_2 (id 9) peaked at 300 MiB on n2 (the highest of 2 nodes), of the 1.0 GiB that it asked for.\n\
              Peaks: 290 MiB in step 0.\n\
              Advice of n2."
         );
     }
     assert!(
-        said(&ask(about_job("7_2.0"), &[&second], false, 9))
-            .contains("Job 7_2.0 peaked at 290 MiB")
+        said(&ask(about_job("7_2.0"), &[&second], false, 9)).contains("step 0 peaked at 290 MiB")
     );
     assert!(said(&ask(about_job("7_3"), &[&first], false, 9)).starts_with("Unknown"));
 }

@@ -132,8 +132,9 @@ fn files_in_memory(case: &Case, finding: &mut Finding) {
 }
 
 fn fate_of_the_job(case: &Case, finding: &mut Finding) -> Option<()> {
-    const END_THE_STEP: &str = "srun --oom-kill-step=1 (Slurm 24.11 and later) ends the whole step \
-        at the first kill; before that, --kill-on-bad-exit comes closest.";
+    // In Slurm 24.11.5, --oom-kill-step alone can leave the ranks on other nodes running.
+    const END_THE_STEP: &str = "To have a kill end the whole step, give srun --kill-on-bad-exit=1 \
+        and, from Slurm 24.11, --oom-kill-step=1.";
     let incident = case.incident;
     let victim = incident.victims.first()?;
     let (job, slurm) = (victim.job.as_deref()?, slurm_of(victim)?);
