@@ -8,6 +8,7 @@ mod causes;
 mod command_lines;
 mod faults;
 mod history;
+mod jobs;
 mod kernel_log;
 mod kills;
 pub mod paths;
@@ -31,6 +32,7 @@ pub fn of_guest(guest: &Guest) -> Vec<&'static Scenario> {
         history::ALL,
         capabilities::ALL,
         faults::ALL,
+        jobs::ALL,
     ];
     let native = native.into_iter().filter(|_| guest.overlay.is_none());
     portable.into_iter().chain(native).flatten().collect()
