@@ -3,14 +3,19 @@
 use serde_json::{Value, json};
 
 use super::api::{self, text};
-use super::workloads::{TENANT, advice, apps, container, controller, kill_in, names, pod, pod_of};
+use super::workloads::{
+    TENANT, advice, apps, container, controller, gated_hog, is_running, kill_in, names, open, pod,
+    pod_of,
+};
 use crate::checks::{MIB, assert_contains, assert_json, number};
 use crate::lab::Lab;
 
 const GREEDY: &str = "exec hog take=all";
 
 pub fn lasting_advice(lab: &mut Lab) {
-    let mut sidecar = container("shipper", GREEDY, "32Mi");
+    // It waits until the kubelet has told of it, since no other container's name would do.
+    let script = format!("exec {} take=all", gated_hog(lab, "shipper"));
+    let mut sidecar = container("shipper", &script, "32Mi");
     sidecar["restartPolicy"] = json!("Always");
     let mut store = pod("store", &[container("main", "sleep inf", "64Mi")]);
     store["spec"]["initContainers"] = json!([sidecar]);
@@ -32,6 +37,8 @@ pub fn lasting_advice(lab: &mut Lab) {
     }]);
     api::create(lab, &apps("deployments"), &operator);
 
+    pod_of(lab, "store", is_running);
+    open(lab, "shipper");
     let kill = first_kill(lab, "store");
     assert_json!(names(&kill), { "container": "shipper", "owner": { "kind": "StatefulSet" } });
     follow(
