@@ -1,4 +1,4 @@
-"""A Ray job that takes orders, one JSON array a line, and answers each with a line."""
+"""A Ray job that takes orders, one JSON array a line, and writes each answer to a file."""
 
 import fcntl
 import json
@@ -124,7 +124,7 @@ def main() -> None:
         for line in orders:
             name, *arguments = json.loads(line)
             order: Callable[..., Any] = getattr(driver, name)
-            print(json.dumps(order(*arguments)), flush=True)
+            Path("/mnt/answers").write_text(json.dumps(order(*arguments)))
             if not ray.is_initialized():
                 return
 

@@ -9,7 +9,7 @@ use crate::scenarios::scenarios;
 
 pub const SYSTEM: System = System {
     name: "ray",
-    set_up: |_| (),
+    set_up,
     begin,
     scenarios: ALL,
 };
@@ -31,6 +31,13 @@ const LOGS: &str = "/var/tmp/container/moved/session_2*/logs";
 
 fn container() -> String {
     format!("{POD}/{}", "c0".repeat(32))
+}
+
+/// Charges Ray's code to another cgroup, or the container would thrash for minutes before a kill.
+fn set_up(lab: &mut Lab) {
+    lab.sh(r"find /opt/lab/ray/lib /usr/lib/python3* /usr/lib/x86_64-linux-gnu /usr/bin/python3* -type f \
+        \( -name '*.so*' -o -name 'python3*' -o -name raylet -o -name gcs_server \) \
+        ! -name 'libLLVM*' ! -name 'libclang*' -exec cat {} + >/dev/null");
 }
 
 fn begin(lab: &mut Lab) {
@@ -143,7 +150,8 @@ fn warned_and_killed_by_the_kernel(lab: &mut Lab) {
     order(lab, &json!(["grow", 2, 0]));
     let kill = lab.kill();
     lab.sh("pkill -CONT -x raylet");
-    assert_eq!(answer(lab), "ActorDiedError");
+    // Died, or unavailable if the driver notices before raylet does.
+    assert_contains(&answer(lab).to_string(), "Actor");
     assert_json!(kill, { "killer": { "kind": "kernel" }, "victims": [{ "workload": { "ray": ids } }] });
     assert_contains(
         &kill["diagnosis"]["advice"].to_string(),

@@ -29,5 +29,5 @@ done
 until grep -q 'Ray runtime started' /mnt/start.log; do sleep 1; done
 
 mkfifo /mnt/orders
-python3 /mnt/driver.py >>/mnt/answers
+python3 /mnt/driver.py
 wait
