@@ -14,33 +14,33 @@ pub fn run(guest: &Guest) -> Result<()> {
     );
     let schema = Schema::load()?;
     let mut lab = Lab::new(guest, Machine::boot(guest)?, &schema);
-    lab.sh("hog adj=-1000 exec oomwhy trace >>/run/text 2>&1 & echo $! >/run/agent.pid");
+    lab.sh("hog adj=-1000 exec oomwhy trace --warn forecast >>/run/text 2>&1 & echo $! >/run/agent.pid");
     show(&mut lab)?;
 
     eprintln!("==> A container with a 128 MiB limit takes 100 MiB more at once\n");
     lab.cgroup(POD, "max");
     lab.cgroup(&format!("{POD}/{CONTAINER}"), "128M");
     lab.hog(&format!(
-        "in={POD}/{CONTAINER} 'title=api-server' take=48M sleep=8 take=100M"
+        "in={POD}/{CONTAINER} unshare=pid title=api-server take=48M sleep=8 take=100M"
     ));
     show(&mut lab)?;
 
-    eprintln!("==> Six ranks of 40 MiB start in a Slurm job of 200 MiB\n");
+    eprintln!("==> Five ranks of 44 MiB start in a Slurm job of 200 MiB\n");
     lab.cgroup(JOB, "200M");
     lab.cgroup(&format!("{JOB}/step_0/user/task_0"), "max");
     lab.spawn(&format!(
-        "in={JOB}/step_0/user/task_0 title=solver fork=6 take=40M@20M ready sleep=1"
+        "in={JOB}/step_0/user/task_0 title=solver uid=1000 fork=5 in-turn take=44M ready hold"
     ));
     show(&mut lab)?;
 
-    eprintln!("==> A Ray actor in a pod of 256 MiB leaks for 40 s\n");
+    eprintln!("==> A Ray actor in a pod of 256 MiB leaks for 45 s\n");
     lab.cgroup(POD, "256M");
     lab.cgroup(&format!("{POD}/{CONTAINER}"), "max");
     lab.spawn(&format!(
         "in={POD}/{CONTAINER} title=raylet take=24M ready hold"
     ));
     lab.hog(&format!(
-        "in={POD}/{CONTAINER} unshare=pid title=ray::ConsumerActor.run take=all@6M"
+        "in={POD}/{CONTAINER} unshare=pid title=ray::ConsumerActor.run take=all@5M"
     ));
     show(&mut lab)
 }

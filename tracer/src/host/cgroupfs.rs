@@ -81,11 +81,11 @@ impl Hierarchy {
             .then(|| format!("/{}", below.to_string_lossy()))
     }
 
-    /// The cgroup at a path from the host's root and those above it, as far as they still exist.
-    pub fn enclosing(&self, host_path: &str) -> Vec<Cgroup> {
+    /// The folder of the cgroup at a path from the host's root, and of those above it.
+    pub fn enclosing(&self, host_path: &str) -> Vec<PathBuf> {
         let below = Path::new(host_path.trim_start_matches('/')).ancestors();
-        let open = |it| Cgroup::open(self.top.folder.join(it), self.top.is_v1);
-        below.filter(|_| self.is_whole()).filter_map(open).collect()
+        let known = below.filter(|_| self.is_whole());
+        known.map(|it| self.top.folder.join(it)).collect()
     }
 
     pub fn cgroup_of(&self, procfs: &Procfs, pid: u32) -> Option<Cgroup> {

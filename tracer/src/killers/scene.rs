@@ -2,7 +2,7 @@
 //! be worked out.
 
 use crate::event::{Constraint, KillerKind, Point};
-use crate::host::{Cgroup, Hierarchy, Procfs};
+use crate::host::{Cgroup, Hierarchy, Limits, Procfs};
 use crate::incident::{Incident, Kind, MAX_CONSUMERS};
 use crate::sampler::{History, ScopeId, Subject};
 use crate::words::GIB;
@@ -21,59 +21,66 @@ pub fn reconstruct(kill: &mut Incident, procfs: &Procfs, history: &History) {
         return;
     };
     let hierarchy = Hierarchy::find(procfs);
-    let enclosing = (hierarchy.as_ref().zip(victim.facts.cgroup.as_ref()))
-        .map(|(hierarchy, path)| hierarchy.enclosing(path));
-    let node_bytes = procfs.node_memory().map(|it| it.total);
-    // Innermost first, each with its lower limit.
-    let cgroups = enclosing.into_iter().flatten().map(|it| {
-        let limits = it.limits();
-        let limit = match killer {
-            KillerKind::Ray => limits.max,
-            _ => limits.max.into_iter().chain(limits.high).min(),
-        };
-        (Subject::Cgroup(it), limit)
-    });
-    let mut scopes = cgroups.chain([(Subject::Node, node_bytes)]);
-    // Pressure comes from evicting cache at a limit, while a node's cache is always full.
-    let usage = |id| match (id, history.last_before(id, time)?) {
-        (ScopeId::Node, point) => point.working_set_bytes,
-        (_, point) => Some(point.usage_bytes),
+    let cgroups = hierarchy
+        .iter()
+        .zip(&victim.facts.cgroup)
+        .flat_map(|(hierarchy, path)| {
+            // systemd removes a unit's cgroup as soon as it is empty.
+            hierarchy.enclosing(path).into_iter().filter_map(|folder| {
+                history.cgroup_in(&folder, time).or_else(|| {
+                    let cgroup = Cgroup::open(folder, hierarchy.top.is_v1)?;
+                    let limits = cgroup.limits();
+                    Some((cgroup, limits))
+                })
+            })
+        });
+    let node = Limits {
+        max: procfs.node_memory().map(|it| it.total),
+        high: None,
     };
-    let found = scopes.find(|(subject, limit)| match killer {
-        KillerKind::Ray => (limit.zip(kill.scope.limit_bytes))
+    let mut innermost_first =
+        (cgroups.map(|(it, limits)| (Subject::Cgroup(it), limits))).chain([(Subject::Node, node)]);
+    let found = innermost_first.find(|(subject, limits)| match killer {
+        KillerKind::Ray => (limits.max.zip(kill.scope.limit_bytes))
             .is_some_and(|(limit, rays)| limit.abs_diff(rays) <= RAYS_ROUNDING),
-        KillerKind::SystemdOomd => limit
-            .zip(usage(subject.id()))
-            .is_some_and(|(limit, used)| used >= limit / 100 * FULL_PERCENT),
+        KillerKind::SystemdOomd => (history.last_before(subject.id(), time))
+            .is_some_and(|sample| was_full(subject, *limits, sample)),
         _ => subject.id() == ScopeId::Node,
     });
+
     // Ray counts no page cache either.
     kill.timeline
         .extend(kill.scope.usage_bytes.map(Point::at_kill));
-    let Some((subject, _)) = found else { return };
-    match &subject {
-        Subject::Cgroup(cgroup) => set_cgroup(kill, cgroup, hierarchy.as_ref()),
-        _ => kill.scope.constraint = Some(Constraint::Global),
+    let Some((subject, limits)) = found else {
+        return;
+    };
+    let scope = &mut kill.scope;
+    if let Subject::Cgroup(cgroup) = &subject {
+        scope.constraint = Some(Constraint::Memcg);
+        scope.cgroup = hierarchy.as_ref().and_then(|it| it.host_path(cgroup));
+        (scope.limit_bytes, scope.high_bytes) = (limits.max, limits.high);
+        kill.cgroup_id = Some(cgroup.id);
+    } else {
+        scope.constraint = Some(Constraint::Global);
     }
-    add_consumers(kill, &subject, procfs, hierarchy.as_ref());
+    if !matches!(&subject, Subject::Cgroup(cgroup) if !cgroup.exists()) {
+        subject.add_consumers(procfs, hierarchy.as_ref(), kill);
+    }
+    count_in_victims(kill);
 }
 
-fn set_cgroup(kill: &mut Incident, cgroup: &Cgroup, hierarchy: Option<&Hierarchy>) {
-    let (scope, limits) = (&mut kill.scope, cgroup.limits());
-    scope.constraint = Some(Constraint::Memcg);
-    scope.cgroup = hierarchy.and_then(|it| it.host_path(cgroup));
-    (scope.limit_bytes, scope.high_bytes) = (limits.max, limits.high);
-    kill.cgroup_id = Some(cgroup.id);
+/// Pressure comes from evicting cache at a limit, while a node's cache is always full.
+fn was_full(subject: &Subject, limits: Limits, sample: Point) -> bool {
+    let used = match subject {
+        Subject::Node => sample.working_set_bytes,
+        _ => Some(sample.usage_bytes),
+    };
+    let limit = limits.max.into_iter().chain(limits.high).min();
+    limit.is_some_and(|limit| used >= Some(limit / 100 * FULL_PERCENT))
 }
 
-/// The victims as they were when signalled, and the others as they are a moment later.
-fn add_consumers(
-    kill: &mut Incident,
-    subject: &Subject,
-    procfs: &Procfs,
-    hierarchy: Option<&Hierarchy>,
-) {
-    subject.add_consumers(procfs, hierarchy, kill);
+/// The victims as they were when signalled, beside the others as they are a moment later.
+fn count_in_victims(kill: &mut Incident) {
     // The total lacks the victims, or has what is left of them.
     kill.process_anon_bytes = None;
     let (victims, consumers) = (&kill.victims, &mut kill.consumers);

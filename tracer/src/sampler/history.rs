@@ -1,12 +1,14 @@
 //! What has been sampled, and how it joins an incident.
 
 use std::collections::{HashMap, VecDeque};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::census::{Census, Censuses};
 use super::series::Series;
 use crate::event::{Constraint, KillerKind, Memory, Point};
+use crate::host::{Cgroup, Limits};
 use crate::incident::{Incident, Kind};
 
 /// A kill is explained up to 1.5 s late, and the samples since then show its aftermath.
@@ -34,6 +36,8 @@ pub struct Reading {
 #[derive(Debug, Clone, Default)]
 pub struct Past {
     pub series: Series,
+    /// Which cgroup it is, for a killer that names none.
+    pub cgroup: Option<(Cgroup, Limits)>,
     censuses: Censuses,
     splits: VecDeque<(Duration, Memory)>,
     /// A process of the latest census that was built by Go, and its name. With another name it has
@@ -126,6 +130,16 @@ impl History {
 
     pub fn forget(&self, scope: ScopeId) {
         self.lock().remove(&scope);
+    }
+
+    /// The cgroup that was in `folder` at `time`. It may be gone, or another may have its name.
+    pub fn cgroup_in(&self, folder: &Path, time: Duration) -> Option<(Cgroup, Limits)> {
+        let pasts = self.lock();
+        let sampled = pasts
+            .values()
+            .filter(|it| it.series.points(time).next().is_some());
+        let there = sampled.filter_map(|it| it.cgroup.as_ref().filter(|it| it.0.folder == folder));
+        there.max_by_key(|it| it.0.id).cloned()
     }
 
     pub fn last_before(&self, scope: ScopeId, time: Duration) -> Option<Point> {

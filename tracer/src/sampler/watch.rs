@@ -94,6 +94,14 @@ impl Watch {
             round.history,
         );
 
+        if let Subject::Cgroup(cgroup) = &self.subject {
+            round.history.with(self.subject.id(), |past| {
+                past.cgroup
+                    .get_or_insert_with(|| (cgroup.clone(), self.limits))
+                    .1 = self.limits;
+            });
+        }
+
         let signs = Signs {
             at: reading.at,
             working_set: reading.working_set,

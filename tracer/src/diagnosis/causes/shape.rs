@@ -19,7 +19,18 @@ pub fn startup(case: &Case) -> Option<Finding> {
         .unbroken_rise(age)
         .filter(|_| age <= STARTUP)?;
 
-    let mut finding = Finding::new(Cause::Startup, format!(" within {} of starting", span(age)));
+    let (ending, lead) = if case.incident.is_kill() {
+        (
+            format!(" within {} of starting", span(age)),
+            "It needs more than this just to start.",
+        )
+    } else {
+        (
+            format!("; it started {} ago", span(age)),
+            "It is still starting, and may yet level off.",
+        )
+    };
+    let mut finding = Finding::new(Cause::Startup, ending);
     finding.observe(
         "startup",
         format!(
@@ -28,12 +39,7 @@ pub fn startup(case: &Case) -> Option<Finding> {
             described(rise)
         ),
     );
-    sizing::advise_multiple(
-        case,
-        &mut finding,
-        "It needs more than this just to start.",
-        4,
-    );
+    sizing::advise_multiple(case, &mut finding, lead, 4);
     Some(finding)
 }
 

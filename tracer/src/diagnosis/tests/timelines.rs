@@ -124,3 +124,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_start_that_is_only_warned_of_may_yet_level_off() {
+    let mut young = process(900, "app");
+    young.facts.age_ms = Some(10_000);
+    let mut warning = kill(vec![young]);
+    (warning.kind, warning.victims) = (Kind::NearLimit, Vec::new());
+    let point = |second: u64| Point {
+        offset_ms: 1000 * (second.cast_signed() - 10),
+        ..Point::at_kill(95 * second * MIB)
+    };
+    warning.timeline = (0..=10).map(point).collect();
+    diagnosed(warning).assert_says("raise_limit", "may yet level off");
+}

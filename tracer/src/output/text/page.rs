@@ -17,6 +17,26 @@ pub fn glued(text: impl Display) -> String {
     format!("{text}").replace(' ', GLUE.encode_utf8(&mut [0; 2]))
 }
 
+/// So that no line ends between `34` and `MiB`.
+fn with_units_glued(text: &str) -> String {
+    const UNITS: &[&str] = &["B", "KiB", "MiB", "GiB", "TiB", "ms", "s", "min", "h"];
+    let mut words = text.split(' ');
+    let first = words.next().unwrap_or_default().to_owned();
+    words.fold(first, |mut text, word| {
+        let unit = word
+            .split(|c: char| !c.is_alphabetic())
+            .next()
+            .unwrap_or_default();
+        let follows_number = text.ends_with(|c: char| c.is_ascii_digit());
+        text.push(if follows_number && UNITS.contains(&unit) {
+            GLUE
+        } else {
+            ' '
+        });
+        text + word
+    })
+}
+
 pub struct Page<'a> {
     options: &'a Text,
     text: String,
@@ -100,7 +120,7 @@ impl<'a> Page<'a> {
             .initial_indent(&first)
             .subsequent_indent(&rest)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        let text = Harmless(text).to_string();
+        let text = with_units_glued(&Harmless(text).to_string());
         let mut lead = lead;
         for line in textwrap::wrap(&text, options) {
             let line = self.paint(&line.trim_start().replace(GLUE, " "), style);

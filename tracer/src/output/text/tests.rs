@@ -46,3 +46,9 @@ fn the_only_escapes_are_its_own_colours() {
     let coloured = text(true).render(&event);
     assert!(coloured.contains("\x1b[31mOOM kill") && !coloured.contains("\x1b[2J"));
 }
+
+#[test]
+fn a_figure_keeps_its_unit() {
+    let paragraph = text(false).paragraph(&format!("{} 34 MiB.", "x".repeat(76)));
+    assert!(paragraph.ends_with("x\n34 MiB.\n"), "{paragraph}");
+}

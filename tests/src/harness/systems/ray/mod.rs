@@ -231,7 +231,7 @@ fn other_ends_are_no_kills(lab: &mut Lab) {
             });
         }
     }
-    assert_eq!(ask(lab, &json!(["cancel_by_force"])), "WorkerCrashedError");
+    assert_eq!(ask(lab, &json!(["cancel_by_force"])), "TaskCancelledError");
 
     let ids = make_actor(lab, "orphan");
     let pid = host_pid(lab, &ids);
