@@ -73,8 +73,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         std::env::var("FUZZ_TARGET").is_ok_and(|it| it == "cgroup-path")
     });
     if *IS_PATH {
-        cgroup_path(bytes)
+        cgroup_path(bytes);
     } else {
-        log(bytes)
+        log(bytes);
     }
 });

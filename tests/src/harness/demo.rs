@@ -28,8 +28,10 @@ pub fn run(guest: &Guest) -> Result<()> {
     eprintln!("==> Five ranks of 44 MiB start in a Slurm job of 200 MiB\n");
     lab.cgroup(JOB, "200M");
     lab.cgroup(&format!("{JOB}/step_0/user/task_0"), "max");
-    lab.spawn(&format!(
-        "in={JOB}/step_0/user/task_0 title=solver uid=1000 fork=5 in-turn take=44M ready hold"
+    let first =
+        lab.spawn("uid=1000 title=solver ready sleep=1 fork=5 in-turn take=44M ready sleep=2");
+    lab.sh(&format!(
+        "echo {first} >$CG/{JOB}/step_0/user/task_0/cgroup.procs; sleep 5"
     ));
     show(&mut lab)?;
 

@@ -13,6 +13,7 @@ scenarios! {
     oomwhy: Every,
     libbpf_tools: Every,
     bpftrace: Every,
+    start_to_attached: Every,
 }
 
 const RUNS: usize = 5;
@@ -42,21 +43,23 @@ struct Figures {
     has_every_victim: bool,
 }
 
-fn oomwhy(lab: &mut Lab) {
-    let victims = |lab: &mut Lab| {
+const OOMWHY: Tool = Tool {
+    command: "oomwhy trace -o json",
+    ready: r#""type":"start""#,
+    kill: r#""type":"kill""#,
+    victims: |lab| {
         let tally: Value = serde_json::from_str(&lab.sh("hog tally </run/out")).expect("a tally");
         (
             list(&tally["tids"]).iter().map(number).collect(),
             number(&tally["with_cmdline"]),
         )
-    };
-    let tool = Tool {
-        command: "oomwhy trace -o json",
-        ready: r#""type":"start""#,
-        kill: r#""type":"kill""#,
-        victims,
-    };
-    let it = tool.measure(lab);
+    },
+};
+const LIBBPF_TOOLS: Tool = peer("stdbuf -oL oomkill-libbpf");
+const BPFTRACE: Tool = peer("oomkill.bt");
+
+fn oomwhy(lab: &mut Lab) {
+    let it = OOMWHY.measure(lab);
     let is_met = it.faults.ratio() <= 1.005
         && it.forks.ratio() <= 1.01
         && it.signals.added() <= 300.0
@@ -66,14 +69,30 @@ fn oomwhy(lab: &mut Lab) {
 }
 
 fn libbpf_tools(lab: &mut Lab) {
-    peer("stdbuf -oL oomkill-libbpf").measure(lab);
+    LIBBPF_TOOLS.measure(lab);
 }
 
 fn bpftrace(lab: &mut Lab) {
-    peer("oomkill.bt").measure(lab);
+    BPFTRACE.measure(lab);
 }
 
-fn peer(command: &'static str) -> Tool {
+/// The second start, since the clock leaps ahead while the guest waits for a disk.
+fn start_to_attached(lab: &mut Lab) {
+    for tool in [OOMWHY, LIBBPF_TOOLS, BPFTRACE] {
+        let [_, warm_ms] = [(); 2].map(|()| {
+            let ms = tool.start(lab);
+            stop(lab);
+            ms
+        });
+        println!("        {}: {warm_ms:.0} ms", tool.command);
+    }
+}
+
+fn stop(lab: &mut Lab) {
+    lab.sh("echo 1 >$CG/tool/cgroup.kill; until rmdir $CG/tool; do sleep 1; done; sleep 10");
+}
+
+const fn peer(command: &'static str) -> Tool {
     Tool {
         command,
         ready: "Tracing",
@@ -99,12 +118,12 @@ impl Cost {
 impl Tool {
     fn measure(&self, lab: &mut Lab) -> Figures {
         let before = time_loops(lab);
-        let attached_ms = self.start(lab);
+        // So that its own code is charged to it.
+        lab.sh("sync; echo 3 >/proc/sys/vm/drop_caches; hog");
+        self.start(lab);
         lab.sh("sleep 10");
         let (idle, peak) = (rss_anon(lab, "tool"), peak(lab, "tool"));
-        println!(
-            "        attached after {attached_ms:.0} ms; RssAnon {idle:.1} MiB idle, peak {peak:.1} MiB"
-        );
+        println!("        RssAnon {idle:.1} MiB idle, peak {peak:.1} MiB");
         let with = time_loops(lab);
 
         let mut lines_ms: Vec<_> = (0..RUNS).map(|_| self.time_a_kill(lab)).collect();
@@ -114,7 +133,7 @@ impl Tool {
         let has_every_victim =
             self.count(lab, "storm", storm) & self.count(lab, "group kill", group_kill);
 
-        lab.sh("echo 1 >$CG/tool/cgroup.kill; until rmdir $CG/tool; do sleep 1; done; sleep 10");
+        stop(lab);
         let after = time_loops(lab);
         let [faults, forks, signals] = [0, 1, 2].map(|index| Cost {
             with: with[index],
@@ -140,7 +159,7 @@ impl Tool {
         lab.cgroup("tool", "max");
         lab.forget();
         lab.sh(&format!(
-            ": >/run/out; sync; echo 3 >/proc/sys/vm/drop_caches; hog; echo starting >/dev/kmsg
+            ": >/run/out; echo starting >/dev/kmsg
              (hog in=tool adj=-1000 exec {} 2>>/run/agent.log | hog stamp >>/run/out) >/dev/null 2>&1 &",
             self.command
         ));
