@@ -28,8 +28,17 @@ if [ -d /lib/modules ]; then
 fi
 # The disk's second namespace is for swap. A kernel without the drivers has neither.
 for _ in $(seq 200); do
-    [ -b /dev/nvme0n2 ] || [ ! -d /sys/bus/pci/drivers/nvme ] || sleep 0.3
+    if [ -b /dev/nvme0n1 ] && [ -b /dev/nvme0n2 ] || [ ! -d /sys/bus/pci/drivers/nvme ]; then
+        break
+    fi
+    sleep 0.3
 done
+# Newer kernels number them in the order that they answer.
+if grep -qx 2 /sys/block/nvme0n1/nsid; then
+    mv /dev/nvme0n1 /dev/second
+    mv /dev/nvme0n2 /dev/nvme0n1
+    mv /dev/second /dev/nvme0n2
+fi
 mount -t ext4 /dev/nvme0n1 /disk
 
 exec 3<>"/dev/$(sed 's/.*oomwhy.line=//' /proc/cmdline)"
