@@ -190,7 +190,8 @@ fn steady_growth(lab: &mut Lab) {
     // A slow leak beside a larger steady process, while file I/O keeps the cgroup full of cache.
     lab.cgroup("mixed", "128M");
     lab.spawn("in=mixed name=steady take=72M ready hold");
-    let leaker = lab.spawn("in=mixed name=leaker ready take=all@1M");
+    // Within 30 s of the start, a forecast would rightly put it down to that.
+    let leaker = lab.spawn("in=mixed name=leaker ready sleep=12 take=all@1M");
     lab.sh(
         "hog in=mixed exec sh -c 'dd if=/dev/zero of=/disk/data bs=64k count=1024 conv=fsync;
             while sleep 4; do cat /disk/data; done' >/dev/null 2>&1 & sleep 45",
