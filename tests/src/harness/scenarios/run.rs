@@ -114,9 +114,10 @@ fn run_without_privileges(lab: &mut Lab) {
     assert_contains(&output.stderr, "this only samples");
     let summary = &report(lab, &output)[0];
     assert_json!(summary, { "kills": 0, "peak_bytes": null, "scope": { "cgroup": "/job", "limit_bytes": 64 * MIB } });
+    // A resident size lacks the pages that the kernel has yet to add up.
     for field in ["peak_working_set_bytes", "peak_process_rss_bytes"] {
         assert!(
-            (32 * MIB..40 * MIB).contains(&number(&summary[field])),
+            (31 * MIB..40 * MIB).contains(&number(&summary[field])),
             "{summary}"
         );
     }
