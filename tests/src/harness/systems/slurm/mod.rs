@@ -25,6 +25,7 @@ scenarios! {
     array_task_and_heterogeneous_job: Every,
     step_with_its_own_limit_on_a_second_node: Every,
     spike_between_two_polls: Every,
+    sigkill_is_no_oom: Every,
     node_shared_by_two_users: Every,
     notes_at_hostile_paths: Every,
     shared_folder_closed_to_root_and_hung: Every,
@@ -208,6 +209,25 @@ fn step_with_its_own_limit_on_a_second_node(lab: &mut Lab) {
         &format!("--job {job}.0"),
         "of its 40 MiB limit",
     );
+}
+
+fn sigkill_is_no_oom(lab: &mut Lab) {
+    let job = submit(
+        lab,
+        "user",
+        "--mem=64M -o ended",
+        "hog name=solver ready hold",
+    );
+    let pid = lab.wait_for("grep -x '[0-9]*' /home/user/ended");
+    lab.sh(&format!(
+        "sleep 2; {}",
+        by("user", &format!("/usr/bin/kill -9 {pid}"))
+    ));
+    assert_contains(&record_in_state(lab, job, "FAILED"), "ExitCode=137:");
+    let answer = report(lab, "user", &format!("--job {job}"), "no OOM kill solver");
+    assert_contains(&answer, "It was killed by kill (pid ");
+    assert_contains(&answer, "run by uid 1000");
+    assert_eq!(lab.kills().len(), 0);
 }
 
 fn spike_between_two_polls(lab: &mut Lab) {
