@@ -69,7 +69,10 @@ pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
     if chosen.lines().any(|it| it == "systemd") {
         let binary = program.with_file_name("oomwhy");
         let root = dist::stage(&binary, &binary)?;
-        let deb = dist::packages::deb(Architecture::Amd64, &root, &root.with_file_name(""))?;
+        let folder = root.with_file_name("");
+        let rpm = dist::packages::rpm(Architecture::Amd64, &root, &folder)?;
+        let deb = dist::packages::deb(Architecture::Amd64, &root, &folder)?;
+        harness.arg(format!("--share=oomwhy.rpm={}", rpm.display()));
         harness.arg(format!("--share=oomwhy.deb={}", deb.display()));
     }
     harness.args(keep.map(|it| format!("--keep={}", it.display())));

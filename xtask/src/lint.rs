@@ -15,9 +15,14 @@ pub fn all() -> Result<()> {
     manifest::check_current()?;
     licences::check()?;
     cargo("fmt --all --check").run()?;
-    cargo("clippy --locked --workspace --exclude oomwhy-ebpf --all-targets -- -D warnings")
+    // Twice, since the fuzzer's build allows dead code.
+    for features in ["", "--all-features"] {
+        let targets = "--workspace --exclude oomwhy-ebpf --all-targets";
+        cargo(&format!(
+            "clippy --locked {targets} {features} -- -D warnings"
+        ))
         .run()?;
-    cargo("clippy --locked --package oomwhy --features fuzz -- -D warnings").run()?;
+    }
     // The probes are checked for the host, which needs no BPF tools.
     cargo("clippy --locked --package oomwhy-ebpf -- -D warnings -C panic=abort").run()?;
 

@@ -80,6 +80,19 @@ pub fn number(value: &Value) -> u64 {
         .unwrap_or_else(|| panic!("{value} is no number"))
 }
 
+/// The event's advice of one `kind`.
+#[track_caller]
+pub fn advice<'a>(event: &'a Value, kind: &str) -> &'a Value {
+    let all = &event["diagnosis"]["advice"];
+    let found = list(all).iter().find(|it| it["kind"] == kind);
+    found.unwrap_or_else(|| panic!("no {kind} in {all}"))
+}
+
+#[track_caller]
+pub fn advice_text<'a>(event: &'a Value, kind: &str) -> &'a str {
+    advice(event, kind)["text"].as_str().unwrap_or_default()
+}
+
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::cluster::Names;
 use crate::event::{Constraint, Event, KillerKind, Source};
-use crate::host::{self, Host};
+use crate::host::{self, Hierarchy, Host};
 use crate::incident::{CmdlinePolicy, Incident, Kind};
 use crate::jobs::Roster;
 use crate::kernel_log::Follower;
@@ -21,6 +21,7 @@ const REPORTS_KEPT: usize = 256;
 
 pub struct Explainer {
     host: Host,
+    hierarchy: Option<Hierarchy>,
     policy: CmdlinePolicy,
     pub names: Names,
     pub jobs: Roster,
@@ -39,6 +40,7 @@ impl Explainer {
         });
         Self {
             ray: Registry::new(host.procfs.clone()),
+            hierarchy: Hierarchy::find(&host.procfs),
             host,
             policy,
             names: Names::default(),
@@ -64,7 +66,12 @@ impl Explainer {
             {
                 self.add_kernel_report(incident);
             }
-            _ => killers::reconstruct(incident, &self.host.procfs, &self.history),
+            _ => killers::reconstruct(
+                incident,
+                &self.host.procfs,
+                self.hierarchy.as_ref(),
+                &self.history,
+            ),
         }
         self.add_node_size(incident);
         self.history.join(incident);

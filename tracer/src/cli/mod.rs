@@ -1,5 +1,6 @@
 //! The commands, one to a file.
 
+mod capture;
 mod doctor;
 mod explain;
 mod inputs;

@@ -3,9 +3,7 @@ use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
 
-use crate::incident::CmdlinePolicy;
 use crate::output::{Format, Renderer};
-use crate::probes::Attach;
 use crate::supervisor::{NotStarted, Supervisor};
 use crate::words::{MIB, parse_size};
 
@@ -23,18 +21,8 @@ pub struct Run {
     /// How to print the report, which goes to standard error
     #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
     output: Format,
-    /// How much of each command line to show
-    #[arg(long, value_name = "POLICY", value_enum, default_value_t)]
-    cmdline: CmdlinePolicy,
-    /// How to hook kernel functions
-    #[arg(
-        long,
-        env = "OOMWHY_ATTACH",
-        value_name = "HOW",
-        value_enum,
-        default_value_t
-    )]
-    attach: Attach,
+    #[command(flatten)]
+    capture: super::capture::Capture,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -57,8 +45,8 @@ impl Run {
         let renderer = Renderer::new(self.output, io::stderr());
         let supervisor = Supervisor {
             memory_max: self.memory_max,
-            policy: self.cmdline,
-            attach: self.attach,
+            policy: self.capture.cmdline,
+            attach: self.capture.attach,
         };
         // A report that can't be written must not change the command's exit status.
         let mut tell = |event: &_| drop(io::stderr().write_all(renderer.render(event).as_bytes()));

@@ -8,9 +8,7 @@ use crate::agent::{Agent, Feed, HistorySink, Inbox, LogFeed, Past, ProbeFeed, Si
 use crate::cluster::Names;
 use crate::history::{Files, Retention, Writer};
 use crate::host::Host;
-use crate::incident::CmdlinePolicy;
 use crate::output::{Format, Renderer};
-use crate::probes::Attach;
 use crate::words::{MIB, parse_duration, parse_size};
 
 #[derive(clap::Args)]
@@ -25,30 +23,14 @@ pub struct Trace {
         default_value_t
     )]
     output: Format,
-    /// How much of each command line to show
-    #[arg(
-        long,
-        env = "OOMWHY_CMDLINE",
-        value_name = "POLICY",
-        value_enum,
-        default_value_t
-    )]
-    cmdline: CmdlinePolicy,
+    #[command(flatten)]
+    capture: super::capture::Capture,
     /// Also print each SIGKILL in a pod or a job that was no OOM kill
     #[arg(long, env = "OOMWHY_SIGNALS", value_parser = clap::builder::FalseyValueParser::new())]
     signals: bool,
     /// The name of this node in events [default: the host name]
     #[arg(long, env = "OOMWHY_NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
-    /// How to hook kernel functions
-    #[arg(
-        long,
-        env = "OOMWHY_ATTACH",
-        value_name = "HOW",
-        value_enum,
-        default_value_t
-    )]
-    attach: Attach,
     /// Where to learn of kills
     #[arg(long, env = "OOMWHY_SOURCE", value_enum, default_value_t)]
     source: Source,
@@ -108,7 +90,7 @@ impl Trace {
         let mut agent = Agent {
             past,
             host,
-            policy: self.cmdline,
+            policy: self.capture.cmdline,
             thresholds: self.warnings.thresholds(),
             names: Names::default(),
             inbox: Inbox::new(),
@@ -130,7 +112,7 @@ impl Trace {
                 ),
             };
         }
-        let obstacle = match ProbeFeed::attach(self.attach) {
+        let obstacle = match ProbeFeed::attach(self.capture.attach) {
             Ok(feed) => return Ok(Box::new(feed)),
             Err(obstacle) => obstacle,
         };

@@ -66,22 +66,12 @@ impl Finding {
     }
 
     fn advise(&mut self, kind: &str, text: impl Into<String>) {
-        self.advice.push(advice(kind, text));
+        self.advice.push(Advice::new(kind, text));
     }
 
     /// For what must be changed before any size can help.
     fn advise_first(&mut self, kind: &str, text: impl Into<String>) {
-        self.advice.insert(0, advice(kind, text));
-    }
-}
-
-fn advice(kind: &str, text: impl Into<String>) -> Advice {
-    Advice {
-        kind: kind.into(),
-        text: text.into(),
-        command: None,
-        fragment: None,
-        suggested_bytes: None,
+        self.advice.insert(0, Advice::new(kind, text));
     }
 }
 

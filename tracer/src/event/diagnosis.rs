@@ -54,3 +54,19 @@ pub struct Advice {
     /// The size to try.
     pub suggested_bytes: Option<u64>,
 }
+
+impl Advice {
+    pub fn new(kind: &str, text: impl Into<String>) -> Self {
+        Self {
+            kind: kind.into(),
+            text: text.into(),
+            command: None,
+            fragment: None,
+            suggested_bytes: None,
+        }
+    }
+
+    pub fn with_command(self, command: Option<String>) -> Self {
+        Self { command, ..self }
+    }
+}

@@ -34,6 +34,13 @@ pub struct Limits {
     pub high: Option<u64>,
 }
 
+impl Limits {
+    /// Where reclaim starts.
+    pub fn lowest(self) -> Option<u64> {
+        self.max.into_iter().chain(self.high).min()
+    }
+}
+
 /// What `memory.stat` says of a cgroup and all below it.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct CgroupStat {

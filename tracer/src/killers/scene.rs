@@ -13,14 +13,18 @@ const RAYS_ROUNDING: u64 = GIB / 100;
 const FULL_PERCENT: u64 = 90;
 
 /// Adds the scope and its consumers to a kill by Ray, earlyoom or systemd-oomd.
-pub fn reconstruct(kill: &mut Incident, procfs: &Procfs, history: &History) {
+pub fn reconstruct(
+    kill: &mut Incident,
+    procfs: &Procfs,
+    hierarchy: Option<&Hierarchy>,
+    history: &History,
+) {
     let (Kind::Kill(killer), Some(time)) = (kill.kind.clone(), kill.uptime) else {
         return;
     };
     let Some(victim) = kill.victims.first().filter(|it| it.signalled.is_some()) else {
         return;
     };
-    let hierarchy = Hierarchy::find(procfs);
     let cgroups = hierarchy
         .iter()
         .zip(&victim.facts.cgroup)
@@ -57,14 +61,14 @@ pub fn reconstruct(kill: &mut Incident, procfs: &Procfs, history: &History) {
     let scope = &mut kill.scope;
     if let Subject::Cgroup(cgroup) = &subject {
         scope.constraint = Some(Constraint::Memcg);
-        scope.cgroup = hierarchy.as_ref().and_then(|it| it.host_path(cgroup));
+        scope.cgroup = hierarchy.and_then(|it| it.host_path(cgroup));
         (scope.limit_bytes, scope.high_bytes) = (limits.max, limits.high);
         kill.cgroup_id = Some(cgroup.id);
     } else {
         scope.constraint = Some(Constraint::Global);
     }
     if !matches!(&subject, Subject::Cgroup(cgroup) if !cgroup.exists()) {
-        subject.add_consumers(procfs, hierarchy.as_ref(), kill);
+        subject.add_consumers(procfs, hierarchy, kill);
     }
     count_in_victims(kill);
 }
@@ -75,8 +79,9 @@ fn was_full(subject: &Subject, limits: Limits, sample: Point) -> bool {
         Subject::Node => sample.working_set_bytes,
         _ => Some(sample.usage_bytes),
     };
-    let limit = limits.max.into_iter().chain(limits.high).min();
-    limit.is_some_and(|limit| used >= Some(limit / 100 * FULL_PERCENT))
+    limits
+        .lowest()
+        .is_some_and(|limit| used >= Some(limit / 100 * FULL_PERCENT))
 }
 
 /// The victims as they were when signalled, beside the others as they are a moment later.

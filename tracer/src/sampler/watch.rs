@@ -60,12 +60,7 @@ impl Watch {
 
     /// The lower of the two limits.
     fn ceiling(&self) -> u64 {
-        self.limits
-            .max
-            .into_iter()
-            .chain(self.limits.high)
-            .min()
-            .unwrap_or(u64::MAX)
+        self.limits.lowest().unwrap_or(u64::MAX)
     }
 
     fn is_at_ceiling(&self, usage: u64) -> bool {

@@ -61,8 +61,9 @@ pub fn deb(architecture: Architecture, root: &Path, folder: &Path) -> Result<Pat
 }
 
 /// The service is left off, as is the custom there.
-pub fn rpm(architecture: Architecture, root: &Path, folder: &Path) -> Result<()> {
+pub fn rpm(architecture: Architecture, root: &Path, folder: &Path) -> Result<PathBuf> {
     apt::ensure_tools(&[("rpmbuild", "rpm")])?;
+    let architecture = architecture.names().rpm;
     let (licence, top) = (env!("CARGO_PKG_LICENSE"), root.with_file_name("rpm"));
     let spec = format!(
         r"%global __os_install_post %{{nil}}
@@ -102,9 +103,10 @@ cp -a '{}'/. %{{buildroot}}
     fs::create_dir_all(&top)?;
     fs::write(top.join("oomwhy.spec"), spec)?;
     command("rpmbuild -bb --quiet --target")
-        .arg(format!("{}-linux", architecture.names().rpm))
+        .arg(format!("{architecture}-linux"))
         .arg(format!("--define=_topdir {}", top.display()))
         .arg(format!("--define=_rpmdir {}", folder.display()))
         .arg(top.join("oomwhy.spec"))
-        .run()
+        .run()?;
+    Ok(folder.join(format!("oomwhy-{VERSION}-1.{architecture}.rpm")))
 }

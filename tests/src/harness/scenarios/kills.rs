@@ -37,6 +37,13 @@ fn every_hook_attaches(lab: &mut Lab) {
     assert_json!(start, { "step": step, "kernel": lab.sh("uname -r").trim() });
     assert_eq!(list(&start["hooks"]).len(), 7, "{start}");
     assert_eq!(lab.sh("cat /run/agent.log"), "");
+    // It tries fentry first, whatever the agent was told.
+    let best = if lab.guest.lacks_fentry() {
+        "kprobe"
+    } else {
+        "fentry"
+    };
+    assert_contains(&lab.sh("oomwhy doctor"), &format!("attached by {best}"));
 }
 
 fn kills_itself_at_a_limit(lab: &mut Lab) {

@@ -1,22 +1,48 @@
-//! The .deb, as `cargo xtask dist` makes it.
+//! The packages, as `cargo xtask dist` makes them.
 
 use crate::checks::{assert_contains, logged_victims, reported_victims};
 use crate::lab::Lab;
 
+const MANUAL: &str = "/usr/share/man/man1/oomwhy.1.gz";
+
 pub fn deb_reports_a_kill(lab: &mut Lab) {
+    let install = "rm -f /usr/sbin/policy-rc.d; dpkg --install /usr/local/share/oomwhy.deb";
+    reports_a_kill(lab, "deb", install);
+    assert_contains(&lab.sh("dpkg --listfiles oomwhy"), MANUAL);
+    remove(lab, "dpkg --purge oomwhy");
+}
+
+/// Debian's rpm knows of no package that has /bin/sh.
+pub fn rpm_reports_a_kill(lab: &mut Lab) {
+    let install = "rpm --install --nodeps /usr/local/share/oomwhy.rpm
+        if systemctl is-active oomwhy; then exit 1; fi; systemctl enable --now oomwhy";
+    reports_a_kill(lab, "rpm", install);
+    assert_contains(&lab.sh("rpm --query --list oomwhy"), MANUAL);
+    remove(lab, "rpm --erase oomwhy");
+}
+
+fn reports_a_kill(lab: &mut Lab, name: &str, install: &str) {
     // Out of the way of the one that is installed.
     lab.stop_agent();
-    lab.sh("rm -f /usr/local/bin/oomwhy /usr/sbin/policy-rc.d; dpkg --install /usr/local/share/oomwhy.deb");
-    lab.wait_for("journalctl -u oomwhy | grep watching");
-    lab.sh("systemctl is-enabled oomwhy; systemd-run --wait -u packaged -p MemoryMax=32M hog take=all || :");
-    lab.wait_for("journalctl -u oomwhy | grep 'OOM kill  hog  in unit packaged.service'");
+    lab.sh(&format!("rm -f /usr/local/bin/oomwhy; {install}"));
+    let journal = "journalctl _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID oomwhy)";
+    lab.wait_for(&format!("{journal} | grep watching"));
+    lab.sh(&format!(
+        "systemctl is-enabled oomwhy; systemd-run --wait -u {name} -p MemoryMax=32M hog take=all || :"
+    ));
+    lab.wait_for(&format!(
+        "{journal} | grep 'OOM kill  hog  in unit {name}.service'"
+    ));
     lab.catch_up();
-    let stored = lab.sh("oomwhy report -o json --since 1h | grep packaged.service");
+    let stored = lab.sh(&format!(
+        "oomwhy report -o json --since 1h | grep {name}.service"
+    ));
     let victims = reported_victims(&lab.parse_events(&stored));
     assert_eq!(victims, Vec::from_iter(logged_victims(&lab.kernel_log)));
-    assert_contains(
-        &lab.sh("dpkg --listfiles oomwhy"),
-        "/usr/share/man/man1/oomwhy.1.gz",
-    );
-    lab.sh("cp /usr/bin/oomwhy /usr/local/bin; dpkg --purge oomwhy; ! systemctl is-active oomwhy");
+}
+
+fn remove(lab: &mut Lab, command: &str) {
+    lab.sh(&format!(
+        "cp /usr/bin/oomwhy /usr/local/bin; {command}; test ! -e /usr/bin/oomwhy; ! systemctl is-active oomwhy"
+    ));
 }

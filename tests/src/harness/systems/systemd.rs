@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::System;
-use super::package::deb_reports_a_kill;
+use super::package::{deb_reports_a_kill, rpm_reports_a_kill};
 use crate::checks::{MIB, assert_json};
 use crate::lab::Lab;
 use crate::scenarios::scenarios;
@@ -21,6 +21,7 @@ scenarios! {
     killed_by_oomd: Every,
     stopping_is_no_kill: Every,
     deb_reports_a_kill: Every,
+    rpm_reports_a_kill: Every,
 }
 
 fn set_up(lab: &mut Lab) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Change;
 use crate::diagnosis::causes::Workers;
 use crate::diagnosis::sizing::{round_up, spelled};
-use crate::diagnosis::{Case, Finding, advice};
+use crate::diagnosis::{Case, Finding};
 use crate::event::{Advice, Cause, Level, Slurm, Summary};
 use crate::incident::{Job, Kind, Per, Process, Stall};
 use crate::words::{MIB, Size, count};
@@ -142,7 +142,7 @@ fn fate_of_the_job(case: &Case, finding: &mut Finding) -> Option<()> {
         Kind::Stalled(Stall::Idle { .. }) => {
             finding.advice.push(Advice {
                 command: job.facts.job_id.map(|id| scancel(&job.facts, id)),
-                ..advice(
+                ..Advice::new(
                     "cancel_job",
                     "If it is waiting for the process that died, it will wait until its time limit: \
                      cancel it, and submit it again with more memory.",
@@ -256,6 +256,6 @@ pub fn smaller_request(job: &Job, summary: &Summary) -> Option<Advice> {
     };
     Some(Advice {
         suggested_bytes: Some(size),
-        ..advice("lower_limit", text)
+        ..Advice::new("lower_limit", text)
     })
 }

@@ -1,7 +1,7 @@
 //! A GPU's memory running out, which people take for an OOM kill.
 
-use super::{Meaning, advice, leading_size};
-use crate::event::{Event, WarningKind};
+use super::{Meaning, leading_size};
+use crate::event::{Advice, Event, WarningKind};
 use crate::words::Size;
 
 const PHRASES: &[&str] = &[
@@ -24,16 +24,15 @@ pub fn exhausted(line: &str) -> Option<Event> {
             request.unwrap_or_default()
         ),
         advice: vec![
-            advice(
+            Advice::new(
                 "use_less",
                 "Use a smaller batch, lower precision, or a GPU with more memory.",
-                None,
             ),
-            advice(
+            Advice::new(
                 "check",
                 "See whether another process holds the GPU's memory.",
-                (!message.starts_with("HIP")).then(|| "nvidia-smi".into()),
-            ),
+            )
+            .with_command((!message.starts_with("HIP")).then(|| "nvidia-smi".into())),
         ],
         ..Meaning::default()
     };

@@ -145,15 +145,5 @@ impl Meaning {
     }
 }
 
-fn advice(kind: &str, text: &str, command: Option<String>) -> Advice {
-    Advice {
-        kind: kind.into(),
-        text: text.into(),
-        command,
-        suggested_bytes: None,
-        fragment: None,
-    }
-}
-
 #[cfg(test)]
 mod tests;

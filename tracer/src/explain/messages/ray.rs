@@ -1,6 +1,6 @@
 //! What Ray's memory monitor tells the driver, and writes to raylet's log.
 
-use super::{Meaning, advice, field, leading_size};
+use super::{Meaning, field, leading_size};
 use crate::event::{Advice, Event, KillerKind, Level, Process, Scope, WarningKind};
 use crate::ray::Report;
 use crate::words::Size;
@@ -62,21 +62,18 @@ fn scope(usage: Option<(u64, u64)>) -> Scope {
 
 fn less_at_once() -> Vec<Advice> {
     vec![
-        advice(
+        Advice::new(
             "check",
             "Ray lists the largest processes after its message. Start with the first of them.",
-            None,
         ),
-        advice(
+        Advice::new(
             "fewer_workers",
             "To run fewer on each node, declare memory= or a higher num_cpus on the task or \
              actor. Ray schedules by what is declared, and enforces neither.",
-            None,
         ),
-        advice(
+        Advice::new(
             "raise_limit",
             "Or give the node, or its container, more memory.",
-            None,
         ),
     ]
 }

@@ -1,6 +1,6 @@
 //! What slurmstepd writes to a job's standard error.
 
-use super::{Meaning, advice, field};
+use super::{Meaning, field};
 use crate::event::{
     Advice, Event, KillerKind, Level, Process, Scope, Slurm, WarningKind, Workload,
 };
@@ -84,11 +84,10 @@ pub fn at_some_point(line: &str) -> Option<Event> {
         let rest = message["Exceeded ".len()..].strip_prefix(level);
         rest.is_some_and(|it| it.starts_with(" memory limit"))
     })?;
-    let check = advice(
+    let check = Advice::new(
         "check",
         "If the output also says Killed, or the exit code is 137, the kernel killed a process: \
          ask for more with --mem or --mem-per-cpu. If the job finished, nothing is wrong.",
-        None,
     );
     let meaning = Meaning {
         threshold_bytes: None,
@@ -114,21 +113,19 @@ fn more_memory(job: Option<&Slurm>) -> Vec<Advice> {
     let sacct = (job.and_then(|it| it.job_id))
         .map(|id| format!("sacct -j {id} -o JobID,State,ReqMem,MaxRSS"));
     vec![
-        advice(
+        Advice::new(
             "raise_limit",
             "Ask for more with --mem or --mem-per-cpu, or run fewer tasks or workers on each node.",
-            None,
         ),
-        advice(
+        Advice::new(
             "check",
             "See what the job asked for. MaxRSS can be far below the true peak, since it is \
              usually sampled.",
-            sacct,
-        ),
-        advice(
+        )
+        .with_command(sacct),
+        Advice::new(
             "measure",
             "To measure the true peak, put `oomwhy run --` before the command.",
-            None,
         ),
     ]
 }

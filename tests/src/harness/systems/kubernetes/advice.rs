@@ -4,10 +4,9 @@ use serde_json::{Value, json};
 
 use super::api::{self, text};
 use super::workloads::{
-    TENANT, advice, apps, container, controller, gated_hog, is_running, kill_in, names, open, pod,
-    pod_of,
+    TENANT, apps, container, controller, gated_hog, is_running, kill_in, names, open, pod, pod_of,
 };
-use crate::checks::{MIB, assert_contains, assert_json, number};
+use crate::checks::{MIB, advice, assert_contains, assert_json, number};
 use crate::lab::Lab;
 
 const GREEDY: &str = "exec hog take=all";

@@ -3,11 +3,9 @@
 
 use serde_json::json;
 
-use super::api::{self, text};
-use super::node;
 use super::workloads::{TENANT, container, pod, pods, remove_all};
+use super::{api, node};
 use crate::bench::{Sizes, peak, rss_anon};
-use crate::checks::list;
 use crate::lab::Lab;
 
 const BATCH: usize = 50;
@@ -35,8 +33,9 @@ pub fn bench_250_pods(lab: &mut Lab) {
         add(lab, BATCHES + round);
         lab.sh("sleep 20");
         sizes.0.push(rss_anon(lab, own));
+        println!("        {sizes}");
     }
-    println!("        {sizes}; peak {:.1} MiB", peak(lab, own));
+    println!("        peak {:.1} MiB", peak(lab, own));
     let ooms = lab.number(&format!(
         "awk '/^oom / {{ print $2 }}' $CG/{own}/../memory.events"
     ));
@@ -57,19 +56,13 @@ fn add(lab: &mut Lab, batch: usize) {
         json!({ "generateName": "filler-", "labels": { "batch": batch.to_string() } });
     object["spec"]["nodeName"] = json!("node1");
     lab.write("/run/pod.json", &object.to_string());
-    let many = format!("{}?fieldManager=[1-{BATCH}]", pods(TENANT));
-    lab.sh(&format!(
-        "{} --json @/run/pod.json >/dev/null",
+    let many = format!("{}?fieldManager=[1-{BATCH}]&pretty=false", pods(TENANT));
+    // The whole answers would take minutes on the serial line.
+    let uids = lab.sh(&format!(
+        r#"{} --json @/run/pod.json | grep -o '"uid":"[^"]*' | cut -c8-"#,
         api::curl("POST", &many)
     ));
-
-    let made = api::get(
-        lab,
-        &format!("{}?labelSelector=batch={batch}", pods(TENANT)),
-    );
-    let names: Vec<_> = (list(&made["items"]).iter())
-        .map(|it| format!("pod{}", text(&it["metadata"]["uid"])))
-        .collect();
+    let names: Vec<_> = uids.lines().map(|uid| format!("pod{uid}")).collect();
     assert_eq!(names.len(), BATCH);
     lab.write(&format!("/run/batch-{batch}"), &names.join(" "));
     lab.sh(&format!(

@@ -7,9 +7,9 @@ use super::chart;
 use super::kills::KILLED;
 use super::node::{self, NODE_ADDRESS};
 use super::workloads::{
-    TENANT, advice, container, deploy, gated_hog, is_running, kill_in, names, open, pod, pod_of,
+    TENANT, container, deploy, gated_hog, is_running, kill_in, names, open, pod, pod_of,
 };
-use crate::checks::{MIB, assert_contains, assert_json, number};
+use crate::checks::{MIB, advice, assert_contains, assert_json, number};
 use crate::lab::Lab;
 
 const THRESHOLD: u64 = 1536 * MIB;

@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::api::{self, text};
 use super::workloads::{
-    IMAGE, NEIGHBOUR, TENANT, advice, container, deploy, gated_hog, is_running, kill_in, names,
-    open, pod, pod_of, run_once,
+    IMAGE, NEIGHBOUR, TENANT, container, deploy, gated_hog, is_running, kill_in, names, open, pod,
+    pod_of, run_once,
 };
 use super::{chart, evictions, export, node};
-use crate::checks::{MIB, assert_contains, assert_json, number};
+use crate::checks::{MIB, advice_text, assert_contains, assert_json, number};
 use crate::lab::Lab;
 
 pub const KILLED: &str = "ProcessOOMKilled";
@@ -190,7 +190,7 @@ pub fn node_wide_oom(lab: &mut Lab) {
         "diagnosis": { "cause": "node_exhausted" },
     });
     assert_contains(text(&kill["diagnosis"]["summary"]), "bank/vault");
-    assert_contains(text(&advice(&kill, "autoscaler")["text"]), "requests");
+    assert_contains(advice_text(&kill, "autoscaler"), "requests");
 
     let event = api::wait_for_event(lab, &cart, KILLED);
     for told in [event, export::record_of(lab, &kill)].map(|it| it.to_string()) {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::api::{self, text};
 use super::node::STATIC_PODS;
-use crate::checks::{list, logged_victims, reported_victims};
+use crate::checks::{logged_victims, reported_victims};
 use crate::lab::Lab;
 
 pub const IMAGE: &str = "localhost/hog:1";
@@ -109,13 +109,6 @@ pub fn kill_in(lab: &mut Lab, pod: &Value, index: usize) -> Value {
         assert!(logged.contains(&victim), "the kernel did not kill {victim}");
     }
     kill
-}
-
-#[track_caller]
-pub fn advice<'a>(event: &'a Value, kind: &str) -> &'a Value {
-    let all = &event["diagnosis"]["advice"];
-    let found = list(all).iter().find(|it| it["kind"] == kind);
-    found.unwrap_or_else(|| panic!("no {kind} in {all}"))
 }
 
 /// Does not wait for their ends: a scenario looks only at its own pods.
