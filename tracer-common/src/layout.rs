@@ -55,7 +55,7 @@ fields! {
     TaskCred = Offset(&["task_struct.real_cred"]),
     TaskSignal = Offset(&["task_struct.signal"]),
     TaskCgroups = Offset(&["task_struct.cgroups"]),
-    TaskStart = Offset(&["task_struct.start_boottime", "task_struct.real_start_time"]),
+    TaskStart = Offset(&["task_struct.start_boottime"]),
     TaskThreadPid = Offset(&["task_struct.thread_pid"]),
     TaskThreadNode = Offset(&["task_struct.thread_node"]),
     TaskMemsAllowed = Offset(&["task_struct.mems_allowed"]),
@@ -89,6 +89,7 @@ fields! {
     // A mem_cgroup starts with its css, so a pointer to one is a pointer to the other.
     MemcgCgroup = Offset(&["mem_cgroup.css.cgroup"]),
     MemcgParent = Offset(&["mem_cgroup.css.parent"]),
+    MemcgId = Offset(&["mem_cgroup.css.id"]),
     MemcgSerial = Offset(&["mem_cgroup.css.serial_nr"]),
     MemcgMemory = Offset(&["mem_cgroup.memory"]),
     MemcgSwap = Offset(&["mem_cgroup.swap"]),

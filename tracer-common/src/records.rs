@@ -143,7 +143,7 @@ pub struct Trail {
     pub tag: Tag,
     /// How many points were ever written.
     pub written: u32,
-    /// Tells this cgroup from an earlier one at the same address.
+    /// Tells this cgroup from another that had the same slot.
     pub serial: u64,
     pub latest_boot_ns: u64,
     pub latest_pages: u64,

@@ -6,7 +6,6 @@ use aya_ebpf::maps::PerCpuArray;
 use oomwhy_common::{Cgroup, CgroupEnd, Counter, Field, MAX_CGROUP_DEPTH, Tag};
 
 use crate::kernel::{Address, boot_ns, bounded, layout};
-use crate::recorder;
 use crate::ring::{self, Framed};
 
 /// `NAME_MAX`, its NUL, and one more to notice a longer name by.
@@ -89,7 +88,6 @@ pub fn removed(cgroup: Address) {
     if memcg.is_null() {
         return;
     }
-    recorder::forget(memcg);
     let Some(record) = END_RECORD.get_ptr_mut(0) else {
         return;
     };

@@ -60,9 +60,9 @@ pub fn open(oom_control: Address) {
     recorder::send(oom_control.follow(Field::OomMemcg));
 }
 
-/// A dying process can be signalled again, and the result says nothing: the first signal counts.
+/// For when `is_ours`. A dying process can be signalled again, and the result says nothing: the first signal counts.
 pub fn signalled(task: Task) {
-    if !is_ours() || !last_words::expect(task.id()) {
+    if !last_words::expect(task.id()) {
         return;
     }
     // SAFETY: this thread is inside `oom_kill_process`, so it holds `oom_lock`.

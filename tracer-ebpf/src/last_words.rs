@@ -1,48 +1,34 @@
 //! A victim's arguments and environment. Only the process itself can read them without blocking,
 //! and it runs once more, to take its SIGKILL.
 
-use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::helpers::bpf_probe_read_user_buf;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{LruHashMap, PerCpuArray};
+use aya_ebpf::maps::PerCpuArray;
 use oomwhy_common::{Dropped, Field, MAX_ENVIRONMENT, MAX_TEXT, ProcessId, Tag, Text};
 
 use crate::decision;
 use crate::kernel::bounded;
 use crate::ring::{self, Framed};
+use crate::sets::Set;
 use crate::task::Task;
 
 pub type TextRecord = Framed<Text, MAX_TEXT>;
-
-/// Two sets, not one map of flags: they are written from different CPUs.
-#[map]
-static VICTIMS: LruHashMap<ProcessId, u8> = LruHashMap::with_max_entries(4096, 0);
-#[map]
-static HEARD: LruHashMap<ProcessId, u8> = LruHashMap::with_max_entries(4096, 0);
-/// The victims of signals that were no decision's, until they take them.
-#[map]
-static SIGNALLED: LruHashMap<ProcessId, u8> = LruHashMap::with_max_entries(1024, 0);
 
 #[map]
 static TEXT_RECORD: PerCpuArray<TextRecord> = PerCpuArray::with_max_entries(1, 0);
 
 /// Notes a victim, and says whether it is a new one.
 pub fn expect(victim: ProcessId) -> bool {
-    is_first(&VICTIMS, victim)
+    Set::Victims.insert(victim)
 }
 
 /// Notes the victim of another signal, unless the OOM killer has had it.
 pub fn expect_after_signal(victim: ProcessId) -> bool {
-    let is_free = VICTIMS.get_ptr(victim).is_none();
+    let is_free = !Set::Victims.contains(victim);
     if is_free {
-        is_first(&SIGNALLED, victim);
+        Set::Signalled.insert(victim);
     }
     is_free
-}
-
-fn is_first(set: &LruHashMap<ProcessId, u8>, process: ProcessId) -> bool {
-    const EEXIST: i32 = 17;
-    set.insert(process, 0, BPF_NOEXIST.into()) != Err(-EEXIST)
 }
 
 /// Every thread of any exiting process comes here, so most calls are for no victim.
@@ -50,9 +36,8 @@ pub fn taking_signal(is_fatal: bool) {
     let id = Task::current().id();
     // During a group kill, the death of a pid namespace's init kills processes just before the
     // kernel gets to them. They will be victims, and will not run again.
-    let may_be_victim = is_fatal && (decision::is_open() || VICTIMS.get_ptr(id).is_some());
-    let is_awaited = may_be_victim && is_first(&HEARD, id)
-        || SIGNALLED.get_ptr(id).is_some() && SIGNALLED.remove(id).is_ok();
+    let may_be_victim = is_fatal && (decision::is_open() || Set::Victims.contains(id));
+    let is_awaited = may_be_victim && Set::Heard.insert(id) || Set::Signalled.remove(id);
     let Some(record) = is_awaited.then(own_record).flatten() else {
         return;
     };

@@ -1,7 +1,7 @@
 //! The probes. They capture what will be gone by the time the agent wakes, and interpret nothing.
 //!
 //! This file holds the entry points. A function hook has two, an fentry and a kprobe, and the
-//! agent attaches the first that the kernel takes.
+//! agent attaches one kind.
 
 #![no_std]
 #![no_main]
@@ -20,6 +20,7 @@ mod kernel;
 mod last_words;
 mod recorder;
 mod ring;
+mod sets;
 mod signals;
 mod statics;
 mod sweep;

@@ -1,7 +1,7 @@
 //! Just enough of the kernel's BTF to find offsets, sizes and constants.
 //!
-//! General parsers build every type, which costs some 60 MB. This one keeps the raw bytes and an
-//! index. The format is in the kernel's `Documentation/bpf/btf.rst`.
+//! aya's own parser keeps its types private. The format is in the kernel's
+//! `Documentation/bpf/btf.rst`.
 
 use oomwhy_common::Lookup;
 

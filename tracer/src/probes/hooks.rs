@@ -52,7 +52,7 @@ pub const DETAILS: &[Feature] = &[
     Feature {
         name: "the flight recorder",
         hooks: &[Hook::Entry("page_counter_try_charge")],
-        fields: &[Field::MemcgSerial, Field::CounterParent],
+        fields: &[Field::MemcgId, Field::MemcgSerial, Field::CounterParent],
     },
     Feature {
         name: "peaks of ended cgroups",
@@ -91,7 +91,8 @@ impl Hook {
 pub struct Attacher<'a> {
     pub ebpf: &'a mut Ebpf,
     pub layout: &'a Layout,
-    pub btf: &'a Btf,
+    /// Parsed when first needed, which for kprobes is never.
+    pub btf: Option<Btf>,
 }
 
 impl Attacher<'_> {
@@ -100,6 +101,9 @@ impl Attacher<'_> {
         self.layout.require(feature.fields.iter().copied())?;
         if *step == Step::Kprobe {
             self.layout.require([Field::Argument0, Field::Argument1])?;
+        } else if self.btf.is_none() {
+            self.btf =
+                Some(Btf::from_sys_fs().map_err(|error| Obstacle::BadBtf(error.to_string()))?);
         }
         for (attached, hook) in feature.hooks.iter().enumerate() {
             if let Err(error) = self.attach_hook(*hook, step) {
@@ -114,15 +118,17 @@ impl Attacher<'_> {
 
     fn attach_hook(&mut self, hook: Hook, step: &Step) -> Result<(), ProgramError> {
         let name = hook.name();
-        match self.ebpf.program_mut(&hook.program_name(step)) {
-            Some(Program::FEntry(it)) => {
-                it.load(name, self.btf).and_then(|()| it.attach().map(drop))
+        match (self.ebpf.program_mut(&hook.program_name(step)), &self.btf) {
+            (Some(Program::FEntry(it)), Some(btf)) => {
+                it.load(name, btf).and_then(|()| it.attach().map(drop))
             }
-            Some(Program::FExit(it)) => {
-                it.load(name, self.btf).and_then(|()| it.attach().map(drop))
+            (Some(Program::FExit(it)), Some(btf)) => {
+                it.load(name, btf).and_then(|()| it.attach().map(drop))
             }
-            Some(Program::KProbe(it)) => it.load().and_then(|()| it.attach(name, 0).map(drop)),
-            Some(Program::RawTracePoint(it)) => it.load().and_then(|()| it.attach(name).map(drop)),
+            (Some(Program::KProbe(it)), _) => it.load().and_then(|()| it.attach(name, 0).map(drop)),
+            (Some(Program::RawTracePoint(it)), _) => {
+                it.load().and_then(|()| it.attach(name).map(drop))
+            }
             _ => Err(ProgramError::UnexpectedProgramType),
         }
     }

@@ -14,6 +14,7 @@ const OPTIONAL: &[Field] = &[
     Field::OomNodemask,
     Field::NodemaskSize,
     Field::TaskMemsAllowed,
+    Field::MemcgId,
     Field::MemcgSerial,
     Field::CounterParent,
     Field::CounterPeak,

@@ -17,9 +17,17 @@ use self::hooks::{Attacher, DETAILS, Feature, KILLS};
 use self::layout::Layout;
 pub use self::obstacle::Obstacle;
 use crate::event::{Lost, Step};
+use crate::words::MIB;
 
 /// Built by `cargo xtask probes`.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("probes.bpf.o");
+
+/// The flight recorder looks at a cgroup each time that its usage passes a multiple of this.
+const RECORDER_STRIDE: u64 = MIB;
+/// How many victims the probes remember, counted once for each set that has them.
+const SET_MEMBERS: u32 = 9216;
+/// Each CPU takes this many free entries of an LRU map, and evicts live ones if there are none.
+const HOARDED_BY_EACH_CPU: u32 = 128;
 
 /// How to hook kernel functions.
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -67,11 +75,10 @@ impl Probes {
         Obstacle::check_privileges()?;
         let layout = Layout::of_running_kernel()?;
         let mut ebpf = load(&layout)?;
-        let btf = aya::Btf::from_sys_fs().map_err(|error| Obstacle::BadBtf(error.to_string()))?;
         let mut attacher = Attacher {
             ebpf: &mut ebpf,
             layout: &layout,
-            btf: &btf,
+            btf: None,
         };
 
         let mut try_step = |step: Step| attacher.attach(&KILLS, &step).map(|()| step);
@@ -144,9 +151,13 @@ fn is_verbose() -> bool {
 fn load(layout: &Layout) -> Result<Ebpf, Obstacle> {
     // At level 0 the verifier removes the logging code.
     let log_level = if is_verbose() { u8::MAX } else { 0 };
+    let stride_pages = RECORDER_STRIDE / crate::host::page_bytes();
+    let cpus = aya::util::online_cpus().map_or(0, |it| it.len().try_into().unwrap_or(0));
     EbpfLoader::new()
         .btf(None)
         .override_global("LAYOUT", layout.0.as_slice(), true)
+        .override_global("STRIDE_PAGES", &stride_pages, true)
+        .map_max_entries("SETS", SET_MEMBERS + cpus * HOARDED_BY_EACH_CPU)
         .override_global(aya_log::LEVEL, &log_level, true)
         .load(OBJECT)
         .map_err(|error| Obstacle::from_aya("the probes' maps", &error))
