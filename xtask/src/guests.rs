@@ -111,6 +111,11 @@ fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> 
 }
 
 impl GuestOptions {
+    pub fn fetch(&self) -> Result<()> {
+        apt::ensure_tools(TOOLS)?;
+        self.guests(|_| true).map(drop)
+    }
+
     /// Names and kernel images.
     fn guests(&self, by_default: fn(&str) -> bool) -> Result<Vec<(&'static str, PathBuf)>> {
         if let Some(image) = &self.kernel {

@@ -10,9 +10,12 @@ const SCRIPTS: &str =
 const PYTHON: &str = "tests/src/harness/systems/ray/driver.py";
 
 pub fn all() -> Result<()> {
+    rust().and_then(|()| scripts())
+}
+
+pub fn rust() -> Result<()> {
     step("Linting");
     probes::check_current()?;
-    manifest::check_current()?;
     licences::check()?;
     cargo("fmt --all --check").run()?;
     // Twice, since the fuzzer's build allows dead code.
@@ -24,8 +27,12 @@ pub fn all() -> Result<()> {
         .run()?;
     }
     // The probes are checked for the host, which needs no BPF tools.
-    cargo("clippy --locked --package oomwhy-ebpf -- -D warnings -C panic=abort").run()?;
+    cargo("clippy --locked --package oomwhy-ebpf -- -D warnings -C panic=abort").run()
+}
 
+/// Shell, Python and the Helm chart.
+pub fn scripts() -> Result<()> {
+    manifest::check_current()?;
     apt::ensure_tools(&[
         ("shellcheck", "shellcheck"),
         ("flake8", "flake8"),

@@ -96,9 +96,7 @@ fn run(task: Task) -> Result<()> {
             scenarios, guests, ..
         } => {
             if scenarios.is_empty() {
-                lint::all()?;
-                step("Running the unit tests");
-                cargo("test --locked --workspace --exclude oomwhy-ebpf").run()?;
+                check_while_fetching(&guests)?;
             }
             guests::scenarios(&guests, &scenarios)
         }
@@ -110,4 +108,17 @@ fn run(task: Task) -> Result<()> {
         Task::Dist { arch } => dist::build(&arch),
         Task::Manifest => manifest::write(),
     }
+}
+
+/// Runs the lints and the unit tests, and meanwhile downloads what the guests need.
+fn check_while_fetching(guests: &GuestOptions) -> Result<()> {
+    std::thread::scope(|scope| {
+        let fetching = scope.spawn(|| guests.fetch().and_then(|()| lint::scripts()));
+        lint::rust()?;
+        step("Running the unit tests");
+        cargo("test --locked --workspace --exclude oomwhy-ebpf").run()?;
+        fetching
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }

@@ -1,4 +1,4 @@
-//! Runs the scenarios, many in one boot and two guests at a time.
+//! Runs the scenarios, many in one boot and several guests at a time.
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
@@ -13,6 +13,8 @@ use crate::lab::Lab;
 use crate::machine::{Guest, Machine};
 use crate::scenarios::Scenario;
 
+/// A guest sleeps for much of its time.
+const GUESTS_PER_CORE: usize = 2;
 const MAX_GUESTS_AT_ONCE: usize = 4;
 
 thread_local! {
@@ -46,11 +48,9 @@ pub fn run(
     let plan = Mutex::new(plan);
     let outcomes = Mutex::new(Vec::new());
     let next = || plan.lock().ok()?.pop();
+    let cores = thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(MAX_GUESTS_AT_ONCE)
-        {
+        for _ in 0..MAX_GUESTS_AT_ONCE.min(cores * GUESTS_PER_CORE) {
             scope.spawn(|| {
                 while let Some((guest, chosen)) = next() {
                     let mut lab = None;
