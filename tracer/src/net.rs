@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 const FLUSH_WAIT: Duration = Duration::from_secs(2);
 
 pub fn runtime() -> io::Result<Runtime> {
-    // Name lookups are all that blocks.
+    // Only name lookups, and one read of the history, block.
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(2)

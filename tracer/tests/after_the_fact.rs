@@ -112,3 +112,70 @@ fn a_filter_on_time_says_what_it_could_not_place() {
         outcome.stderr
     );
 }
+
+#[test]
+fn the_same_words_in_two_jobs_output_are_two_kills() {
+    let folder = tempfile::tempdir().unwrap();
+    let kills_in_two_files = |text: &str| {
+        let [one, two] = ["1.out", "2.out"].map(|name| {
+            let path = folder.path().join(name);
+            std::fs::write(&path, text).unwrap();
+            path.display().to_string()
+        });
+        oomwhy(&["explain", "-o", "json", &one, &two], "")
+            .stdout
+            .lines()
+            .count()
+    };
+    assert_eq!(
+        kills_in_two_files("slurmstepd: error: Exceeded job memory limit"),
+        2
+    );
+    assert_eq!(
+        kills_in_two_files("Detected 1 oom_kill event in StepId=2.0."),
+        1
+    );
+}
+
+#[test]
+fn a_victim_far_down_in_rays_table_is_found() {
+    let log = format!(
+        "Killing 1 worker(s), kill details: Memory on the node (IP: 192.0.2.1, ID: ab) was 1GB / 1GB (1)\n\
+         {}Selected to kill: (Task: task name=late, pid=9, worker ID=cc)\n{}",
+        "(Task: task name=load, pid=8, worker ID=bb)\n".repeat(200),
+        "other output\n".repeat(200)
+    );
+    assert!(
+        oomwhy(&["explain", "-o", "json"], &log)
+            .stdout
+            .contains(r#""task":"late""#)
+    );
+}
+
+#[test]
+fn an_empty_pipe_is_not_mistaken_for_the_history() {
+    assert!(oomwhy(&["report"], "").stderr.contains("name its folder"));
+    assert!(
+        !oomwhy(&["report", "-"], "")
+            .stderr
+            .contains("name its folder")
+    );
+}
+
+#[test]
+fn a_torn_kill_spoils_only_the_answers_that_it_could_change() {
+    let torn = r#"{"schema":1,"id":"1","time":"2026-03-14T09:00:00Z","node":"n1","source":"ebpf","type":"kill","kil"#;
+    for (filter, is_spoilt) in [
+        ("--node=n1", true),
+        ("--since=2026-03-14", true),
+        ("--node=n2", false),
+        ("--since=2026-03-15", false),
+    ] {
+        let answer = oomwhy(&["report", filter], torn).stdout;
+        assert_eq!(
+            answer.contains("not everything could be read"),
+            is_spoilt,
+            "{filter}: {answer}"
+        );
+    }
+}

@@ -91,7 +91,7 @@ impl Explainer {
         self.jobs.add_to(incident);
     }
 
-    /// The kernel's report has the split, and exact sizes where the probes' lack each CPU's share.
+    /// The kernel's report has the split, and on some kernels sizes that lag less than the probes'.
     fn add_kernel_report(&mut self, incident: &mut Incident) {
         self.reports
             .extend(self.log.iter_mut().flat_map(Follower::reports));
@@ -132,7 +132,7 @@ impl Explainer {
         if scope.constraint == Some(Constraint::Global) {
             scope.limit_bytes = scope.node_total_bytes;
         } else if let Some(nodes) = &scope.numa_nodes {
-            scope.limit_bytes = self.host.numa_bytes(nodes);
+            scope.limit_bytes = host::numa_bytes(nodes);
         }
     }
 

@@ -18,7 +18,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags};
 
 pub use self::explainer::Explainer;
@@ -121,10 +121,11 @@ impl Agent {
             explainer,
             sinks: self.sinks,
         };
+        let vital = Vital(shutdown.clone());
         let reporter = thread::Builder::new()
             .name("reporter".into())
             .spawn(move || {
-                let _vital = Vital(shutdown);
+                let _vital = vital;
                 reporter.run(start)
             })?;
 
@@ -143,9 +144,10 @@ impl Agent {
         }
         feed.drain(Duration::MAX, &mut tell);
         inbox.close();
-        Ok(reporter
-            .join()
-            .map_err(|_| anyhow!("the reporter thread failed"))??)
+        match reporter.join() {
+            Ok(outcome) if !shutdown.has_failed() => Ok(outcome?),
+            _ => bail!("one of the agent's threads failed"),
+        }
     }
 }
 

@@ -51,6 +51,10 @@ impl<T> Queue<T> {
         self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.lock().items.is_empty()
+    }
+
     pub fn has_room(&self, priority: Priority) -> bool {
         self.lock().has_room(priority)
     }

@@ -36,7 +36,7 @@ impl Recovery {
             .name("recovery".into())
             .spawn(move || {
                 let kills = missed_kills(&past, &host).unwrap_or_else(|error| {
-                    log::debug!("no kills are recovered: {error:#}");
+                    log::warn!("kills from before this start can't be recovered: {error:#}");
                     Vec::new()
                 });
                 host::release_free_memory();
@@ -71,7 +71,11 @@ fn tids(kill: &Incident) -> impl Iterator<Item = u32> {
 }
 
 fn missed_kills(past: &Past, host: &Host) -> anyhow::Result<Vec<Incident>> {
-    let mut kills = Follower::since_cleared()?.reports();
+    // Without the right to read the log, there is nothing to complain of at every start.
+    let Ok(mut log) = Follower::since_cleared() else {
+        return Ok(Vec::new());
+    };
+    let mut kills = log.reports();
     let boot = host.origin_at(Duration::ZERO);
     let (Some(boot_id), Some(booted), false) = (boot.boot_id, boot.time, kills.is_empty()) else {
         return Ok(Vec::new());

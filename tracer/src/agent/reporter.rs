@@ -13,7 +13,8 @@ use crate::host::{self, Host};
 use crate::incident::{Incident, Job};
 use crate::killers::Triage;
 
-/// The queue's bound, in processes. A kill has about four, of about 1 KiB each.
+/// The queue's bound, in processes. A cgroup's kill has about four and a node's up to 259, of
+/// about 1 KiB each.
 const QUEUE_PROCESSES: usize = 12_000;
 const LOSS_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -107,6 +108,7 @@ impl Reporter {
                         self.report(incident);
                     }
                     self.announce_summaries(uptime);
+                    self.recover();
                 }
                 Popped::TimedOut => {
                     self.recover();
@@ -140,7 +142,11 @@ impl Reporter {
     }
 
     fn recover(&mut self) {
-        if let Some(kills) = self.recovery.as_ref().and_then(Recovery::take) {
+        let recovery = self
+            .recovery
+            .as_ref()
+            .filter(|_| self.inbox.incidents.is_empty());
+        if let Some(kills) = recovery.and_then(Recovery::take) {
             self.recovery = None;
             for kill in kills {
                 self.report(kill);

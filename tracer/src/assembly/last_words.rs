@@ -8,7 +8,7 @@ use crate::incident::{CommandLine, Environment, Process};
 pub struct LastWords {
     /// How many decisions had been seen when the process last spoke.
     pub decision: u64,
-    /// The process has taken its SIGKILL, and nothing more will come.
+    /// The process has taken its signal, and nothing more will come.
     pub is_final: bool,
     command_line: Option<CommandLine>,
     environment: Option<Environment>,

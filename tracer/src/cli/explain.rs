@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 
 use super::inputs::{carry_on, print};
 use crate::event::Origin;
-use crate::explain::{Found, scan};
+use crate::explain::{Found, scan, tie_to_file};
 use crate::host::Host;
 use crate::incident::CmdlinePolicy;
 use crate::input::{self, Input};
@@ -68,7 +68,14 @@ impl Explain {
             } else {
                 Input::open(path).and_then(|input| {
                     has_text |= !input.is_empty;
-                    scan(input, &calendar, |found| printer.print(found))
+                    scan(input, &calendar, |mut found| {
+                        if let Found::Message(message) = &mut found
+                            && path != "-"
+                        {
+                            tie_to_file(message, path);
+                        }
+                        printer.print(found)
+                    })
                 })
             };
             is_whole &= carry_on(path, outcome)?;

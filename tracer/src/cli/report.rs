@@ -55,6 +55,7 @@ impl Report {
             "--since is after --until, which is now unless it is given"
         );
         self.filter.uid = self.filter.user.as_deref().and_then(find_uid);
+        let is_default = self.paths.is_empty();
         let (files, mut is_whole) = list_files(self.paths)?;
 
         let mut query = Query::new(self.filter, self.limit.into(), self.each);
@@ -63,6 +64,9 @@ impl Report {
         for path in &files {
             let is_live = history::is_being_written(path);
             let outcome = Input::open(path).and_then(|input| {
+    if input.is_empty && is_default && path == "-" {
+        log::warn!("standard input is empty; to read a history instead, name its folder, such as {}", history::DEFAULT_FOLDER);
+    }
                 history::read_events(input, |event, text| {
                     if query.admits(&event) {
                         if self.output == Format::Json {
@@ -74,7 +78,8 @@ impl Report {
                     Ok(())
                 })
             });
-            has_damaged_kill |= outcome.as_ref().is_ok_and(|it| it.has_damaged_kill);
+            let mut damaged_kills = outcome.iter().flat_map(|it| &it.damaged_kills);
+            has_damaged_kill |= damaged_kills.any(|it| query.may_concern(it));
             let outcome = outcome.and_then(|tally| check(path, &tally));
             query.coverage.end_input(is_live, now);
             is_whole &= carry_on(path, outcome)?;

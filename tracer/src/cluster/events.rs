@@ -56,6 +56,7 @@ impl EventSink {
                 }
                 if !api::is_refusal(error) {
                     tokio::time::sleep(backoff.next_wait()).await;
+                    self.ledger().postpone(&entry, Instant::now() + PACE);
                     continue;
                 }
             }

@@ -90,6 +90,13 @@ impl Ledger {
         }
     }
 
+    /// After a failure that may last for this one alone, so that the others get their turn.
+    pub fn postpone(&mut self, failed: &Entry, until: Instant) {
+        if let Some(entry) = self.entries.iter_mut().find(|it| it.name == failed.name) {
+            entry.due = until;
+        }
+    }
+
     pub fn owed(&self) -> u64 {
         self.entries.iter().map(|it| it.count - it.settled).sum()
     }

@@ -78,18 +78,23 @@ impl Names {
                 .facts
                 .oom_score_adj
                 .is_none_or(|it| it == SANDBOX_ADJ);
-            process
-                .facts
-                .workload
-                .as_mut()
-                .and_then(|it| lookup.name(it, may_be_sandbox));
+            let is_genuine = lookup.is_genuine(
+                process.facts.cgroup.as_deref(),
+                process.facts.workload.as_ref(),
+            );
+            if let Some(workload) = process.facts.workload.as_mut().filter(|_| is_genuine) {
+                lookup.name(workload, may_be_sandbox);
+            }
             if let Some(cgroup) = &process.facts.cgroup {
                 process.pod = outermost_pod(cgroup).and_then(|uid| lookup.pod(&uid));
             }
         }
+        let is_genuine =
+            lookup.is_genuine(incident.scope.cgroup.as_deref(), incident.workload.as_ref());
         let named = incident
             .workload
             .as_mut()
+            .filter(|_| is_genuine)
             .and_then(|it| lookup.name(it, false));
         let outermost = incident.scope.cgroup.as_deref().and_then(outermost_pod);
         incident.pod = outermost
@@ -129,6 +134,20 @@ impl Lookup<'_> {
     fn pod(&mut self, uid: &str) -> Option<Arc<Pod>> {
         let read = || self.store.get(uid).map(|it| Arc::new(it.0));
         self.pods.entry(uid.into()).or_insert_with(read).clone()
+    }
+
+    /// Not if a user, a job or another of this node's pods could have made the cgroup up. Inside a
+    /// pod that is unknown here, this cluster is itself a nested one.
+    fn is_genuine(&self, cgroup: Option<&str>, workload: Option<&Workload>) -> bool {
+        let claimed = workload.and_then(|it| it.kubernetes.as_ref());
+        cgroup.zip(claimed).is_none_or(|(cgroup, claimed)| {
+            outermost_pod(cgroup).is_some_and(|uid| {
+                let is_known = || {
+                    self.store.get(&uid).is_some() || self.files.iter().any(|it| it.pod_uid == uid)
+                };
+                uid == claimed.pod_uid || !is_known()
+            })
+        })
     }
 
     fn name(&mut self, workload: &mut Workload, may_be_sandbox: bool) -> Option<Arc<Pod>> {

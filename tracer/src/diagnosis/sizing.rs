@@ -52,10 +52,14 @@ pub fn advise_limit(
     let rounded = round_sizes()
         .find(|&size| size >= wanted && size > limit)
         .filter(|&size| size <= most);
+    // Among large sizes, the next round one is far away.
     let fitting = || {
-        round_sizes()
-            .rfind(|&size| size <= most)
-            .filter(|&size| size > limit.saturating_add(limit / 10))
+        let round = round_sizes().rfind(|&size| size <= most);
+        let notably_more = limit.saturating_add(limit / 10);
+        round
+            .into_iter()
+            .chain([most / GIB * GIB])
+            .find(|&size| size > notably_more)
     };
     let Some(size) = rounded.or_else(fitting) else {
         let total = allocatable
@@ -85,6 +89,9 @@ pub fn advise_limit(
         "{lead} Try {}{outlook}. Its usage {moment} is only a lower bound on its need.",
         change.phrase
     );
+    if size < wanted {
+        text += " That may be too little, but little more fits this node.";
+    }
     if let Some(free) = scope
         .node_available_bytes
         .filter(|&free| free < size - limit)

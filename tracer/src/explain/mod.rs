@@ -3,4 +3,5 @@
 mod messages;
 mod scan;
 
+pub use self::messages::tie_to_file;
 pub use self::scan::{Found, scan};

@@ -64,8 +64,9 @@ impl Scanner {
             let resume = memchr::memrchr2(b'\n', b'\r', behind).map_or(0, |at| at + 1);
             let mut rest = block;
             while !rest.is_empty() && block.len() - rest.len() <= target {
-                if self.attention == 0 && self.parser.is_idle() && block.len() - rest.len() < resume
-                {
+                let is_idle =
+                    self.attention == 0 && self.parser.is_idle() && self.messages.is_idle();
+                if is_idle && block.len() - rest.len() < resume {
                     self.interrupt();
                     rest = &block[resume..];
                 }

@@ -102,11 +102,15 @@ impl Files {
     /// Leaves room for the `current` file to fill up.
     pub fn prune(&self, retention: Retention, current: Slot, now: Timestamp) -> io::Result<()> {
         let oldest_day = now.checked_sub(retention.max_age).map_or(Date::MIN, day_of);
+        let mut others = self.list()?;
+        others.retain(|it| it.0 != current);
+        // When all would go at once, it may be the clock that is wrong. They go with the next file.
+        let trusts_clock = others.first().is_some_and(|it| it.0.day >= oldest_day);
         let mut total = retention.file_bytes();
-        for (slot, bytes) in self.list()?.into_iter().filter(|it| it.0 != current) {
+        for (slot, bytes) in others {
             total = total.saturating_add(bytes);
             let path = self.path(slot);
-            if (total > retention.max_bytes || slot.day < oldest_day)
+            if (total > retention.max_bytes || trusts_clock && slot.day < oldest_day)
                 && !super::is_being_written(&path)
             {
                 fs::remove_file(path)?;

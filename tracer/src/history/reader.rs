@@ -7,10 +7,11 @@ use std::{fs, io};
 use anyhow::Result;
 
 use super::personal;
-use crate::event::Event;
+use crate::event::{Event, Origin};
 use crate::input::{Input, MAX_LINE, split_line};
 
 const MAX_DEPTH: usize = 8;
+const MAX_DAMAGED_KILLS: usize = 100;
 const EVENT_START: &str = "{\"schema\":";
 
 /// The history files in a folder and below it, oldest day first.
@@ -43,17 +44,29 @@ pub struct Tally {
     pub damaged: u64,
     /// Where the first of them is, and what is wrong with it.
     pub first_damage: Option<String>,
-    pub has_damaged_kill: bool,
+    /// When and where each was, as far as can be read.
+    pub damaged_kills: Vec<Origin>,
     pub stray: u64,
     /// The lines that have ended.
     lines: u64,
 }
 
 impl Tally {
+    /// Past the limit, one that could be from anywhere stands for the rest.
+    fn note_damaged_kill(&mut self, text: &str) {
+        self.damaged_kills.truncate(MAX_DAMAGED_KILLS);
+        let has_room = self.damaged_kills.len() < MAX_DAMAGED_KILLS;
+        let head = text.split_once(r#","type":"kill""#).filter(|_| has_room);
+        let origin = head.and_then(|(head, _)| serde_json::from_str(&format!("{head}}}")).ok());
+        self.damaged_kills.push(origin.unwrap_or_default());
+    }
+
     fn note_failure(&mut self, text: &str, reason: &dyn Display) {
         if text.contains("\"schema\"") || text.contains("\\\"schema\\\"") {
             self.damaged += 1;
-            self.has_damaged_kill |= text.contains("\"kill\"");
+            if text.contains("\"kill\"") {
+                self.note_damaged_kill(text);
+            }
             self.first_damage.get_or_insert_with(|| {
                 // serde counts lines from the start of the event.
                 let reason = reason.to_string();

@@ -1,6 +1,8 @@
 //! The agent's side of the history: it waits for a healthy disk, and never for a sick one.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -23,6 +25,7 @@ pub struct Recorder {
     outcomes: Receiver<bool>,
     /// The events that the disk has not answered for.
     pending: usize,
+    has_dropped: Arc<AtomicBool>,
 }
 
 impl Recorder {
@@ -33,18 +36,15 @@ impl Recorder {
     pub(super) fn with_heartbeat(writer: Writer, heartbeat: Duration) -> io::Result<Self> {
         let (queue, events) = mpsc::sync_channel(QUEUE);
         let (answers, outcomes) = mpsc::channel();
-        let scribe = Scribe {
-            writer,
-            agent: None,
-            whole_since: Instant::now(),
-            is_failing: false,
-        };
+        let scribe = Scribe::new(writer);
+        let has_dropped = Arc::clone(&scribe.has_dropped);
         (thread::Builder::new().name("history".into()))
             .spawn(move || scribe.run(&events, &answers, heartbeat))?;
         Ok(Self {
             queue,
             outcomes,
             pending: 0,
+            has_dropped,
         })
     }
 
@@ -52,6 +52,7 @@ impl Recorder {
     pub fn record(&mut self, event: &Event) -> bool {
         self.pending -= self.outcomes.try_iter().count();
         if self.queue.try_send(event.clone()).is_err() {
+            self.has_dropped.store(true, Relaxed);
             return false;
         }
         self.pending += 1;
@@ -80,10 +81,22 @@ struct Scribe {
     agent: Option<(Origin, Source)>,
     /// The open file has every event since then.
     whole_since: Instant,
+    /// An event found the queue full, and so may the `loss` that counts it.
+    has_dropped: Arc<AtomicBool>,
     is_failing: bool,
 }
 
 impl Scribe {
+    fn new(writer: Writer) -> Self {
+        Self {
+            writer,
+            agent: None,
+            whole_since: Instant::now(),
+            has_dropped: Arc::default(),
+            is_failing: false,
+        }
+    }
+
     fn run(mut self, events: &Receiver<Event>, answers: &Sender<bool>, heartbeat: Duration) {
         let mut due = Instant::now() + heartbeat;
         loop {
@@ -121,8 +134,9 @@ impl Scribe {
     }
 
     fn write(&mut self, event: Option<&Event>) -> io::Result<()> {
-        let last_words = self.heartbeat();
-        let is_new = self.writer.turn_to(Timestamp::now(), || last_words)?;
+        let has_gap = self.has_dropped.swap(false, Relaxed);
+        let last_words = self.heartbeat().filter(|_| !has_gap);
+        let is_new = self.writer.turn_to(Timestamp::now(), || last_words)? || has_gap;
         if is_new {
             self.whole_since = Instant::now();
         }
@@ -143,5 +157,26 @@ impl Scribe {
             source,
             Body::Heartbeat(Heartbeat { watched_ms }),
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::history::Retention;
+
+    #[test]
+    fn no_heartbeat_vouches_for_a_dropped_event() {
+        let folder = tempfile::tempdir().unwrap();
+        let retention = Retention {
+            max_bytes: 1 << 20,
+            max_age: Duration::from_hours(72),
+        };
+        let mut scribe = Scribe::new(Writer::new(folder.path(), "n1", retention));
+        scribe.store(None);
+        let dropped = Instant::now();
+        scribe.has_dropped.store(true, Relaxed);
+        scribe.store(None);
+        assert!(scribe.whole_since >= dropped);
     }
 }

@@ -97,11 +97,8 @@ fn damage_is_named_by_line_and_cause() {
             "{tally:?}"
         );
     }
-    assert!(
-        read_text(r#"{"schema":1,"type":"kill","vic"#)
-            .1
-            .has_damaged_kill
-    );
+    let (_, tally) = read_text(r#"{"schema":1,"type":"kill","vic"#);
+    assert_eq!(tally.damaged_kills, [Origin::default()]);
 }
 
 #[test]
@@ -139,6 +136,18 @@ fn old_days_go_and_other_nodes_files_stay() {
             "2026-03-06.n1.jsonl"
         ]
     );
+}
+
+#[test]
+fn a_leap_of_the_clock_does_not_empty_the_history_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer = Writer::new(folder.path(), "n1", RETENTION);
+    for number in [0, 1, 900] {
+        write(&mut writer, day(number), 0);
+    }
+    assert_eq!(names(folder.path()).len(), 3);
+    write(&mut writer, day(901), 0);
+    assert_eq!(names(folder.path()).len(), 2);
 }
 
 #[test]

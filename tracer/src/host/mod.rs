@@ -1,4 +1,4 @@
-//! This machine: /proc, cgroupfs and clocks, under roots that tests can replace.
+//! This machine: /proc, cgroupfs and clocks.
 
 mod cgroupfs;
 mod deadline;
@@ -6,7 +6,7 @@ mod procfs;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -20,7 +20,6 @@ use crate::event::Origin;
 #[derive(Debug, Clone)]
 pub struct Host {
     pub procfs: Procfs,
-    sysfs: PathBuf,
     pub node: String,
     pub kernel: String,
     boot_id: Option<String>,
@@ -34,7 +33,6 @@ impl Host {
         Self {
             boot_id: procfs.boot_id(),
             procfs,
-            sysfs: "/sys".into(),
             node: node.unwrap_or_else(|| uname.nodename().to_string_lossy().into_owned()),
             kernel: uname.release().to_string_lossy().into_owned(),
         }
@@ -55,19 +53,6 @@ impl Host {
     pub fn origin_now(&self) -> Origin {
         self.origin_at(uptime())
     }
-
-    /// The RAM of some NUMA nodes together.
-    pub fn numa_bytes(&self, nodes: &[u32]) -> Option<u64> {
-        let total = |node: &u32| {
-            let text = read(
-                &self
-                    .sysfs
-                    .join(format!("devices/system/node/node{node}/meminfo")),
-            )?;
-            Table(text.split_once("MemTotal:")?.1).first_kib()
-        };
-        nodes.iter().map(total).sum()
-    }
 }
 
 /// The time since boot, suspension included: the probes' clock, which is never stepped.
@@ -81,6 +66,15 @@ pub fn thread_cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime)
         .try_into()
         .unwrap_or_default()
+}
+
+/// The RAM of some NUMA nodes together.
+pub fn numa_bytes(nodes: &[u32]) -> Option<u64> {
+    let total = |node: &u32| {
+        let text = read(format!("/sys/devices/system/node/node{node}/meminfo").as_ref())?;
+        Table(text.split_once("MemTotal:")?.1).first_kib()
+    };
+    nodes.iter().map(total).sum()
 }
 
 pub fn page_bytes() -> u64 {

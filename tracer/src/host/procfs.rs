@@ -30,6 +30,7 @@ pub struct Stat {
     pub cpu_time: Duration,
     /// It is a zombie, with no thread left.
     pub has_exited: bool,
+    pub has_terminal: bool,
 }
 
 impl Procfs {
@@ -104,6 +105,7 @@ impl Procfs {
                 sum_known([14, 15, 16, 17].map(field))?.saturating_mul(tick_ns()),
             ),
             has_exited: rest.starts_with(['Z', 'X']) && field(20)? <= 1,
+            has_terminal: field(7) > Some(0),
         })
     }
 

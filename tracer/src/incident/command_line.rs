@@ -14,7 +14,8 @@ impl CommandLine {
     pub fn parse(bytes: &[u8], cut: bool) -> Option<Self> {
         let end = bytes.iter().rposition(|&byte| byte != 0 && byte != b' ')? + 1;
         let (text, padding) = bytes.split_at(end);
-        let is_title = padding.len() > 2;
+        let is_cut_among_spaces = cut && text.contains(&0) && !padding.contains(&0);
+        let is_title = padding.len() > 2 && !is_cut_among_spaces;
         let kept = if is_title {
             text
         } else {
@@ -67,6 +68,7 @@ const ALLOWED: &[&str] = &[
     "SLURM_JOB_GPUS",
     "SLURM_JOB_ID_HET_GROUP_0",
     "SLURM_JOB_NAME",
+    "SLURM_JOB_NUM_NODES",
     "SLURM_NTASKS",
     "SLURM_PROCID",
     "SLURM_STEP_GPUS",
@@ -132,6 +134,7 @@ mod tests {
     #[test]
     fn a_cut_is_marked() {
         assert!(parse(b"a\0b\0", true).1);
+        assert!(parse(b"python\0-c\0if x:\n    ", true).1);
         assert!(parse(b"a title that overflo", false).1);
         assert!(!parse(b"a\0b\0", false).1);
     }

@@ -16,6 +16,7 @@ pub struct Job {
     pub limit: Option<u64>,
     pub request: Option<Request>,
     pub has_gpus: bool,
+    pub has_other_nodes: bool,
     /// Set on the node that runs the batch script.
     pub script_pid: Option<u32>,
     /// The file that the batch script writes to.

@@ -60,8 +60,6 @@ pub struct Incident {
     /// Set when every process in the scope was seen: the anonymous memory of them all, also of
     /// those too small to be among the `consumers`.
     pub process_anon_bytes: Option<u64>,
-    /// Its scheduler says that the workload was given a GPU.
-    pub has_gpu: bool,
     pub memory: Option<Memory>,
     /// Oldest first.
     pub timeline: Vec<Point>,
@@ -121,7 +119,6 @@ impl Incident {
             threshold_bytes: None,
             consumers: Vec::new(),
             process_anon_bytes: None,
-            has_gpu: false,
             memory: None,
             timeline: Vec::new(),
             diagnosis: None,

@@ -83,7 +83,7 @@ impl Incident {
     }
 }
 
-/// The id leaves out what flags, wording or a later release could change.
+/// The id leaves out what `--cmdline`, wording or a later release could change.
 fn identify(origin: &event::Origin, uptime: Option<std::time::Duration>, body: &Body) -> String {
     match body {
         // A pod is evicted once, whichever agent learns of it and when.
@@ -143,6 +143,9 @@ impl Process {
             // Masking comes first: a cut could hide the end of a URL's credentials.
             if policy == CmdlinePolicy::Masked {
                 secrets::mask(&mut line.arguments);
+                if let Some(last) = line.arguments.last_mut().filter(|_| line.truncated) {
+                    secrets::mask_cut_end(last);
+                }
             }
             line.truncate(max_cmdline_bytes);
             facts.cmdline = Some(line.arguments);

@@ -53,6 +53,17 @@ pub fn mask(arguments: &mut [String]) {
     }
 }
 
+/// A cut can fall between a URL's password and the at sign that gives it away.
+pub fn mask_cut_end(argument: &mut String) {
+    let url = argument.rsplit_once("://").map(|it| it.1);
+    let unfinished = url.filter(|it| !it.contains(|c: char| c == '@' || c.is_whitespace()));
+    if let Some((user, secret)) = unfinished.and_then(|it| it.split_once(':'))
+        && !user.contains('/')
+    {
+        argument.replace_range(argument.len() - secret.len().., MASK);
+    }
+}
+
 /// The masked form of `value`, if `flag` makes it a secret.
 fn mask_value_of(flag: &str, value: &str) -> Option<String> {
     if value.starts_with("--") {
@@ -216,6 +227,19 @@ mod tests {
             ("app|hf_abcdefghijklmnopqrstuvwxyz", "app|***"),
         ] {
             assert_eq!(masked(line), expected);
+        }
+    }
+
+    #[test]
+    fn a_password_that_was_cut_is_masked() {
+        for (cut, expected) in [
+            ("db://me:hunt", "db://me:***"),
+            ("db://me:***@ho", "db://me:***@ho"),
+            ("db://host/a:b", "db://host/a:b"),
+        ] {
+            let mut argument = cut.to_owned();
+            mask_cut_end(&mut argument);
+            assert_eq!(argument, expected);
         }
     }
 

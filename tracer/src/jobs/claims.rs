@@ -32,6 +32,8 @@ pub fn add(job: &mut Job, environment: &Environment) {
         .filter(|path| path.starts_with('/') && path.len() <= MAX_PATH_BYTES)
         .map(Into::into);
 
+    job.has_other_nodes = number("SLURM_JOB_NUM_NODES") > Some(1);
+
     let gpus = number("SLURM_GPUS_ON_NODE");
     job.has_gpus = gpus > Some(0);
     // Every component also has the first one's request, under the plain names.
@@ -53,9 +55,9 @@ pub fn add(job: &mut Job, environment: &Environment) {
     job.request = asked.map(|it| it.0);
     job.facts.memory_request_bytes = asked.and_then(|(request, units)| {
         let total = request.bytes.checked_mul(units?).filter(|&it| it > 0)?;
-        // A step is told of its own CPUs and GPUs, which may be fewer than the job's.
-        let is_whole =
-            request.per == Per::Node || job.script_pid.is_some() || job.limit == Some(total);
+        // A step is told of its own memory, CPUs and GPUs, which may be less than the job's.
+        let is_whole = job.script_pid.is_some()
+            || job.limit.map_or(request.per == Per::Node, |it| it == total);
         is_whole.then_some(total)
     });
 }

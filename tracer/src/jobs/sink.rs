@@ -18,6 +18,7 @@ use crate::output::{Text, json_line};
 /// The most kills, warnings or signals that one job's owner is told of by one node.
 const MAX_NOTES: u32 = 5;
 const MAX_EVENTS: u32 = 100;
+const MAX_STEPS: u32 = 1000;
 const MAX_JOBS: usize = 4096;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -70,25 +71,46 @@ pub(super) fn owners_view(incident: &Incident, job: &Job, policy: CmdlinePolicy)
     view.publish(policy)
 }
 
-/// Keeps a job that is killed in a loop from filling its owner's quota. Warnings, kills and signals
-/// are counted apart, so that none crowds out another.
+/// Keeps a job that is killed in a loop, or runs endless steps, from filling its owner's quota.
 #[derive(Default)]
-struct Ration(HashMap<String, [u32; 3]>);
+struct Ration(HashMap<String, [u32; 4]>);
+
+/// Counted apart, so that none crowds out another.
+#[derive(Clone, Copy)]
+enum Topic {
+    Kill,
+    Signal,
+    Warning,
+    Step,
+}
+
+impl Topic {
+    fn of(incident: &Incident) -> Self {
+        match incident.kind {
+            Kind::Signal { .. } => Self::Signal,
+            _ if incident.is_kill() => Self::Kill,
+            _ => Self::Warning,
+        }
+    }
+}
+
+fn is_end_of_job(summary: &Event) -> bool {
+    matches!(&summary.body, Body::Summary(it) if it.scope.level == Some(Level::SlurmJob))
+}
 
 impl Ration {
-    fn allows(&mut self, job: &Job, incident: &Incident, most: u32) -> bool {
+    fn allows(&mut self, job: &Job, topic: Topic, most: u32) -> bool {
         if self.0.len() >= MAX_JOBS {
             self.0.clear();
         }
-        let kind = usize::from(incident.is_kill()) + 2 * usize::from(incident.is_signal());
-        let told = &mut self.0.entry(job.cgroup.clone()).or_default()[kind];
+        let told = &mut self.0.entry(job.cgroup.clone()).or_default()[topic as usize];
         *told = told.saturating_add(1);
         *told <= most
     }
 
     /// A job that is requeued starts anew.
     fn forget_if_over(&mut self, summary: &Event, job: &Job) {
-        if matches!(&summary.body, Body::Summary(it) if it.scope.level == Some(Level::SlurmJob)) {
+        if is_end_of_job(summary) {
             self.0.remove(&job.cgroup);
         }
     }
@@ -142,7 +164,7 @@ impl Sink for JobNotes {
         }
         for job in audience(incident) {
             if let Some(owner) = &job.owner
-                && self.ration.allows(&job, incident, MAX_NOTES)
+                && self.ration.allows(&job, Topic::of(incident), MAX_NOTES)
             {
                 let note = self.text.render(&owners_view(incident, &job, self.policy));
                 for address in self.addresses(&job) {
@@ -199,7 +221,7 @@ impl Sink for JobHistory {
 
     fn overhear(&mut self, incident: &Incident) {
         for job in audience(incident) {
-            if self.ration.allows(&job, incident, MAX_EVENTS) {
+            if self.ration.allows(&job, Topic::of(incident), MAX_EVENTS) {
                 self.record(&job, || owners_view(incident, &job, self.policy));
             }
         }
@@ -207,7 +229,9 @@ impl Sink for JobHistory {
 
     fn overhear_summary(&mut self, summary: &Event, job: &Job) {
         self.ration.forget_if_over(summary, job);
-        self.record(job, || summary.clone());
+        if is_end_of_job(summary) || self.ration.allows(job, Topic::Step, MAX_STEPS) {
+            self.record(job, || summary.clone());
+        }
     }
 
     fn take_loss(&mut self, is_last_chance: bool) -> Option<Loss> {
@@ -216,5 +240,20 @@ impl Sink for JobHistory {
 
     fn close(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_run_out_and_leave_room_for_kills() {
+        let (mut ration, job) = (Ration::default(), Job::default());
+        let topics = [Topic::Step, Topic::Step, Topic::Kill];
+        assert_eq!(
+            topics.map(|it| ration.allows(&job, it, 1)),
+            [true, false, true]
+        );
     }
 }

@@ -218,9 +218,10 @@ fn a_request_is_the_whole_jobs_and_its_own_components() {
     let het = "SLURM_JOB_ID_HET_GROUP_0=6 SLURM_HET_SIZE=2 SLURM_MEM_PER_CPU=1";
     for (variables, expected) in [
         (
-            format!("{het} SLURM_MEM_PER_NODE_HET_GROUP_1=512"),
-            Some(512 * MIB),
+            format!("{het} SLURM_MEM_PER_NODE_HET_GROUP_1=1024"),
+            Some(GIB),
         ),
+        ("SLURM_MEM_PER_NODE=512".into(), None),
         (
             "SLURM_MEM_PER_CPU=512 SLURM_CPUS_ON_NODE=2".into(),
             Some(GIB),
@@ -431,7 +432,12 @@ fn a_summary_waits_for_a_late_kill_and_comes_once() {
 #[test]
 fn less_is_advised_only_where_the_peak_allows() {
     for (peak, working_set, cache, expected) in [
-        (1000, 100, 0, Some("--mem-per-cpu=320M is enough")),
+        (
+            1000,
+            100,
+            0,
+            Some("--mem-per-cpu=320M is enough. That is for this node"),
+        ),
         (7000, 100, 0, None),
         (8192, 1000, 7000, Some("--mem-per-cpu=320M may be enough")),
         (8192, 7000, 7000, None),
@@ -441,7 +447,7 @@ fn less_is_advised_only_where_the_peak_allows() {
             &roster,
             7,
             Some(8 * GIB),
-            "SLURM_MEM_PER_CPU=2048 SLURM_CPUS_ON_NODE=4",
+            "SLURM_MEM_PER_CPU=2048 SLURM_CPUS_ON_NODE=4 SLURM_JOB_NUM_NODES=2",
         );
         roster.tally(&place("job_7"), 7, |it| {
             (it.peak_working_set, it.peak_cache) = (Some(working_set * MIB), Some(cache * MIB));
@@ -509,6 +515,31 @@ fn a_job_is_met_through_its_daemon_and_its_first_process() {
             groups: vec![60, 70]
         })
     );
+}
+
+#[test]
+fn a_shell_that_waits_for_its_user_is_no_hung_job() {
+    for (terminal, is_hung) in [(0, true), (34816, false)] {
+        let root = tempfile::tempdir().unwrap();
+        let stat = format!("12 (bash) S 1 0 0 {terminal} {}1 0 12 0", "0 ".repeat(12));
+        write(&root.path().join("12/stat"), &stat);
+        write(
+            &root.path().join("12/status"),
+            "Uid:\t4000\t0\nGid:\t50\t0\nGroups:\t\n",
+        );
+        write(&root.path().join("job/cgroup.procs"), "12\n");
+        let cgroup = Cgroup::open(root.path().join("job"), false).unwrap();
+        let mut vigil = super::vigil::Vigil::new(cgroup, Duration::ZERO, Process::default());
+        let [_, warning] = [1, 20].map(Duration::from_secs).map(|now| {
+            vigil.check(
+                &Procfs::at(root.path()),
+                "/job",
+                now,
+                Duration::from_secs(10),
+            )
+        });
+        assert_eq!(warning.is_some(), is_hung);
+    }
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub struct Vigil {
 struct Activity {
     pids: Vec<u32>,
     cpu_time: Duration,
+    /// A shell waits for its user, not for the victim.
+    is_interactive: bool,
 }
 
 impl Vigil {
@@ -62,7 +64,7 @@ impl Vigil {
         let is_idle = !after.pids.is_empty()
             && after.pids == before.pids
             && used <= now.saturating_sub(began) / IDLE_SHARE;
-        (is_idle && !is_stuck).then(|| {
+        (is_idle && !is_stuck && !after.is_interactive).then(|| {
             let since_kill = now.saturating_sub(self.killed);
             let kind = Kind::Stalled(Stall::Idle { since_kill });
             let mut warning = Incident::new(kind, Source::Sampler);
@@ -85,6 +87,7 @@ impl Vigil {
                 {
                     activity.pids.push(pid);
                     activity.cpu_time += stat.cpu_time;
+                    activity.is_interactive |= stat.has_terminal;
                 }
             }
         });

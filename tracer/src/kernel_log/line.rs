@@ -331,7 +331,7 @@ fn death(mut cursor: Cursor, is_memcg: Option<bool>) -> Option<Death> {
         comm: name.map(|(name, _)| name.into()),
         is_memcg,
         uid: early_uid.or_else(|| {
-            let mut cursor = after("UID:")?;
+            let mut cursor = after("UID:").or_else(|| after(", UID "))?;
             cursor.number().filter(|_| !cursor.0.is_empty())
         }),
         total_vm: size_after(fields, "total-vm:").or_else(|| size_after(fields, "vsz:")),

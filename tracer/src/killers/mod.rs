@@ -3,17 +3,18 @@
 //! Any process can take any name, so a name alone never makes a killer.
 
 mod monitor;
+mod recent;
 mod scene;
 mod signals;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use self::monitor::Inquiry;
+pub use self::recent::RecentVictims;
 pub use self::scene::reconstruct;
 use self::signals::Signals;
 use crate::event::{KillerKind, Loss};
-use crate::incident::{Incident, Kind, Process};
+use crate::incident::{Incident, Kind};
 use crate::ray::Registry;
 
 const DAEMONS: &[(&str, KillerKind)] = &[
@@ -23,8 +24,6 @@ const DAEMONS: &[(&str, KillerKind)] = &[
         KillerKind::SystemdOomd,
     ),
 ];
-/// A killer signals a slow victim again, and goes from SIGTERM to SIGKILL.
-const VICTIMS_REMEMBERED: usize = 4096;
 
 /// Makes a kill of a signal from a daemon's own unit, which only root can join. Never waits.
 pub fn recognise_daemon(incident: &mut Incident) {
@@ -38,7 +37,7 @@ pub fn recognise_daemon(incident: &mut Incident) {
 pub struct Triage {
     /// Few, since each has one of the threads that read workloads' files.
     inquiries: Vec<Inquiry>,
-    killed: VecDeque<(u32, Duration)>,
+    killed: RecentVictims,
     signals: Signals,
 }
 
@@ -63,15 +62,10 @@ impl Triage {
     }
 
     fn admit(&mut self, mut incident: Incident) -> Vec<Incident> {
-        let is_news = |it: &Process| it.id().is_none_or(|id| !self.killed.contains(&id));
-        incident.victims.retain(is_news);
+        self.killed.sift(&mut incident);
         if incident.is_signal() || incident.victims.is_empty() {
             return self.signals.admit(incident);
         }
-        self.killed
-            .extend(incident.victims.iter().filter_map(Process::id));
-        self.killed
-            .drain(..self.killed.len().saturating_sub(VICTIMS_REMEMBERED));
         vec![incident]
     }
 

@@ -22,7 +22,8 @@ const AFTERLIFE: Duration = Duration::from_mins(1);
 const WAIT: Duration = Duration::from_millis(250);
 const PROCESSES_READ: usize = 16;
 
-/// A workload can make its files hang. These threads are all that it ties up.
+/// A workload can make its files hang. It then ties up these threads and the scan, so that
+/// Ray's kills become signals, and delays no other kill for long.
 static READERS: Readers = Readers::at_most(8);
 
 pub struct Registry {

@@ -27,6 +27,7 @@ struct Job {
     seen_on: BTreeSet<String>,
     ended_on: BTreeSet<String>,
     may_have_kills: bool,
+    counted_kills: u64,
 }
 
 impl Endings {
@@ -80,11 +81,27 @@ impl Endings {
         } else {
             job.ended_on.insert(node.clone());
             job.may_have_kills |= summary.kills != Some(0);
+            job.counted_kills = job.counted_kills.saturating_add(summary.kills.unwrap_or(0));
             if job.highest.is_none() || job.peak() < summary.peak_bytes {
                 job.highest = Some((summary.clone(), node.clone()));
             }
         }
         Some(())
+    }
+
+    /// The verdict when no kill's own event was found, if the summaries know of some.
+    pub fn counted_kills(&self) -> Option<String> {
+        let kills = self
+            .jobs
+            .values()
+            .map(|it| it.counted_kills)
+            .fold(0, u64::saturating_add);
+        (kills > 0).then(|| {
+            format!(
+                "oomwhy counted {}, but found no details.",
+                count(kills, "kill")
+            )
+        })
     }
 
     /// The verdict, if every node that saw a job watched it from start to end and counted no kill.

@@ -54,10 +54,11 @@ impl Filter {
         .any(|it| it.is_some())
     }
 
-    pub fn matches_node(&self, event: &Event) -> bool {
-        let node = event.origin.node.as_deref();
+    /// Either name may lack its domain.
+    pub fn matches_node(&self, node: Option<&str>) -> bool {
+        let wanted = self.node.as_deref();
         let short = node.and_then(|it| it.split('.').next());
-        passes(self.node.as_deref(), [node, short])
+        passes(wanted, [node, short]) || wanted.and_then(|it| it.split('.').next()) == node
     }
 
     /// `None` when it takes a time to tell, and there is none.

@@ -1,4 +1,4 @@
-//! Answers a question from stored events, in memory that does not grow with their size.
+//! Answers a question from stored events, keeping only 8 bytes of each that matches.
 
 mod coverage;
 mod endings;
@@ -18,7 +18,7 @@ use self::endings::Endings;
 pub use self::filter::Filter;
 pub use self::groups::Group;
 use self::groups::Groups;
-use crate::event::{Body, Event, WarningKind};
+use crate::event::{Body, Event, Origin, WarningKind};
 
 /// Takes events in any order, and any number of times.
 #[derive(Debug)]
@@ -52,7 +52,7 @@ impl Query {
 
     /// Returns whether the event is part of the answer, and new.
     pub fn admits(&mut self, event: &Event) -> bool {
-        if !self.filter.matches_node(event) {
+        if !self.filter.matches_node(event.origin.node.as_deref()) {
             return false;
         }
         self.coverage.add(event);
@@ -64,6 +64,12 @@ impl Query {
             self.undated += u64::from(is_in_time.is_none());
             is_in_time.is_some()
         }
+    }
+
+    /// Whether an event of which only this is known could be part of the answer.
+    pub fn may_concern(&self, origin: &Origin) -> bool {
+        (origin.node.is_none() || self.filter.matches_node(origin.node.as_deref()))
+            && self.filter.matches_time(origin.time) != Some(false)
     }
 
     pub fn keep(&mut self, event: Event) {

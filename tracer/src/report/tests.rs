@@ -148,6 +148,7 @@ fn each_filter_picks_its_own() {
         ("--actor Consumer", &[20]),
         ("--actor Consumer --job 42", &[]),
         ("--node n1 --cause spike", &[0, 10, 20]),
+        ("--node n1.example.com", &[0, 10, 20]),
         ("--node n2", &[]),
         ("--cause startup", &[]),
         ("--since 2026-03-14T00:10Z --until 2026-03-14T00:19Z", &[10]),
@@ -301,4 +302,15 @@ fn a_job_is_not_called_clean_on_part_of_its_record() {
             "{answer}"
         );
     }
+}
+
+#[test]
+fn kills_that_only_a_summary_knows_of_are_told() {
+    let answer = said(&ask(
+        about_job("9"),
+        &[&[summary("n1", None, 100, Some(2))]],
+        false,
+        9,
+    ));
+    assert!(answer.starts_with("oomwhy counted 2 kills"), "{answer}");
 }

@@ -53,7 +53,10 @@ impl Answer {
             "kill"
         };
         let nodes = &self.watch.nodes;
-        let verdict = if !self.is_whole {
+        let verdict = if let Some(verdict) = self.endings.as_ref().and_then(Endings::counted_kills)
+        {
+            verdict
+        } else if !self.is_whole {
             format!("Unknown: no {kill} was found, but not everything could be read.")
         } else if let Some(verdict) = self.clean_end() {
             verdict

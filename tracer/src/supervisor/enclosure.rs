@@ -1,4 +1,5 @@
-//! The cgroup that `run` makes for its command: the only one that oomwhy ever changes.
+//! The cgroup that `run` makes for its command. It changes no other, except to turn on the memory
+//! controller in the root.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};

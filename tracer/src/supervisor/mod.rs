@@ -21,7 +21,8 @@ use self::witness::{Site, Witness};
 use crate::agent::{Explainer, Feed, News, ProbeFeed};
 use crate::event::{Body, Event, Source, Summary};
 use crate::host::{self, Cgroup, Hierarchy, Host};
-use crate::incident::CmdlinePolicy;
+use crate::incident::{CmdlinePolicy, Incident};
+use crate::killers::RecentVictims;
 use crate::probes::Attach;
 use crate::sampler::Subject;
 
@@ -77,7 +78,7 @@ impl Supervisor {
             hierarchy,
         };
         let mut witness = Witness::new(&host, explainer, site);
-        let mut victims = 0;
+        let (mut victims, mut recent) = (0, RecentVictims::default());
         let status = loop {
             witness.sample(child.id());
             wait(&signals, feed.as_ref(), witness.next_sample)?;
@@ -86,7 +87,12 @@ impl Supervisor {
             let now = status.map_or_else(host::uptime, |_| Duration::MAX);
             if let Some((feed, enclosure)) = feed.as_mut().zip(enclosure.as_ref()) {
                 feed.drain(now, &mut |news| {
-                    victims += tell_of_own(news, enclosure, &mut witness.explainer, tell);
+                    if let News::Incident(mut kill) = news
+                        && kill.is_kill()
+                    {
+                        recent.sift(&mut kill);
+                        victims += tell_of_own(&mut kill, enclosure, &mut witness.explainer, tell);
+                    }
                 });
             }
             if let Some(status) = status {
@@ -101,6 +107,8 @@ impl Supervisor {
             .zip(kills_before)
             .map(|(now, before)| now.saturating_sub(before));
         let kills = match feed {
+            // The kernel's count can have a victim twice, so it stands in only when the ring had no room.
+            Some(_) if victims == 0 => counted.or(Some(0)),
             Some(_) => Some(victims),
             None => infer_kills(status, counted, own.is_some(), || {
                 tell(&witness.inferred_kill(child.id(), ended));
@@ -172,22 +180,18 @@ impl Supervisor {
 
 /// Tells of a kill if it was the command's, and says how many of its processes died.
 fn tell_of_own(
-    news: News,
+    incident: &mut Incident,
     enclosure: &Enclosure,
     explainer: &mut Explainer,
     tell: &mut dyn FnMut(&Event),
 ) -> u64 {
-    let mut incident = match news {
-        News::Incident(incident) if incident.is_kill() => incident,
-        _ => return 0,
-    };
     let cgroups = incident
         .victims
         .iter()
         .filter_map(|it| it.facts.cgroup.as_ref());
     let own = cgroups.filter(|path| enclosure.contains(path)).count();
     if own > 0 {
-        tell(&explainer.explain(&mut incident));
+        tell(&explainer.explain(incident));
     }
     own as u64
 }

@@ -81,9 +81,10 @@ impl<'a> Witness<'a> {
         if now < self.next_sample {
             return;
         }
-        let Some(mut command) = procfs.process(pid, now).or_else(|| self.command.clone()) else {
-            return;
-        };
+        if let Some(mut command) = procfs.process(pid, now) {
+            command.facts.age_ms = None;
+            self.command = Some(command);
+        }
         let node = procfs.node_memory().map(|it| it.total);
         let limit = self.scope.limit_bytes.or(node).unwrap_or(u64::MAX);
         for (subject, scribe) in &mut self.scribes {
@@ -94,8 +95,6 @@ impl<'a> Witness<'a> {
                 }
             }
         }
-        command.facts.age_ms = None;
-        self.command = Some(command);
         self.next_sample = host::uptime()
             + (now.saturating_sub(self.started) / 20).clamp(INTERVALS.0, INTERVALS.1);
     }
@@ -158,5 +157,29 @@ impl<'a> Witness<'a> {
             }),
             ..Summary::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::incident::CmdlinePolicy;
+
+    #[test]
+    fn a_command_that_proc_hides_is_not_polled_without_pause() {
+        let (host, hidden) = (Host::new(None), u32::MAX);
+        let site = Site {
+            subject: Subject::Family(hidden),
+            limited: None,
+            counted: None,
+            hierarchy: None,
+        };
+        let mut witness = Witness::new(
+            &host,
+            Explainer::new(host.clone(), CmdlinePolicy::None),
+            site,
+        );
+        witness.sample(hidden);
+        assert!(witness.next_sample > witness.started);
     }
 }

@@ -102,3 +102,36 @@ fn a_child_that_takes_its_container_along_names_the_setting() {
             .any(|it| it.text.contains("singleProcessOOMKill"))
     );
 }
+
+#[test]
+fn a_pods_own_limit_is_changed_only_if_it_was_hit() {
+    let first_of = |limit: &str, kill: Incident| {
+        let mut pod = pod();
+        pod["spec"]["resources"] = json!({ "limits": { "memory": limit } });
+        let names = without_files(deployed(pod, json!({}), "app"));
+        explained(kill, &names).diagnosis.unwrap().advice.remove(0)
+    };
+    let both = first_of("320Mi", raw_kill()).text;
+    assert!(
+        both.contains("container app, and for the pod's own"),
+        "{both}"
+    );
+
+    let mut of_unnamed = raw_kill();
+    let cgroup = format!("{POD_CGROUP}/crio-{}.scope", "0".repeat(64));
+    of_unnamed.victims[0].facts.cgroup = Some(cgroup.clone());
+    of_unnamed.scope.cgroup = Some(cgroup);
+    let advice = first_of("4Gi", of_unnamed);
+    assert!(!advice.text.contains("the pod's own"), "{advice:?}");
+}
+
+#[test]
+fn a_containers_gpu_is_told_from_its_ram() {
+    let mut pod = pod();
+    pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] = json!("1");
+    assert!(
+        advice(store_with(pod))
+            .iter()
+            .any(|it| it.kind == "host_memory")
+    );
+}

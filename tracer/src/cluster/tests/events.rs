@@ -102,3 +102,15 @@ fn what_the_ledger_has_no_room_for_is_counted() {
     }
     assert_eq!((ledger.owed(), ledger.take_dropped()), (512, 88));
 }
+
+#[test]
+fn an_event_that_keeps_failing_lets_the_others_by() {
+    let (mut ledger, now, mut notice) = (Ledger::default(), Instant::now(), notice());
+    for pod in ["failing", "other"] {
+        notice.regarding.uid = pod.into();
+        ledger.add(notice.clone(), Timestamp::UNIX_EPOCH, now);
+    }
+    let (first, later) = (ledger.next(now).unwrap(), now + Duration::from_secs(1));
+    ledger.postpone(&first, later);
+    assert_eq!(ledger.next(later).unwrap().notice.regarding.uid, "other");
+}

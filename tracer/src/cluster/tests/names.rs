@@ -56,6 +56,11 @@ fn a_pod_that_a_user_makes_up_is_told_nothing() {
     }
     let kill = explained(kill, &without_files(store_with(pod())));
     assert_eq!((&kill.pod, &kill.victims[0].pod), (&None, &None));
+    assert!(
+        !json!([names_of(&kill), json!(kill.workload)])
+            .to_string()
+            .contains("shop")
+    );
 }
 
 #[test]

@@ -91,7 +91,20 @@ fn unaccounted(case: &Case, finding: &mut Finding) -> Option<()> {
 
 fn data_loader(case: &Case, finding: &mut Finding) {
     let is_worker = |it: &&Process| it.facts.comm.as_deref() == Some("pt_data_worker");
-    let workers = case.incident.consumers.iter().filter(is_worker).count();
+    // On a whole node, they may be anyone's.
+    let is_shared = matches!(
+        case.level(),
+        Some(Level::Node | Level::AllPods | Level::Numa)
+    );
+    let home = case.suspect().map(|it| &it.facts.cgroup);
+    let is_its = |it: &&Process| !is_shared || Some(&it.facts.cgroup) == home;
+    let workers = case
+        .incident
+        .consumers
+        .iter()
+        .filter(is_worker)
+        .filter(is_its)
+        .count();
     if workers > 0 {
         let text = format!(
             "It ran {}. Each comes to hold its own copy of the dataset's Python objects, and its \
@@ -114,7 +127,13 @@ fn gpu(case: &Case, finding: &mut Finding) {
     const NO_PROOF: &[&str] = &["", "-1", "all", "none", "void", "NoDevFiles"];
     let process = case.incident.victims.first().or(case.largest());
     let mut values = VARIABLES.iter().filter_map(|name| process?.variable(name));
-    if case.incident.has_gpu || values.any(|value| !NO_PROOF.contains(&value)) {
+    let incident = case.incident;
+    let containers = incident.pod.iter().flat_map(|it| &it.containers);
+    let mut limits = containers.flat_map(|it| &it.resources.limits);
+    if incident.job.as_ref().is_some_and(|it| it.has_gpus)
+        || limits.any(|(name, amount)| name.ends_with("/gpu") && amount != "0")
+        || values.any(|value| !NO_PROOF.contains(&value))
+    {
         finding.advise(
             "host_memory",
             "This was the host's RAM, not GPU memory: a larger GPU would not help.",

@@ -20,31 +20,37 @@ enum Heap {
 }
 
 pub fn add(case: &Case, finding: &mut Finding) -> Option<()> {
-    use Cause::{Spike, Startup, SteadyGrowth, TooManyWorkers, Unknown};
-    matches!(
-        finding.cause,
-        TooManyWorkers | Startup | Spike | SteadyGrowth | Unknown
-    )
-    .then_some(())?;
+    // Not for too many workers: the sizes below are for a process that has the limit to itself.
+    use Cause::{Spike, Startup, SteadyGrowth, Unknown};
+    matches!(finding.cause, Startup | Spike | SteadyGrowth | Unknown).then_some(())?;
     let (process, limit) = (case.suspect()?, case.limit?);
     let heap_bytes = limit / 100 * HEAP_PERCENT;
-    let (heap, remedy, default) = match process.program()? {
+    let (heap, remedy, if_unset) = match process.program()? {
         "java" => (
             jvm(process, limit)?,
             format!("-XX:MaxRAMPercentage={HEAP_PERCENT} and no -Xmx"),
-            "The JVM has neither -Xmx nor MaxRAMPercentage. If it sees the limit it keeps its heap to a part of \
-             it, and this was native memory; if not, it sized the heap for the node",
+            format!(
+                "The JVM has neither -Xmx nor MaxRAMPercentage. If it sees the limit, it keeps its heap to a \
+             part of it, and this was native memory. If not, it sized the heap for the node: try -Xmx{}m.",
+                heap_bytes / MIB
+            ),
         ),
-        "node" | "nodejs" => (
-            node(process)?,
-            format!("--max-old-space-size={}", heap_bytes / MIB),
-            "Node has no --max-old-space-size, so its heap may not be sized for this limit",
-        ),
-        _ => (
-            go(process)?,
-            format!("GOMEMLIMIT={}", spelled(heap_bytes / MIB * MIB, "iB")),
-            "It is a Go program without GOMEMLIMIT, so its collector does not know of the limit",
-        ),
+        "node" | "nodejs" => {
+            let remedy = format!("--max-old-space-size={}", heap_bytes / MIB);
+            let if_unset = format!(
+                "Node has no --max-old-space-size, so its heap may not be sized for this limit. \
+                 At this limit, try {remedy}."
+            );
+            (node(process)?, remedy, if_unset)
+        }
+        _ => {
+            let remedy = format!("GOMEMLIMIT={}", spelled(heap_bytes / MIB * MIB, "iB"));
+            let if_unset = format!(
+                "It is a Go program without GOMEMLIMIT, so its collector does not know of the limit. \
+                 At this limit, try {remedy}."
+            );
+            (go(process)?, remedy, if_unset)
+        }
     };
     match heap {
         Heap::Set { setting, bytes } if case.percent(bytes)? >= NO_ROOM_PERCENT => {
@@ -56,10 +62,7 @@ pub fn add(case: &Case, finding: &mut Finding) -> Option<()> {
             finding.advise_first("heap_setting", text);
         }
         Heap::Set { .. } => {}
-        Heap::Unset => finding.advise(
-            "heap_setting",
-            format!("{default}. At this limit, try {remedy}."),
-        ),
+        Heap::Unset => finding.advise("heap_setting", if_unset),
     }
     Some(())
 }

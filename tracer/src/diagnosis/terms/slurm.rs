@@ -237,7 +237,7 @@ pub fn smaller_request(job: &Job, summary: &Summary) -> Option<Advice> {
         let size = round_up(bytes.saturating_add(bytes / 5))?;
         (asked.checked_sub(size)? >= NOTABLE_SAVING.max(asked / 4)).then_some(size)
     };
-    let (size, text) = if let Some(size) = enough_for(peak) {
+    let (size, mut text) = if let Some(size) = enough_for(peak) {
         let option = option(job, asked, size);
         (
             size,
@@ -254,6 +254,9 @@ pub fn smaller_request(job: &Job, summary: &Summary) -> Option<Advice> {
         );
         (size, text)
     };
+    if job.has_other_nodes {
+        text += " That is for this node: the one with the highest peak decides.";
+    }
     Some(Advice {
         suggested_bytes: Some(size),
         ..Advice::new("lower_limit", text)

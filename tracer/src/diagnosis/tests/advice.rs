@@ -1,5 +1,6 @@
 use super::*;
 use crate::event::{Cause, Memory};
+use crate::incident::Stall;
 
 fn of(command: &str) -> Diagnosis {
     diagnosed(kill(vec![process(900, command)]))
@@ -30,7 +31,7 @@ fn a_heap_setting_that_leaves_no_room_comes_first() {
 
 #[test]
 fn a_setting_is_called_missing_only_if_all_was_read() {
-    of("java -jar app.jar").assert_says("heap_setting", "neither -Xmx");
+    of("java -jar app.jar").assert_says("heap_setting", "for the node: try -Xmx767m");
     of("node app.js").assert_says("heap_setting", "--max-old-space-size=767");
     let go = Process {
         is_go: true,
@@ -113,4 +114,49 @@ fn a_full_node_raises_no_limit_and_keeps_tenants_apart() {
     let told = diagnosed(incident.as_seen_by(|it| it.facts.pid == Some(100)));
     told.assert_says("relieve_node", "another workload");
     assert!(!format!("{told:?}").contains("secret"));
+}
+
+#[test]
+fn workers_are_not_each_given_most_of_the_limit() {
+    let found = diagnosed(kill(vec![process(250, "node app.js"); 4]));
+    assert_eq!(
+        (&found.cause, found.on("heap_setting")),
+        (&Cause::TooManyWorkers, "")
+    );
+}
+
+#[test]
+fn a_neighbours_data_loaders_are_not_blamed() {
+    let mut loader = process(20, "pt_data_worker");
+    loader.facts.cgroup = Some("/trainer".into());
+    let mut incident = kill(vec![process(900, "postgres"), loader]);
+    incident.scope.constraint = Some(Constraint::Global);
+    assert_eq!(diagnosed(incident).on("num_workers"), "");
+}
+
+#[test]
+fn a_large_node_has_room_between_round_sizes() {
+    let mut incident = kill(vec![process(170_000, "app")]);
+    (incident.scope.limit_bytes, incident.scope.node_total_bytes) =
+        (Some(180 * GIB), Some(251 * GIB));
+    let found = diagnosed(incident);
+    found.assert_says("raise_limit", "225G");
+    found.assert_says("raise_limit", "may be too little");
+}
+
+#[test]
+fn a_throttled_cgroup_is_not_advised_into_its_hard_limit() {
+    let container = format!("/docker/{}", "a".repeat(64));
+    for (cgroup, high, expected) in [
+        (
+            "/system.slice/app.service",
+            900,
+            "and a MemoryMax above that",
+        ),
+        (&container, 256, "a memory.high of"),
+    ] {
+        let mut stall = kill_in(cgroup, vec![process(high, "app")]);
+        (stall.kind, stall.scope.high_bytes) = (Kind::Stalled(Stall::Throttled), Some(high * MIB));
+        diagnosed(stall).assert_says("raise_limit", expected);
+    }
 }

@@ -6,6 +6,8 @@ mod gpu;
 mod ray;
 mod slurm;
 
+use std::path::Path;
+
 use crate::event::{
     Advice, Body, Cause, Diagnosis, Event, Kill, Killer, KillerKind, Origin, Process,
     SCHEMA_VERSION, Scope, Situation, Source, Warning, WarningKind, Workload, derive_id,
@@ -63,6 +65,11 @@ impl Messages {
         }
     }
 
+    /// Ray's table of workers can go on for long after its anchor.
+    pub fn is_idle(&self) -> bool {
+        self.ray.is_none()
+    }
+
     pub fn interrupt(&mut self) {
         // Every error that a kill causes further on repeats its heading.
         if let Some(message) = self
@@ -77,6 +84,14 @@ impl Messages {
 
     pub fn events(&mut self) -> impl Iterator<Item = Event> {
         self.done.drain(..)
+    }
+}
+
+/// A message that names no job or worker is the same in many jobs' output. Its `file` tells them apart.
+pub fn tie_to_file(message: &mut Event, file: &Path) {
+    let names_victim = matches!(&message.body, Body::Kill(it) if it.victims.iter().any(|it| it.workload.is_some()));
+    if !names_victim {
+        message.id = derive_id(&(&message.id, file.to_string_lossy()));
     }
 }
 

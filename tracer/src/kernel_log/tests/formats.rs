@@ -250,3 +250,9 @@ fn kernel_memory_that_no_statistic_lists_is_the_rest_of_the_usage() {
     );
     assert_eq!(kill.memory.unwrap().kernel_bytes, Some(1023 * KIB));
 }
+
+#[test]
+fn rhel_7_has_the_uid_after_the_name() {
+    let kill = kill("Killed process 7 (tail), UID 26, total-vm:8kB, anon-rss:4kB, file-rss:0kB");
+    assert_eq!(kill.victims[0].facts.uid, Some(26));
+}

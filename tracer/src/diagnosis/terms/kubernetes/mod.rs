@@ -11,7 +11,10 @@ use super::Change;
 use crate::diagnosis::Case;
 use crate::diagnosis::sizing::spelled;
 use crate::event::Level;
-use crate::incident::{Pod, PodContainer};
+use crate::incident::{Pod, PodContainer, Resources};
+
+/// The kernel rounds a limit down to a page.
+const LARGEST_PAGE: u64 = 64 << 10;
 
 pub fn set_limit(case: &Case, bytes: u64) -> Change {
     let size = spelled(bytes, "i");
@@ -22,9 +25,20 @@ pub fn set_limit(case: &Case, bytes: u64) -> Change {
             .unwrap_or_default();
         return Change::in_words(format!("a memory limit of {size}{whose}"));
     };
+    let was_hit = |resources: &Resources| {
+        let limits = resources.memory_limit().zip(case.limit);
+        limits.is_some_and(|(asked, real)| asked.abs_diff(real) < LARGEST_PAGE)
+    };
+    // Under the pod's own limit, a container that has the same would be reached next.
+    let as_tight = || {
+        pod.containers
+            .iter()
+            .find(|it| was_hit(&pod.resources) && was_hit(&it.resources))
+    };
     let container = name
         .and_then(|it| pod.container(it))
-        .filter(|it| it.resources.memory_limit().is_some());
+        .filter(|it| it.resources.memory_limit().is_some())
+        .or_else(as_tight);
     let (subject, resources) = match (container, pod.resources.memory_limit()) {
         (Some(container), Some(whole)) if whole < bytes => {
             let name = &container.name;
@@ -36,13 +50,15 @@ pub fn set_limit(case: &Case, bytes: u64) -> Change {
             format!("container {}", container.name),
             &container.resources,
         ),
-        (None, Some(_)) => ("the pod's own spec.resources".into(), &pod.resources),
+        (None, _) if was_hit(&pod.resources) => {
+            ("the pod's own spec.resources".into(), &pod.resources)
+        }
         (None, None) if case.level() == Some(&Level::Pod) => {
             return Change::in_words(format!(
                 "{size} in all for the pod's containers, whose limits add up to the pod's"
             ));
         }
-        (None, None) => return Change::in_words(format!("a memory limit of {size}")),
+        (None, _) => return Change::in_words(format!("a memory limit of {size}")),
     };
 
     // A request that equalled the limit still does, which keeps the QoS class.
