@@ -80,6 +80,8 @@ fields! {
     CgroupControllers = Offset(&["cgroup.subsys"]),
     CgroupNode = Offset(&["cgroup.kn"]),
     CgroupLevel = Offset(&["cgroup.level"]),
+    // From Linux 6.1.
+    CgroupAncestors = Offset(&["cgroup.ancestors"]),
     CgroupRoot = Offset(&["cgroup.root"]),
     RootHierarchy = Offset(&["cgroup_root.hierarchy_id"]),
     NodeId = Offset(&["kernfs_node.id"]),

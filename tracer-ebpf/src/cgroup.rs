@@ -3,7 +3,7 @@
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
-use oomwhy_common::{Cgroup, CgroupEnd, Counter, Field, MAX_CGROUP_DEPTH, Tag};
+use oomwhy_common::{Cgroup, CgroupEnd, Counter, Field, MAX_CGROUP_DEPTH, MISSING, Tag};
 
 use crate::kernel::{Address, boot_ns, bounded, layout};
 use crate::ring::{self, Framed};
@@ -11,7 +11,7 @@ use crate::ring::{self, Framed};
 /// `NAME_MAX`, its NUL, and one more to notice a longer name by.
 const NAME_BYTES: usize = 257;
 pub const NAMES_BYTES: usize = MAX_CGROUP_DEPTH * NAME_BYTES;
-/// Of a cgroup nested deeper still, not even an ancestor is named.
+/// Before Linux 6.1, not even an ancestor is named of a cgroup that is nested deeper still.
 const MAX_LEVELS_SKIPPED: usize = 512;
 
 #[map]
@@ -51,11 +51,17 @@ pub fn describe(cgroup: Address, head: &mut Cgroup, names: &mut [u8; NAMES_BYTES
     };
 
     let too_deep = level.saturating_sub(MAX_CGROUP_DEPTH);
-    if too_deep > MAX_LEVELS_SKIPPED {
+    if layout(Field::CgroupAncestors) != MISSING.into() {
+        // The verifier would walk each round of the loop below, which doubles the time to start.
+        let index = level.min(MAX_CGROUP_DEPTH) as u64;
+        node = Address(cgroup.member(Field::CgroupAncestors).plus(8 * index).load())
+            .follow(Field::CgroupNode);
+    } else if too_deep <= MAX_LEVELS_SKIPPED {
+        for _ in 0..bounded(too_deep, MAX_LEVELS_SKIPPED) {
+            node = node.follow(Field::NodeParent);
+        }
+    } else {
         return;
-    }
-    for _ in 0..bounded(too_deep, MAX_LEVELS_SKIPPED) {
-        node = node.follow(Field::NodeParent);
     }
 
     for _ in 0..MAX_CGROUP_DEPTH {

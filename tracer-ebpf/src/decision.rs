@@ -60,7 +60,8 @@ pub fn open(oom_control: Address) {
     recorder::send(oom_control.follow(Field::OomMemcg));
 }
 
-/// For when `is_ours`. A dying process can be signalled again, and the result says nothing: the first signal counts.
+/// For when `is_ours`. A dying process can be signalled again, and the result says nothing: the
+/// first signal counts.
 pub fn signalled(task: Task) {
     if !last_words::expect(task.id()) {
         return;

@@ -13,6 +13,7 @@ use crate::machine::{Guest, Machine, Output};
 
 const PATIENCE: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(150);
+const SLOWEST_POLL: Duration = Duration::from_secs(2);
 /// Real systems are slow under emulation, and looking often makes them slower.
 const SYSTEM_SLOWNESS: u32 = 12;
 
@@ -181,14 +182,18 @@ impl<'a> Lab<'a> {
         } else {
             1
         };
-        let deadline = Instant::now() + PATIENCE * slowness;
+        let began = Instant::now();
         loop {
             self.catch_up();
             if let Some(it) = found(self) {
                 return it;
             }
-            assert!(Instant::now() < deadline, "gave up waiting for {what}");
-            thread::sleep(POLL * slowness);
+            assert!(
+                began.elapsed() < PATIENCE * slowness,
+                "gave up waiting for {what}"
+            );
+            // Looking costs the guest CPU time, so a long wait looks less often.
+            thread::sleep((began.elapsed() / 8).clamp(POLL * slowness, SLOWEST_POLL));
         }
     }
 

@@ -19,13 +19,14 @@ const PATIENCE: Duration = Duration::from_mins(4);
 const DISK_BYTES: u64 = 256 << 20;
 
 /// One thread for both CPUs: with two, QEMU 7.2 races with the kernel patching its own code.
-const HARDWARE: &str = "-accel tcg,thread=single -nic none -nodefaults -display none -no-reboot -smp 2 -m 768 \
+const HARDWARE: &str = "-accel tcg,thread=single -nic none -nodefaults -display none -no-reboot -smp 2,sockets=2 -m 768 \
     -numa node,memdev=m0,cpus=0 -numa node,memdev=m1,cpus=1 \
     -device nvme,serial=disk \
     -drive if=none,id=disk,format=raw,cache=unsafe,file=disk -device nvme-ns,drive=disk \
     -drive if=none,id=swap,format=raw,cache=unsafe,file=swap -device nvme-ns,drive=swap";
-/// The log is the reference, so it must stay whole.
-pub const KERNEL_OPTIONS: &str = "loglevel=1 log_buf_len=16M panic=-1 mitigations=off";
+/// The log is the reference, so it must stay whole. At a random address, QEMU would translate a
+/// program anew each time that it runs.
+pub const KERNEL_OPTIONS: &str = "loglevel=1 log_buf_len=16M panic=-1 mitigations=off norandmaps";
 
 /// What differs between architectures.
 struct Board {

@@ -13,8 +13,8 @@ use crate::lab::Lab;
 use crate::machine::{Guest, Machine};
 use crate::scenarios::Scenario;
 
-/// A guest sleeps for much of its time.
-const GUESTS_PER_CORE: usize = 2;
+/// More boots, so that the cores share the work evenly.
+const SCENARIOS_PER_BOOT: usize = 24;
 const MAX_GUESTS_AT_ONCE: usize = 4;
 
 thread_local! {
@@ -28,21 +28,20 @@ pub fn run(
 ) -> Result<()> {
     let schema = Schema::load()?;
     let is_wanted =
-        |it: &&Scenario| filters.is_empty() || filters.iter().any(|part| it.name.contains(part));
-    let plan = guests.iter().map(|guest| {
-        let chosen = of_guest(guest)
-            .into_iter()
-            .filter(is_wanted)
-            .filter(|it| it.runs_on(guest, guests));
-        (guest, chosen.collect::<Vec<_>>())
-    });
-    let mut plan: Vec<_> = plan.filter(|(_, chosen)| !chosen.is_empty()).collect();
+        |it: &Scenario| filters.is_empty() || filters.iter().any(|part| it.name.contains(part));
+    let mut plan = Vec::new();
+    for guest in guests {
+        let mut chosen = of_guest(guest);
+        chosen.retain(|it| is_wanted(it) && it.runs_on(guest, guests));
+        let boots = chosen.chunks(SCENARIOS_PER_BOOT).enumerate();
+        plan.extend(boots.map(|(index, part)| (index, guest, part.to_vec())));
+    }
     ensure!(
         !plan.is_empty(),
         "no scenario matches {filters:?} on these guests"
     );
-    // Taken from the end, so the longest starts first.
-    plan.sort_by_key(|(_, chosen)| chosen.len());
+    // Taken from the end. A guest's first scenarios are its quickest, and fill the last gaps.
+    plan.sort_by_key(|(index, _, chosen)| (*index > 0, chosen.len()));
 
     catch_panics();
     let plan = Mutex::new(plan);
@@ -50,9 +49,10 @@ pub fn run(
     let next = || plan.lock().ok()?.pop();
     let cores = thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| {
-        for _ in 0..MAX_GUESTS_AT_ONCE.min(cores * GUESTS_PER_CORE) {
+        // One more than the cores, since a guest sleeps for some of its time.
+        for _ in 0..MAX_GUESTS_AT_ONCE.min(cores + 1) {
             scope.spawn(|| {
-                while let Some((guest, chosen)) = next() {
+                while let Some((_, guest, chosen)) = next() {
                     let mut lab = None;
                     for scenario in chosen {
                         let outcome = run_one(scenario, &mut lab, || {

@@ -15,6 +15,7 @@
 //! | `adj=N`, `uid=N`, `bind=NODE` | sets its OOM score, its user, its NUMA policy |
 //! | `fork=N`, `child` | goes on as N processes; in a child that it waits for |
 //! | `unshare=pid\|cgroup` | goes on in a new namespace |
+//! | `thread` | starts a thread that does nothing |
 //! | `leader-exits`, `share-mm` | goes on in a second thread alone; starts a twin with its memory |
 //! | `caps=NAME,…` | keeps only these capabilities for the command that it becomes |
 //! | `tally`, `stamp`, `time=LOOP` | measures; see `gauges` |
@@ -69,6 +70,7 @@ fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
             "fork" => process::multiply(value.parse()?)?,
             "child" => process::go_on_in_child()?,
             "unshare" => process::unshare(&value)?,
+            "thread" => drop(thread::spawn(|| thread::sleep(Duration::MAX))),
             "share-mm" => process::share_memory()?,
             "leader-exits" => process::exit_leader(|| run(steps)),
             "caps" => process::keep_capabilities(&value)?,

@@ -85,6 +85,7 @@ impl Explainer {
 
     fn add_names(&mut self, incident: &mut Incident) {
         self.add_command_lines(incident);
+        self.history.words.fill_in(incident);
         workload::attribute(incident);
         self.ray.add_to(incident);
         self.names.add_to(incident);

@@ -17,6 +17,8 @@ use crate::incident::{Incident, MAX_CONSUMERS, Process};
 
 /// How long a victim has to take its signal and give up its command line.
 const VICTIM_WAIT: Duration = Duration::from_secs(1);
+/// Thousands of victims can take longer. Each that speaks buys the others this much, for a while.
+const QUEUE_WAIT: Duration = Duration::from_millis(250);
 /// A verdict is only ever missing after an overflow, but a slow console can delay one.
 const VERDICT_WAIT: Duration = Duration::from_secs(10);
 
@@ -58,7 +60,7 @@ impl Assembler {
             Tag::CGROUP_END => return self.decoder.cgroup_end(bytes),
             Tag::DECISION => self.open(bytes, now),
             Tag::SIGNAL => self.bursts.push(self.decoder, bytes),
-            Tag::ARGUMENTS | Tag::TRIGGER_ARGUMENTS | Tag::ENVIRONMENT => self.hear(bytes),
+            Tag::ARGUMENTS | Tag::TRIGGER_ARGUMENTS | Tag::ENVIRONMENT => self.hear(bytes, now),
             _ => (self.pending.back_mut()).and_then(|it| it.add(self.decoder, tag, bytes, now)),
         };
         if understood.is_none() {
@@ -86,7 +88,7 @@ impl Assembler {
         Some(())
     }
 
-    fn hear(&mut self, bytes: &[u8]) -> Option<()> {
+    fn hear(&mut self, bytes: &[u8], now: Duration) -> Option<()> {
         let (text, bytes) = split::<raw::Text>(bytes)?;
         let is_for_signal = self.bursts.hear(&text, bytes);
         if self.pending.is_empty() {
@@ -95,6 +97,15 @@ impl Assembler {
         let words = self.last_words.entry(text.process).or_default();
         words.decision = self.decisions;
         words.add(&text, bytes);
+        if let Some(oldest) = self
+            .pending
+            .front_mut()
+            .filter(|_| text.tag == Tag::ARGUMENTS)
+            && oldest.victims.iter().any(|it| it.id == text.process)
+        {
+            let later = (now + QUEUE_WAIT).min(oldest.decided + VERDICT_WAIT);
+            oldest.deadline = oldest.deadline.max(later);
+        }
         Some(())
     }
 

@@ -81,6 +81,13 @@ fn a_victim_that_never_runs_is_waited_for_one_second() {
 }
 
 #[test]
+fn victims_that_queue_for_a_cpu_are_waited_for() {
+    let mut assembler = assembled(&[decision(), victim(5), victim(6), verdict()]);
+    assembler.push(&arguments(5), START + VICTIM_WAIT);
+    assert_eq!(assembler.deadline(), Some(START + VICTIM_WAIT + QUEUE_WAIT));
+}
+
+#[test]
 fn a_decision_without_a_signal_is_no_kill() {
     let records = [
         decision(),

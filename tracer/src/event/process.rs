@@ -20,6 +20,8 @@ pub struct Process {
     pub cmdline: Option<Vec<String>>,
     /// True when `cmdline` was cut.
     pub cmdline_truncated: Option<bool>,
+    /// Set when `cmdline` could not be read at the moment, and is from this long before.
+    pub cmdline_age_ms: Option<u64>,
     pub uid: Option<u32>,
     /// From the host's root, with a leading slash.
     pub cgroup: Option<String>,

@@ -99,6 +99,13 @@ impl Environment {
         Self(variables)
     }
 
+    /// Every name and value.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .iter()
+            .flat_map(|(name, value)| [name.as_str(), value])
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         debug_assert!(is_allowed(name), "{name} is never kept");
         self.0.get(name).map(String::as_str)

@@ -150,6 +150,8 @@ impl Process {
             line.truncate(max_cmdline_bytes);
             facts.cmdline = Some(line.arguments);
             facts.cmdline_truncated = Some(line.truncated);
+        } else {
+            facts.cmdline_age_ms = None;
         }
         facts
     }

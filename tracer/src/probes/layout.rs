@@ -14,6 +14,7 @@ const OPTIONAL: &[Field] = &[
     Field::OomNodemask,
     Field::NodemaskSize,
     Field::TaskMemsAllowed,
+    Field::CgroupAncestors,
     Field::MemcgId,
     Field::MemcgSerial,
     Field::CounterParent,

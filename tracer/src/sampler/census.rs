@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::host::Procfs;
 use crate::incident::Process;
 
-const PROCESSES: usize = 8;
+pub const PROCESSES: usize = 8;
 const MOMENTS: usize = 8;
 
 /// Pids and their anonymous memory, largest first.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::census::{Census, Censuses};
 use super::series::Series;
+use super::words::Words;
 use crate::event::{Constraint, KillerKind, Memory, Point};
 use crate::host::{Cgroup, Limits};
 use crate::incident::{Incident, Kind};
@@ -117,11 +118,14 @@ impl Past {
 
 /// Shared between the sampler and the explainer. Nobody reads a file while holding the lock.
 #[derive(Debug, Clone, Default)]
-pub struct History(Arc<Mutex<HashMap<ScopeId, Past>>>);
+pub struct History {
+    pasts: Arc<Mutex<HashMap<ScopeId, Past>>>,
+    pub words: Words,
+}
 
 impl History {
     fn lock(&self) -> MutexGuard<'_, HashMap<ScopeId, Past>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.pasts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn with<T>(&self, scope: ScopeId, change: impl FnOnce(&mut Past) -> T) -> T {

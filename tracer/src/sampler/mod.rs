@@ -8,6 +8,7 @@ mod series;
 mod stuck;
 mod subject;
 mod watch;
+mod words;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;

@@ -144,6 +144,10 @@ impl Scribe {
             past.add_census(Census::new(now, &ranked));
         });
 
+        history
+            .words
+            .note(procfs, ranked.iter().take(census::PROCESSES).map(|it| it.0));
+
         // After a kill, the executable can no longer be asked.
         let largest = (ranked.first()).and_then(|it| Some((it.0, procfs.stat(it.0)?.comm)));
         if let Some((pid, comm)) = largest.filter(|it| self.largest.as_ref() != Some(it)) {

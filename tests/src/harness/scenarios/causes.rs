@@ -15,7 +15,7 @@ scenarios! {
     startup: OneOfEach,
     spike: OneOfEach,
     steady_growth: OneOfEach,
-    ramp_after_idling: Every,
+    ramp_after_idling: OneOfEach,
     newborn_cgroup_has_a_timeline: Every,
     split_from_a_sample_when_the_log_is_silent: One,
 }

@@ -1,12 +1,13 @@
 //! Names and arguments come from untrusted processes, and may hold secrets.
 
 use super::scenarios;
-use crate::checks::{assert_contains, assert_json, list};
+use crate::checks::{MIB, assert_contains, assert_json, list};
 use crate::lab::Lab;
 
 scenarios! {
     secrets_stay_out: Every,
     long_command_line_is_cut: Every,
+    arguments_that_numa_balancing_has_unmapped: OneOfEach,
     hostile_names_stay_text: One,
     cmdline_policies: One,
 }
@@ -33,6 +34,23 @@ fn long_command_line_is_cut(lab: &mut Lab) {
     assert_json!(victim, { "cmdline": ["hog", "in=app", "take=all", "--", "1", "2"], "cmdline_truncated": true });
     let arguments = list(&victim["cmdline"]).iter().filter_map(|it| it.as_str());
     assert!((4090..=4097).contains(&arguments.map(|it| it.len() + 1).sum::<usize>()));
+}
+
+/// It takes a second of CPU time, several threads, and a page that the stack does not share.
+fn arguments_that_numa_balancing_has_unmapped(lab: &mut Lab) {
+    let unmapped = "awk '/^numa_pte_updates/ { print $2 }' /proc/vmstat";
+    let enough = lab.number(unmapped) + (8 * MIB / lab.guest.page_bytes());
+    lab.cgroup("app", "64M");
+    lab.sh("echo text >/tmp/file");
+    let pid = lab.spawn("in=app take=8M ready thread reread=/tmp/file -- $(seq 20000)");
+    lab.wait_for(&format!("sleep 2; test $({unmapped}) -ge {enough}"));
+    lab.hog("in=app adj=-1000 take=58M");
+    let victim = &lab.kill()["victims"][0];
+    assert_json!(victim, { "pid": pid, "cmdline": ["hog", "in=app"] });
+    assert!(
+        victim["cmdline_age_ms"].is_number(),
+        "the probe read it after all"
+    );
 }
 
 fn hostile_names_stay_text(lab: &mut Lab) {

@@ -187,7 +187,7 @@ fn clock_is_stepped(lab: &mut Lab) {
         ("2029-02-03 04:00", "2029-02-03T04:0"),
     ] {
         let seen = lab.kills().len();
-        lab.spawn("in=app take=12M ready sleep=5 take=all");
+        lab.spawn("in=app take=3M ready sleep=5 take=all");
         lab.sh(&format!("sleep 2; date -us '{step}'"));
         let kill = lab.wait_until("a kill", |lab| lab.kills().get(seen).cloned());
         assert!(

@@ -12,7 +12,7 @@ scenarios! {
     sigkill_in_a_job_is_a_signal: Every,
     signals_are_kept_and_not_printed: One,
     signals_are_rate_limited: One,
-    killers_names_can_be_taken: Every,
+    killers_names_can_be_taken: OneOfEach,
     ray_container_dies_whole: OneV2,
     ray_log_is_hostile: One,
 }

@@ -1,0 +1,148 @@
+//! The arguments and environment of large processes, read while they live.
+//!
+//! NUMA balancing unmaps pages to see who touches them next. Nobody touches these, so in a process
+//! that has run for long they stay unmapped, and a probe can't fault them in.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::host::{self, Procfs};
+use crate::incident::{CommandLine, Environment, Incident, Process};
+
+const MAX_BYTES: usize = 1 << 20;
+/// They are read again after this long, since a title can change.
+const FRESH: Duration = Duration::from_secs(30);
+const WAIT: Duration = Duration::from_millis(100);
+
+/// Oldest first.
+#[derive(Debug, Clone, Default)]
+pub struct Words(Arc<Mutex<VecDeque<Entry>>>);
+
+#[derive(Debug)]
+struct Entry {
+    pid: u32,
+    started: Duration,
+    /// With another, the process has run another program or taken another title.
+    comm: String,
+    read: Duration,
+    command_line: CommandLine,
+    environment: Option<Environment>,
+    bytes: usize,
+}
+
+impl Entry {
+    fn read(procfs: &Procfs, mut process: Process) -> Option<Self> {
+        procfs.read_words(&mut process)?;
+        let ((pid, started), command_line) = (process.id()?, process.command_line?);
+        let texts = command_line.arguments.iter().map(String::as_str);
+        let texts = texts.chain(process.environment.iter().flat_map(Environment::texts));
+        Some(Self {
+            bytes: size_of::<Self>()
+                + texts
+                    .map(|it| it.len() + 2 * size_of::<String>())
+                    .sum::<usize>(),
+            pid,
+            started,
+            comm: process.facts.comm?,
+            read: host::uptime(),
+            command_line,
+            environment: process.environment,
+        })
+    }
+
+    fn is_of(&self, process: &Process) -> bool {
+        process.facts.pid == Some(self.pid)
+            && process.facts.comm.as_ref() == Some(&self.comm)
+            && process
+                .started
+                .is_some_and(|it| host::is_same_start(it, self.started))
+    }
+}
+
+impl Words {
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Entry>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Does nothing on a machine without NUMA balancing.
+    pub fn note(&self, procfs: &Procfs, pids: impl Iterator<Item = u32>) {
+        if procfs
+            .read("sys/kernel/numa_balancing")
+            .is_none_or(|it| it.trim() == "0")
+        {
+            return;
+        }
+        let now = host::uptime();
+        let is_due = |process: &Process| {
+            !self
+                .lock()
+                .iter()
+                .any(|it| it.is_of(process) && now < it.read + FRESH)
+        };
+        let due: Vec<_> = pids
+            .filter_map(|pid| procfs.process(pid, now))
+            .filter(is_due)
+            .collect();
+        if !due.is_empty() {
+            let procfs = procfs.clone();
+            let reading = due
+                .into_iter()
+                .filter_map(move |it| Entry::read(&procfs, it));
+            host::gather_within(WAIT, reading)
+                .into_iter()
+                .for_each(|it| self.keep(it));
+        }
+    }
+
+    fn keep(&self, entry: Entry) {
+        let mut entries = self.lock();
+        entries.retain(|it| it.pid != entry.pid);
+        entries.push_back(entry);
+        let mut bytes: usize = entries.iter().map(|it| it.bytes).sum();
+        while let Some(oldest) = entries.pop_front_if(|_| bytes > MAX_BYTES) {
+            bytes -= oldest.bytes;
+        }
+    }
+
+    /// Gives the incident's processes what could not be read of them at its own moment.
+    pub fn fill_in(&self, incident: &mut Incident) {
+        let (entries, time) = (self.lock(), incident.uptime.unwrap_or_default());
+        for process in incident.processes_mut() {
+            let is_whole = process.command_line.is_some() && process.environment.is_some();
+            let Some(entry) = entries.iter().find(|it| !is_whole && it.is_of(process)) else {
+                continue;
+            };
+            if process.command_line.is_none() {
+                process.command_line = Some(entry.command_line.clone());
+                process.facts.cmdline_age_ms =
+                    time.saturating_sub(entry.read).as_millis().try_into().ok();
+            }
+            if process.environment.is_none() {
+                process.environment.clone_from(&entry.environment);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_make_room() {
+        let words = Words::default();
+        for pid in [1, 2, 3, 2] {
+            words.keep(Entry {
+                pid,
+                started: Duration::ZERO,
+                comm: "app".into(),
+                read: Duration::ZERO,
+                command_line: CommandLine::default(),
+                environment: None,
+                bytes: MAX_BYTES / 2,
+            });
+        }
+        assert!(words.lock().iter().map(|it| it.pid).eq([3, 2]));
+    }
+}
