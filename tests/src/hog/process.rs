@@ -132,8 +132,8 @@ pub fn unshare(namespace: &str) -> Result<()> {
 pub fn share_memory() -> Result<()> {
     extern "C" fn wait_for_ever(_: *mut libc::c_void) -> libc::c_int {
         loop {
-            // SAFETY: it takes no pointer, and touches none of the memory that is shared.
-            unsafe { libc::syscall(libc::SYS_pause) };
+            // SAFETY: with nulls it waits for ever, and touches none of the memory that is shared.
+            unsafe { libc::syscall(libc::SYS_ppoll, 0usize, 0usize, 0usize, 0usize, 0usize) };
         }
     }
     let stack = vec![0u128; 1024].leak().as_mut_ptr_range().end;

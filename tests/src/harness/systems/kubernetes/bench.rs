@@ -6,6 +6,7 @@ use serde_json::json;
 use super::workloads::{TENANT, container, pod, pods, remove_all};
 use super::{api, node};
 use crate::bench::{Sizes, peak, rss_anon};
+use crate::checks::assert_contains;
 use crate::lab::Lab;
 
 const BATCH: usize = 50;
@@ -35,6 +36,7 @@ pub fn bench_250_pods(lab: &mut Lab) {
         sizes.0.push(rss_anon(lab, own));
         println!("        {sizes}");
     }
+    assert_newest_pod_is_named(lab);
     println!("        peak {:.1} MiB", peak(lab, own));
     let ooms = lab.number(&format!(
         "awk '/^oom / {{ print $2 }}' $CG/{own}/../memory.events"
@@ -44,6 +46,14 @@ pub fn bench_250_pods(lab: &mut Lab) {
     lab.sh("sleep 2; find $CG/kubepods -depth -type d -delete");
     node::configure_kubelet(lab, &json!({}));
     assert!(ooms == 0 && sizes.is_flat(), "it missed its target");
+}
+
+/// Or else the figures would be those of an agent that knows of no pods.
+fn assert_newest_pod_is_named(lab: &mut Lab) {
+    let newest = format!("$(cut -d' ' -f1 /run/batch-{})", BATCHES + ROUNDS - 1);
+    lab.hog(&format!("in={PARENT}/{newest} take=all"));
+    let names = &lab.kill()["victims"][0]["workload"]["kubernetes"];
+    assert_contains(&names["pod"].to_string(), "filler-");
 }
 
 fn add(lab: &mut Lab, batch: usize) {
