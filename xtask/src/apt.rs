@@ -112,6 +112,11 @@ impl Suite {
         Ok(names.map(|(_, name)| name.into()).collect())
     }
 
+    pub fn packages(&self, prefix: &str) -> Result<Vec<String>> {
+        let names = self.apt("apt-cache pkgnames").arg(prefix).read()?;
+        Ok(names.lines().map(Into::into).collect())
+    }
+
     pub fn unpack(&self, package: &str, into: &Path) -> Result<()> {
         self.apt("apt-get download -qq").arg(package).run()?;
         for entry in fs::read_dir(&self.folder)? {

@@ -51,7 +51,7 @@ impl Guest {
             Architecture::Ppc64le => (
                 "qemu-system-ppc64",
                 "qemu-system-ppc",
-                "linux-image-powerpc64le",
+                "linux-image-powerpc64le-64k",
             ),
             _ => (
                 "qemu-system-aarch64",

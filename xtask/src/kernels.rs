@@ -30,13 +30,21 @@ fn fetch(suite: &str, folder: &Path) -> Result<()> {
 /// Unpacks the kernel that `package` stands for into `scratch`, and copies its image.
 pub fn unpack(suite: &Suite, package: &str, scratch: &Path, copy: &Path) -> Result<()> {
     // The image is at the end of a chain of packages, whose length depends on the suite.
+    let flavour = package.trim_start_matches("linux-image");
     let mut package = package.to_owned();
     let holds_image =
         |name: &String| name.starts_with("linux-image-") || name.starts_with("linux-binary-");
     while let Some(next) = suite.dependencies(&package)?.into_iter().find(holds_image) {
         package = next;
     }
-    suite.unpack(&package, scratch)?;
+    if let Err(error) = suite.unpack(&package, scratch) {
+        // A mirror can list a build before it has it, and a suite keeps the one before.
+        let mut builds = suite.packages("linux-image-")?;
+        builds.retain(|it| it.ends_with(flavour) && it.contains('.') && *it != package);
+        package = builds.into_iter().max().ok_or(error)?;
+        step(format_args!("Fetching {package} instead"));
+        suite.unpack(&package, scratch)?;
+    }
 
     let image = find_image(&scratch.join("boot")).or_else(|| find_image(&scratch.join("usr")));
     let image = image.with_context(|| format!("{package} holds no vmlinuz"))?;

@@ -44,7 +44,7 @@ fn arguments_that_numa_balancing_has_unmapped(lab: &mut Lab) {
     lab.sh("echo text >/tmp/file");
     let pid = lab.spawn("in=app take=8M ready thread reread=/tmp/file -- $(seq 20000)");
     lab.wait_for(&format!("sleep 2; test $({unmapped}) -ge {enough}"));
-    lab.hog("in=app adj=-1000 take=58M");
+    lab.hog("in=app adj=-900 take=58M");
     let victim = &lab.kill()["victims"][0];
     assert_json!(victim, { "pid": pid, "cmdline": ["hog", "in=app"] });
     assert!(

@@ -37,6 +37,8 @@ fn every_hook_attaches(lab: &mut Lab) {
     assert_json!(start, { "step": step, "kernel": lab.sh("uname -r").trim() });
     assert_eq!(list(&start["hooks"]).len(), 7, "{start}");
     assert_eq!(lab.sh("cat /run/agent.log"), "");
+    let page_kib = lab.number("awk '/^KernelPageSize/ { print $2; exit }' /proc/self/smaps");
+    assert_eq!(page_kib << 10, lab.guest.page_bytes());
     // It tries fentry first, whatever the agent was told.
     let best = if lab.guest.lacks_fentry() {
         "kprobe"
@@ -57,6 +59,8 @@ fn kills_itself_at_a_limit(lab: &mut Lab) {
         "trigger": { "pid": pid },
         "top_consumers": [{ "pid": pid, "cmdline": ["hog", "in=app"] }],
     });
+    // Only the flight recorder is that quick. With pages of 64 KiB, the kernel charges 4 MiB at a time.
+    assert!(list(&kill["timeline"]).len() >= 6, "{kill}");
     let anon = number(&kill["victims"][0]["anon_rss_bytes"]);
     assert_contains(&lab.kernel_log, &format!("anon-rss:{}kB", anon / 1024));
     // The consumer's figure is the probe's own, which lacks what each CPU has yet to add.
