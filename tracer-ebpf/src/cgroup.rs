@@ -52,7 +52,7 @@ pub fn describe(cgroup: Address, head: &mut Cgroup, names: &mut [u8; NAMES_BYTES
 
     let too_deep = level.saturating_sub(MAX_CGROUP_DEPTH);
     if layout(Field::CgroupAncestors) != MISSING.into() {
-        // The verifier would walk each round of the loop below, which doubles the time to start.
+        // The verifier would walk each round of the loop below, which is a third of its work.
         let index = level.min(MAX_CGROUP_DEPTH) as u64;
         node = Address(cgroup.member(Field::CgroupAncestors).plus(8 * index).load())
             .follow(Field::CgroupNode);
