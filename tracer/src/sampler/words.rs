@@ -89,9 +89,9 @@ impl Words {
             let reading = due
                 .into_iter()
                 .filter_map(move |it| Entry::read(&procfs, it));
-            host::gather_within(WAIT, reading)
-                .into_iter()
-                .for_each(|it| self.keep(it));
+            for entry in host::gather_within(WAIT, reading) {
+                self.keep(entry);
+            }
         }
     }
 
