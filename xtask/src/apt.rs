@@ -32,10 +32,20 @@ pub fn ensure_tools(tools: &[Tool]) -> Result<()> {
 fn install(packages: &[&str]) -> Result<()> {
     step(format_args!("Installing {}", packages.join(", ")));
     update_host_lists()?;
-    as_root("env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends")
+    let mut apt = as_root(
+        "env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends",
+    );
+    let log = apt
         .args(packages.iter().flat_map(|it| it.split(' ')))
-        .read()
-        .map(drop)
+        .read()?;
+    // To settle a conflict, such as with a QEMU from backports.
+    for package in log.lines().filter_map(|it| it.strip_prefix("Removing ")) {
+        step(format_args!(
+            "apt removed {}",
+            package.trim_end_matches(['.', ' '])
+        ));
+    }
+    Ok(())
 }
 
 fn update_host_lists() -> Result<()> {

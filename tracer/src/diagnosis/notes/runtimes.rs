@@ -31,7 +31,7 @@ pub fn add(case: &Case, finding: &mut Finding) -> Option<()> {
             format!("-XX:MaxRAMPercentage={HEAP_PERCENT} and no -Xmx"),
             format!(
                 "The JVM has neither -Xmx nor MaxRAMPercentage. If it sees the limit, it keeps its heap to a \
-             part of it, and this was native memory. If not, it sized the heap for the node: try -Xmx{}m.",
+                 part of it, and this was native memory. If not, it sized the heap for the node: try -Xmx{}m.",
                 heap_bytes / MIB
             ),
         ),
