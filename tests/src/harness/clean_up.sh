@@ -10,3 +10,4 @@ rm -rf /dev/shm/* /disk/* /tmp/*
 swapoff /dev/nvme0n2 2>/dev/null || :
 echo 0 >/proc/sys/vm/oom_kill_allocating_task
 echo 1 >/proc/sys/vm/oom_dump_tasks
+echo 0 >/proc/sys/kernel/numa_balancing || :

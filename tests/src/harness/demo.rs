@@ -29,7 +29,7 @@ pub fn run(guest: &Guest) -> Result<()> {
     lab.cgroup(JOB, "200M");
     lab.cgroup(&format!("{JOB}/step_0/user/task_0"), "max");
     let first =
-        lab.spawn("uid=1000 title=solver ready sleep=1 fork=5 in-turn take=44M ready sleep=2");
+        lab.spawn("title=solver uid=1000 ready sleep=1 fork=5 in-turn take=44M ready sleep=2");
     lab.sh(&format!(
         "echo {first} >$CG/{JOB}/step_0/user/task_0/cgroup.procs; sleep 5"
     ));

@@ -8,6 +8,8 @@ mkdir /dev/shm
 mount -t tmpfs -o size=100% tmpfs /dev/shm
 chmod 1777 /tmp
 hostname guest
+# It would unmap arguments by chance. One scenario turns it on.
+echo 0 >/proc/sys/kernel/numa_balancing
 
 if grep -q oomwhy.cgroup=v1 /proc/cmdline; then
     mount -t tmpfs tmpfs /sys/fs/cgroup

@@ -41,7 +41,7 @@ fn arguments_that_numa_balancing_has_unmapped(lab: &mut Lab) {
     let unmapped = "awk '/^numa_pte_updates/ { print $2 }' /proc/vmstat";
     let enough = lab.number(unmapped) + (8 * MIB / lab.guest.page_bytes());
     lab.cgroup("app", "64M");
-    lab.sh("echo text >/tmp/file");
+    lab.sh("echo text >/tmp/file; echo 1 >/proc/sys/kernel/numa_balancing");
     let pid = lab.spawn("in=app take=8M ready thread reread=/tmp/file -- $(seq 20000)");
     lab.wait_for(&format!("sleep 2; test $({unmapped}) -ge {enough}"));
     lab.hog("in=app adj=-900 take=58M");
