@@ -63,10 +63,7 @@ impl Report {
         let (mut printed, mut has_damaged_kill) = (0u64, false);
         for path in &files {
             let is_live = history::is_being_written(path);
-            let outcome = Input::open(path).and_then(|input| {
-    if input.is_empty && is_default && path == "-" {
-        log::warn!("standard input is empty; to read a history instead, name its folder, such as {}", history::DEFAULT_FOLDER);
-    }
+            let outcome = open(path, is_default).and_then(|input| {
                 history::read_events(input, |event, text| {
                     if query.admits(&event) {
                         if self.output == Format::Json {
@@ -147,6 +144,17 @@ fn list_files(mut paths: Vec<PathBuf>) -> Result<(Vec<PathBuf>, bool)> {
         }
     });
     Ok((files.collect(), is_whole))
+}
+
+fn open(path: &Path, is_default: bool) -> Result<Input> {
+    let input = Input::open(path)?;
+    if input.is_empty && is_default && path == "-" {
+        log::warn!(
+            "standard input is empty; to read a history instead, name its folder, such as {}",
+            history::DEFAULT_FOLDER
+        );
+    }
+    Ok(input)
 }
 
 fn check(path: &Path, tally: &Tally) -> Result<()> {

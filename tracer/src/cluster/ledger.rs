@@ -84,7 +84,7 @@ impl Ledger {
         if !is_taken {
             self.dropped += written.count - written.settled;
         }
-        if let Some(entry) = self.entries.iter_mut().find(|it| it.name == written.name) {
+        if let Some(entry) = self.original_of(written) {
             (entry.settled, entry.due) = (written.count, now + UPDATE_INTERVAL);
             entry.is_created |= is_taken;
         }
@@ -92,9 +92,13 @@ impl Ledger {
 
     /// After a failure that may last for this one alone, so that the others get their turn.
     pub fn postpone(&mut self, failed: &Entry, until: Instant) {
-        if let Some(entry) = self.entries.iter_mut().find(|it| it.name == failed.name) {
+        if let Some(entry) = self.original_of(failed) {
             entry.due = until;
         }
+    }
+
+    fn original_of(&mut self, copy: &Entry) -> Option<&mut Entry> {
+        self.entries.iter_mut().find(|it| it.name == copy.name)
     }
 
     pub fn owed(&self) -> u64 {

@@ -136,16 +136,18 @@ impl Lookup<'_> {
         self.pods.entry(uid.into()).or_insert_with(read).clone()
     }
 
+    fn filed(&self, pod_uid: &str) -> Option<&Entry> {
+        self.files.iter().find(|it| it.pod_uid == pod_uid)
+    }
+
     /// Not if a user, a job or another of this node's pods could have made the cgroup up. Inside a
     /// pod that is unknown here, this cluster is itself a nested one.
     fn is_genuine(&self, cgroup: Option<&str>, workload: Option<&Workload>) -> bool {
         let claimed = workload.and_then(|it| it.kubernetes.as_ref());
         cgroup.zip(claimed).is_none_or(|(cgroup, claimed)| {
             outermost_pod(cgroup).is_some_and(|uid| {
-                let is_known = || {
-                    self.store.get(&uid).is_some() || self.files.iter().any(|it| it.pod_uid == uid)
-                };
-                uid == claimed.pod_uid || !is_known()
+                uid == claimed.pod_uid
+                    || self.store.get(&uid).is_none() && self.filed(&uid).is_none()
             })
         })
     }
@@ -154,12 +156,7 @@ impl Lookup<'_> {
         let names = workload.kubernetes.as_mut()?;
         let uid = &names.pod_uid;
         let pod = self.pod(uid);
-        let filed = || {
-            self.files
-                .iter()
-                .find(|it| it.pod_uid == *uid)
-                .map(|it| (&it.namespace, &it.pod))
-        };
+        let filed = || self.filed(uid).map(|it| (&it.namespace, &it.pod));
         let (namespace, name) = pod
             .as_ref()
             .map(|it| (&it.namespace, &it.name))

@@ -19,20 +19,19 @@ pub fn is_run(case: &Case) -> bool {
 
 pub fn set_limit(case: &Case, workload: &Workload, bytes: u64) -> Change {
     let size = spelled(bytes, "");
-    let is_high = case.limit.is_some() && case.limit != case.incident.scope.limit_bytes;
     let max = case.incident.scope.limit_bytes;
+    let is_high = case.limit.is_some() && case.limit != max;
+    // Then raising it alone would turn the stall into a kill.
+    let reaches_max = is_high && max.is_some_and(|it| it <= bytes);
     let (phrase, command) = match (case.level(), &workload.systemd) {
-        // Alone, that would turn the stall into a kill.
-        (level, _) if is_high && max.is_some_and(|it| it <= bytes) => match level {
-            Some(Level::Unit) => (
-                format!("MemoryHigh={size}, and a MemoryMax above that"),
-                None,
-            ),
-            _ => (
-                format!("a memory.high of {size}, and a limit above that"),
-                None,
-            ),
-        },
+        (Some(Level::Unit), _) if reaches_max => (
+            format!("MemoryHigh={size}, and a MemoryMax above that"),
+            None,
+        ),
+        _ if reaches_max => (
+            format!("a memory.high of {size}, and a limit above that"),
+            None,
+        ),
         _ if is_run(case) => (format!("--memory-max {size}"), None),
         (Some(Level::Container), _) if !is_high => {
             (format!("--memory={}", size.to_lowercase()), None)
