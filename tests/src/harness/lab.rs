@@ -206,6 +206,15 @@ impl<'a> Lab<'a> {
         })
     }
 
+    /// Waits until a process is blocked by a frozen filesystem. Its state can't tell: it is `D` for
+    /// a moment in many other places, such as on joining a cgroup.
+    #[track_caller]
+    pub fn wait_until_blocked(&mut self, pid: u64) {
+        self.wait_for(&format!(
+            "grep mnt_want_write /proc/{pid}/stack && grep ') D ' /proc/{pid}/stat"
+        ));
+    }
+
     /// Writes a file in the guest, and the folders above it.
     #[track_caller]
     pub fn write(&mut self, path: &str, text: &str) {

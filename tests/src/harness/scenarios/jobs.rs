@@ -119,9 +119,8 @@ fn job_with_a_stuck_victim(lab: &mut Lab) {
     let cgroup = batch_step(lab, "64M");
     lab.sh("fsfreeze --freeze /disk");
     let first = task(&cgroup, "take=48M sleep=1 create=/disk/jobs/file");
-    lab.sh(&format!(
-        "{first} >/tmp/out & until grep -q ') D ' /proc/$!/stat; do sleep 0.1; done"
-    ));
+    let stuck = lab.number(&format!("{first} >/tmp/out & echo $!"));
+    lab.wait_until_blocked(stuck);
     lab.hog(&format!("in={cgroup} adj=-500 take=24M"));
     lab.wait_for("grep 'as CG' /tmp/out.oomwhy");
     lab.sh("fsfreeze --unfreeze /disk");

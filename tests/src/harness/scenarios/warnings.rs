@@ -83,9 +83,7 @@ fn stuck_victim(lab: &mut Lab) {
     lab.cgroup("app", "64M");
     lab.sh("fsfreeze --freeze /disk");
     let stuck = lab.spawn("in=app take=48M ready create=/disk/file");
-    lab.sh(&format!(
-        "until grep -q ') D ' /proc/{stuck}/stat; do sleep 0.1; done"
-    ));
+    lab.wait_until_blocked(stuck);
     lab.hog("in=app adj=-500 take=24M");
     let is_stuck = |it: &serde_json::Value| it["kind"] == "stuck_victim";
     let warning = lab.wait_until("a stuck victim", |lab| {
