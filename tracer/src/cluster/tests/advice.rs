@@ -126,6 +126,18 @@ fn a_pods_own_limit_is_changed_only_if_it_was_hit() {
 }
 
 #[test]
+fn an_init_container_with_the_pods_own_limit_is_not_the_one_to_change() {
+    let mut pod = pod();
+    let limited = pod["spec"]["containers"][0]["resources"].take();
+    pod["spec"]["containers"][0]["resources"] = json!({});
+    pod["spec"]["initContainers"] = json!([{ "name": "migrate", "resources": limited }]);
+    pod["spec"]["resources"] = json!({ "limits": { "memory": "320Mi" } });
+    let text = advice(deployed(pod, json!({}), "app")).remove(0).text;
+    assert!(text.contains("for the pod's own spec.resources"), "{text}");
+    assert!(!text.contains("migrate"), "{text}");
+}
+
+#[test]
 fn a_containers_gpu_is_told_from_its_ram() {
     let mut pod = pod();
     pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] = json!("1");

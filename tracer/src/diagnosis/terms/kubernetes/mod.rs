@@ -33,6 +33,7 @@ pub fn set_limit(case: &Case, bytes: u64) -> Change {
     let as_tight = || {
         pod.containers
             .iter()
+            .filter(|it| !it.is_init)
             .find(|it| was_hit(&pod.resources) && was_hit(&it.resources))
     };
     let container = name
