@@ -85,13 +85,13 @@ impl Words {
             .filter(is_due)
             .collect();
         if !due.is_empty() {
-            let procfs = procfs.clone();
-            let reading = due
-                .into_iter()
-                .filter_map(move |it| Entry::read(&procfs, it));
-            for entry in host::gather_within(WAIT, reading) {
-                self.keep(entry);
-            }
+            // The reader keeps them itself, even late: a process that stays flat is not asked again.
+            let (words, procfs) = (self.clone(), procfs.clone());
+            let read_all = move || {
+                let entries = due.into_iter().filter_map(|it| Entry::read(&procfs, it));
+                entries.for_each(|it| words.keep(it));
+            };
+            host::gather_within(WAIT, std::iter::once_with(read_all));
         }
     }
 
@@ -127,7 +127,37 @@ impl Words {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Instant;
+    use std::{fs, thread};
+
     use super::*;
+
+    #[test]
+    fn arguments_that_come_late_are_kept() {
+        let root = tempfile::tempdir().unwrap();
+        let stat = "7 (app) S 3 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1250 4096 1";
+        for (name, text) in [
+            ("sys/kernel/numa_balancing", "1"),
+            ("7/stat", stat),
+            ("7/status", "RssAnon: 4 kB"),
+        ] {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        let cmdline = root.path().join("7/cmdline");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &cmdline, 0o600.into()).unwrap();
+
+        let words = Words::default();
+        words.note(&Procfs::at(root.path()), [7].into_iter());
+        fs::write(cmdline, "app\0--late\0").unwrap();
+        let began = Instant::now();
+        while words.lock().is_empty() {
+            assert!(began.elapsed() < Duration::from_secs(20), "none were kept");
+            thread::sleep(Duration::from_millis(5));
+        }
+        assert_eq!(words.lock()[0].command_line.arguments, ["app", "--late"]);
+    }
 
     #[test]
     fn the_oldest_make_room() {
