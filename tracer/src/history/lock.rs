@@ -15,6 +15,11 @@ pub fn try_lock(file: &File) -> bool {
     )
 }
 
+/// Closing the file is not enough: a child process shares the lock until its `exec`.
+pub fn unlock(file: &File) {
+    let _ = request(file, libc::F_OFD_SETLK, libc::F_UNLCK);
+}
+
 pub fn is_being_written(path: &Path) -> bool {
     let holder = || request(&File::open(path)?, libc::F_OFD_GETLK, libc::F_RDLCK);
     path.is_file() && holder().is_ok_and(|kind| kind == libc::F_WRLCK)

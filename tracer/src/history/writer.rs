@@ -8,7 +8,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::files::{Files, Retention, Slot, day_of};
-use super::lock::try_lock;
+use super::lock::{try_lock, unlock};
 use crate::event::Event;
 use crate::output::json_line;
 
@@ -28,6 +28,12 @@ struct Open {
     slot: Slot,
     /// The file ends in the middle of a line.
     is_torn: bool,
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        unlock(&self.file);
+    }
 }
 
 impl Writer {
@@ -131,5 +137,28 @@ impl Writer {
         open.file.sync_data()?;
         self.open = Some(open);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::history::is_being_written;
+
+    #[test]
+    fn a_copy_of_the_descriptor_does_not_keep_the_lock() {
+        let folder = tempfile::tempdir().unwrap();
+        let retention = Retention {
+            max_bytes: 1 << 20,
+            max_age: Duration::from_hours(72),
+        };
+        let writer = Writer::new(folder.path(), "n1", retention);
+        let open = writer.open_for(Timestamp::now()).unwrap();
+        let (path, _copy) = (writer.files.path(open.slot), open.file.try_clone().unwrap());
+        assert!(is_being_written(&path));
+        drop(open);
+        assert!(!is_being_written(&path));
     }
 }
