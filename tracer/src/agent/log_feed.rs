@@ -11,8 +11,6 @@ use crate::event::{Loss, Lost, Step};
 use crate::host;
 use crate::kernel_log::Follower;
 
-/// A report is whole once the kernel has added nothing to it for this long.
-const SETTLE: Duration = Duration::from_millis(300);
 /// How often to look, where the log has no descriptor to wait on.
 const POLL: Duration = Duration::from_secs(1);
 
@@ -53,7 +51,7 @@ impl Feed for LogFeed {
 
     fn deadline(&self) -> Option<Duration> {
         let poll = self.log.descriptor().is_none().then(|| self.looked + POLL);
-        self.grew.map(|it| it + SETTLE).or(poll)
+        self.grew.map(|it| it + self.log.settling_time()).or(poll)
     }
 
     fn drain(&mut self, now: Duration, tell: &mut dyn FnMut(News)) {
@@ -62,7 +60,7 @@ impl Feed for LogFeed {
             self.grew = Some(self.looked);
         }
         let grew = self.grew.unwrap_or(self.looked);
-        let is_settled = now >= grew + SETTLE;
+        let is_settled = now >= grew + self.log.settling_time();
         if is_settled {
             self.grew = None;
         }

@@ -91,6 +91,11 @@ impl Follower {
         self.findings
     }
 
+    /// What has been `read` is whole once the kernel has added nothing to it for this long.
+    pub fn settling_time(&self) -> Duration {
+        self.parser.settling_time()
+    }
+
     /// Of what has been `read`. The last may be a group that still grows, unless `is_settled`.
     pub fn take_kills(&mut self, is_settled: bool) -> Vec<Incident> {
         if is_settled {

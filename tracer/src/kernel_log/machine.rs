@@ -88,6 +88,10 @@ impl Machine {
         &mut self.open
     }
 
+    pub fn has_open_group(&self) -> bool {
+        self.open.is_group
+    }
+
     fn start_report(&mut self, done: &mut Vec<Report>) {
         let report = std::mem::take(&mut self.open);
         if !is_lone_kill(&report) || self.held.len() == MAX_HELD {

@@ -1,11 +1,13 @@
 //! Lines in, findings out.
 
+use std::time::Duration;
+
 use super::Finding;
 use super::clock::Calendar;
 use super::line::Line;
 use super::machine::Machine;
 use super::record::Record;
-use super::report::Report;
+use super::report::{GROUP_PAUSE, Report};
 use super::stamp::Stamp;
 use super::wrapping::Unwrapper;
 
@@ -13,6 +15,8 @@ use super::wrapping::Unwrapper;
 const PATIENCE: usize = 1000;
 /// A report that has reached a victim has no stack or list of zones left to print.
 const PATIENCE_AFTER_KILL: usize = 200;
+/// A live report of one victim is whole once the kernel has added nothing to it for this long.
+const SETTLE: Duration = Duration::from_millis(300);
 /// How many machines' reports may be interleaved, as on a log server.
 const MAX_MACHINES: usize = 32;
 
@@ -177,6 +181,15 @@ impl Parser {
     pub fn interrupt(&mut self) {
         self.release_line();
         self.close_reports();
+    }
+
+    /// How long a live log must be quiet before `release_kills` can't cut a kill in two.
+    pub(super) fn settling_time(&self) -> Duration {
+        if self.machines.iter().any(Machine::has_open_group) {
+            GROUP_PAUSE
+        } else {
+            SETTLE
+        }
     }
 
     /// Ends the reports that have a victim, and leaves one that has none yet open.

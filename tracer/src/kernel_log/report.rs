@@ -14,7 +14,7 @@ use crate::incident::{Incident, Kind, MAX_CONSUMERS};
 /// The longest pause between two lines of a report. A slow console takes a while for each.
 const PAUSE: Duration = Duration::from_secs(10);
 /// The longest pause between two victims of a group that the table lists.
-const GROUP_PAUSE: Duration = Duration::from_secs(1);
+pub const GROUP_PAUSE: Duration = Duration::from_secs(1);
 /// Lines this close come from one pass through the kernel's code.
 const AT_ONCE: Duration = Duration::from_millis(100);
 const MAX_VICTIMS: usize = 8192;

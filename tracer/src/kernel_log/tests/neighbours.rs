@@ -181,6 +181,18 @@ fn an_excerpt_may_have_its_limit_last() {
 }
 
 #[test]
+fn a_follower_waits_for_a_groups_next_victim_as_long_as_explain_does() {
+    let mut parser = Parser::live();
+    for line in report(100, 1) {
+        parser.push(&line);
+    }
+    assert!(parser.settling_time() < report::GROUP_PAUSE);
+    parser.push("[    1.000000] Tasks in /c100 are going to be killed due to memory.oom.group set");
+    parser.push(&format!("[    1.000000] {}", killed(100)));
+    assert_eq!(parser.settling_time(), report::GROUP_PAUSE);
+}
+
+#[test]
 fn a_follower_may_ask_in_the_middle_of_a_report() {
     let lines = [report(100, 1), report(200, 1)].concat();
     for middle in 9..18 {
