@@ -8,7 +8,7 @@
 //! | `pipes=SIZE[@RATE]` | fills pipes, which are kernel memory |
 //! | `reread=FILE` | faults a file's pages in, for ever |
 //! | `sleep=SECONDS`, `hold`, `segv` | waits; waits for ever; crashes |
-//! | `create=FILE` | creates a file, which on a frozen filesystem blocks beyond any signal |
+//! | `create=FILE` | creates a file: a FIFO waits for a reader, and a frozen filesystem blocks beyond any signal |
 //! | `in-turn` | waits until no other hog is between this step and `ready` |
 //! | `ready` | prints its pid and closes standard output |
 //! | `name=COMM`, `title=TITLE` | renames itself; a title overwrites its arguments, as Ray's does |
@@ -54,7 +54,7 @@ fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
             "reread" => memory::map(&value, true)?,
             "pipes" => memory::fill_pipes(value.parse()?)?,
             "bind" => memory::bind(value.parse()?)?,
-            "sleep" => thread::sleep(Duration::from_secs_f64(value.parse()?)),
+            "sleep" => sleep(Duration::from_secs_f64(value.parse()?)),
             "create" => drop(fs::File::create(&*value)?),
             "hold" => thread::sleep(Duration::MAX),
             "segv" => process::segfault(),
@@ -86,4 +86,13 @@ fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// In steps, so that a stall of the whole guest can't use up the time that the agent has to look.
+fn sleep(mut left: Duration) {
+    while !left.is_zero() {
+        let step = left.min(Duration::from_millis(250));
+        thread::sleep(step);
+        left -= step;
+    }
 }

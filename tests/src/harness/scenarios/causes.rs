@@ -148,9 +148,10 @@ fn startup(lab: &mut Lab) {
 }
 
 fn spike(lab: &mut Lab) {
+    // Each calm outlasts the sampler's longest rest, of 5 s.
     let cases = [
-        ("a", "32M", "take=12M sleep=6 take=all"),
-        ("b", "96M", "take=56M sleep=14 take=all@20M"),
+        ("a", "32M", "take=12M sleep=8 take=all"),
+        ("b", "96M", "take=56M sleep=18 take=all@20M"),
         ("c", "200M", "take=20M take=18M@1M take=all"),
     ];
     start_all(lab, &cases);
@@ -164,7 +165,7 @@ fn spike(lab: &mut Lab) {
     }
     // A newcomer beside an old process is a spike too.
     lab.cgroup("d", "64M");
-    lab.spawn("in=d name=old adj=-500 take=40M sleep=5 ready hold");
+    lab.spawn("in=d name=old adj=-500 take=40M sleep=8 ready hold");
     lab.hog("in=d name=new take=all");
     assert_contains(
         &diagnosed(&lab.first_in("kill", "d"), "spike"),

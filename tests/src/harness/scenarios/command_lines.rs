@@ -1,7 +1,7 @@
 //! Names and arguments come from untrusted processes, and may hold secrets.
 
 use super::scenarios;
-use crate::checks::{MIB, assert_contains, assert_json, list};
+use crate::checks::{assert_contains, assert_json, list};
 use crate::lab::Lab;
 
 scenarios! {
@@ -38,13 +38,19 @@ fn long_command_line_is_cut(lab: &mut Lab) {
 
 /// It takes a second of CPU time, several threads, and a page that the stack does not share.
 fn arguments_that_numa_balancing_has_unmapped(lab: &mut Lab) {
-    let unmapped = "awk '/^numa_pte_updates/ { print $2 }' /proc/vmstat";
-    let enough = lab.number(unmapped) + (8 * MIB / lab.guest.page_bytes());
+    lab.start_agent("oomwhy trace -o json --near-limit 20");
     lab.cgroup("app", "64M");
-    lab.sh("echo text >/tmp/file; echo 1 >/proc/sys/kernel/numa_balancing");
-    let pid = lab.spawn("in=app take=8M ready thread reread=/tmp/file -- $(seq 20000)");
-    lab.wait_for(&format!("sleep 2; test $({unmapped}) -ge {enough}"));
-    lab.hog("in=app adj=-900 take=58M");
+    lab.sh("echo text >/tmp/file; mkfifo /tmp/gate; echo 1 >/proc/sys/kernel/numa_balancing");
+    let pid = lab.spawn(
+        "in=app adj=1000 take=14M ready thread create=/tmp/gate reread=/tmp/file -- $(seq 20000)",
+    );
+    // A read by the agent maps the page again. So a scan must follow the reads for this warning,
+    // and no growth may prompt another before the kill.
+    lab.first_in("warning", "app");
+    let scans = format!("awk '/numa_scan_seq/ {{ print $NF }}' /proc/{pid}/sched");
+    let before = lab.number(&format!("{scans}; cat /tmp/gate"));
+    lab.wait_for(&format!("sleep 1; test $({scans}) -gt {before}"));
+    lab.sh("echo f >/proc/sysrq-trigger");
     let victim = &lab.kill()["victims"][0];
     assert_json!(victim, { "pid": pid, "cmdline": ["hog", "in=app"] });
     assert!(

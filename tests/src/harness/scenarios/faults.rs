@@ -181,14 +181,14 @@ fn exporter_hangs(lab: &mut Lab) {
 fn clock_is_stepped(lab: &mut Lab) {
     lab.start_agent("oomwhy trace -o json --history /disk/history");
     lab.cgroup("app", "32M");
-    let now = lab.number("date +%s");
+    let now = lab.number("mkfifo /tmp/gate; date +%s");
     for (step, day) in [
         ("2031-05-06 07:00", "2031-05-06T07:0"),
         ("2029-02-03 04:00", "2029-02-03T04:0"),
     ] {
         let seen = lab.kills().len();
-        lab.spawn("in=app take=3M ready sleep=5 take=all");
-        lab.sh(&format!("sleep 2; date -us '{step}'"));
+        lab.spawn("in=app take=3M ready sleep=5 create=/tmp/gate take=all");
+        lab.sh(&format!("sleep 2; date -us '{step}'; cat /tmp/gate"));
         let kill = lab.wait_until("a kill", |lab| lab.kills().get(seen).cloned());
         assert!(
             kill["time"].as_str().is_some_and(|it| it.starts_with(day)),

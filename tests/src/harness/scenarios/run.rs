@@ -98,8 +98,10 @@ fn run_always_removes_its_cgroup(lab: &mut Lab) {
     assert_eq!(lab.sh("cat $CG/home/cgroup.procs"), daemon);
     assert_no_cgroup_is_left(lab);
 
-    lab.sh("oomwhy run -- sh -c 'touch /tmp/up; sleep 1' &
-            until [ -e /tmp/up ]; do sleep 0.1; done; kill -9 $!");
+    lab.sh(
+        "mkfifo /tmp/gate; oomwhy run -- sh -c 'touch /tmp/up; : >/tmp/gate' &
+         until [ -e /tmp/up ]; do sleep 0.1; done; kill -9 $!; wait $! || cat /tmp/gate",
+    );
     lab.wait_until("the cgroup to go", |lab| {
         lab.sh("find $CG -name 'oomwhy-run-*'")
             .is_empty()

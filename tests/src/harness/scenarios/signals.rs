@@ -119,8 +119,9 @@ fn killers_names_can_be_taken(lab: &mut Lab) {
 
     // From its unit, once, though it goes on from SIGTERM to SIGKILL.
     let pid = lab.spawn(&format!(
-        "in={step} take=32M ready exec sh -c 'trap \"\" TERM; sleep 99 & wait'"
+        "in={step} take=32M ready exec sh -c 'trap \"\" TERM; : >/tmp/trapped; sleep 99 & wait'"
     ));
+    lab.wait_for("test -e /tmp/trapped");
     lab.sh(&named_shell(
         "earlyoom",
         REAL,

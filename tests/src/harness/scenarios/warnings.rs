@@ -16,13 +16,16 @@ scenarios! {
 const QUICK: &str = "oomwhy trace -o json --stalled-after 4s --stuck-after 3s";
 
 fn healthy_workloads_are_left_alone(lab: &mut Lab) {
-    for name in ["steady", "warm-up", "stream", "full"] {
+    for name in ["steady", "warm-up", "stream"] {
         lab.cgroup(name, "64M");
     }
     lab.spawn("in=steady take=38M ready hold");
     lab.spawn("in=warm-up ready take=40M@2M hold");
-    lab.cgroup("full/inner", "64M");
+    // Limited only once it is full, since the sampler reads the two at different moments.
+    lab.cgroup("full/inner", "max");
     lab.spawn("in=full/inner take=59M ready hold");
+    lab.cgroup("full/inner", "64M");
+    lab.cgroup("full", "64M");
     lab.hog(
         "in=stream exec sh -c 'sleep 25 & dd if=/dev/zero of=/disk/large bs=1M count=160
              while kill -0 $!; do cat /disk/large >/dev/null; done'",
