@@ -28,12 +28,13 @@ pub fn run(guest: &Guest) -> Result<()> {
     eprintln!("==> Five ranks of 44 MiB start in a Slurm job of 200 MiB\n");
     lab.cgroup(JOB, "200M");
     lab.cgroup(&format!("{JOB}/step_0/user/task_0"), "max");
-    let first =
-        lab.spawn("title=solver uid=1000 ready sleep=1 fork=5 in-turn take=44M ready sleep=2");
-    lab.sh(&format!(
-        "echo {first} >$CG/{JOB}/step_0/user/task_0/cgroup.procs; sleep 5"
+    lab.spawn(&format!(
+        "in={JOB}/step_0/user/task_0 title=solver uid=1000 fork=5 in-turn take=44M ready hold"
     ));
     show(&mut lab)?;
+    lab.sh(&format!(
+        "xargs kill <$CG/{JOB}/step_0/user/task_0/cgroup.procs"
+    ));
 
     eprintln!("==> A Ray actor in a pod of 256 MiB leaks for 45 s\n");
     lab.cgroup(POD, "256M");

@@ -78,9 +78,12 @@ fn killed_by_oomd(lab: &mut Lab) {
     start_service(
         lab,
         "squeezed",
-        "MemoryHigh=32M\nManagedOOMMemoryPressure=kill\nManagedOOMMemoryPressureLimit=1%\n\
+        "MemoryHigh=32M\nManagedOOMMemoryPressureLimit=1%\n\
          ExecStart=hog fork=3 take=9M reread=/var/tmp/large",
     );
+    // The unit is gone at its kill, so its limit must come from a sample.
+    lab.first_in("warning", "system.slice/squeezed.service");
+    lab.sh("systemctl set-property --runtime squeezed ManagedOOMMemoryPressure=kill");
     lab.wait_for("systemctl show -P Result squeezed | grep -x oom-kill");
     lab.sh("systemctl stop systemd-oomd");
     lab.stop_agent();

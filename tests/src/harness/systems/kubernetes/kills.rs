@@ -14,7 +14,8 @@ use crate::lab::Lab;
 pub const KILLED: &str = "ProcessOOMKilled";
 
 pub fn crash_loop(lab: &mut Lab) {
-    let mut manager = container("manager", "exec hog take=400M ready hold", "320Mi");
+    // Paced, so that the kubelet has recorded the run before it dies.
+    let mut manager = container("manager", "exec hog take=400M@64M ready hold", "320Mi");
     manager["resources"]["requests"] = json!({ "memory": "128Mi" });
     let deployment = deploy(lab, &pod("operator", &[manager]));
     let looping = pod_of(lab, "operator", |_| true);

@@ -65,7 +65,7 @@ pub fn set_up(lab: &mut Lab) {
 /// Go's collector and its idle threads cost much under emulation. On a busy host the API server
 /// can miss a deadline of its own while it starts, and exit.
 pub fn start(lab: &mut Lab, program: &str, arguments: &str) {
-    lab.sh(&format!(
+    lab.wait_for(&format!(
         "systemctl -q is-active {program} || systemd-run -q --collect --unit={program} -E GOGC=200 -E GOMAXPROCS=1 \
             -p Restart=always -p OOMScoreAdjust=-999 -p KillSignal=SIGKILL {program} {arguments}"
     ));

@@ -40,9 +40,11 @@ class ConsumerActor:
             "pid": os.getpid(),
         }
 
-    def grow(self, share: float, pause: float) -> None:
-        while used_share() < share:
-            self.held.append(filled(8))
+    def grow(self, share: float, pause: float, stays: bool) -> None:
+        """With `stays` it keeps the container at that share for ever."""
+        while (has_room := used_share() < share) or stays:
+            if has_room:
+                self.held.append(filled(8))
             time.sleep(pause)
 
 
@@ -91,8 +93,8 @@ class Driver:
         assert identity["actor_id"] == self.actor._actor_id.hex()
         return identity
 
-    def grow(self, share: float, pause: float) -> str:
-        return outcome(self.actor.grow.remote(share, pause))
+    def grow(self, share: float, pause: float, stays: bool = False) -> str:
+        return outcome(self.actor.grow.remote(share, pause, stays))
 
     def kill_actor(self) -> None:
         ray.kill(self.actor)

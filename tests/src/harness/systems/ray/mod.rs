@@ -95,7 +95,9 @@ fn killed_by_the_monitor(lab: &mut Lab) {
         "for log in {LOGS}/raylet.out {LOGS}/*{}*; do truncate -s +64G $log; done",
         ids["worker_id"]
     ));
-    assert_eq!(ask(lab, &json!(["grow", 2, 0.1])), "OutOfMemoryError");
+    // Short of the limit, or the kernel would race the monitor.
+    let answer = ask(lab, &json!(["grow", 0.96, 0.1, true]));
+    assert_eq!(answer, "OutOfMemoryError");
     lab.sh(&format!("truncate -s 0 {LOGS}/*{}*", ids["worker_id"]));
     let is_actors = |it: &Value| {
         list(&it["victims"])
