@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use crate::checks::Schema;
 use crate::lab::Lab;
 use crate::machine::{Guest, Machine};
-use crate::scenarios::Scenario;
+use crate::scenarios::{Scenario, Start};
 
 /// More boots, so that the cores share the work evenly.
 const SCENARIOS_PER_BOOT: usize = 24;
@@ -102,7 +102,13 @@ fn run_one<'a>(
         .map_or_else(boot, Ok)
         .map_err(|error| format!("{error:#}"))?;
     let seconds = attempt(&mut lab, |lab| {
-        lab.begin();
+        match scenario.start {
+            Start::UsualAgent => lab.begin(),
+            Start::OwnAgent => {
+                lab.stop_agent();
+                lab.forget();
+            }
+        }
         (scenario.run)(lab);
         lab.end();
     })?;

@@ -8,7 +8,7 @@ use crate::lab::Lab;
 
 scenarios! {
     stops_cleanly: One,
-    verbose_shows_the_probes_log: One,
+    verbose_shows_the_probes_log: One + OwnAgent,
     obstacles_name_their_fix: One,
     schema_is_strict_and_open: One,
 }

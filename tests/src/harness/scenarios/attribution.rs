@@ -11,7 +11,7 @@ scenarios! {
     slurm_step: OneOfEach,
     unit_without_its_own_memcg: V2,
     cgroup_too_deep_to_name: Every,
-    agent_in_its_own_cgroup_namespace: Every,
+    agent_in_its_own_cgroup_namespace: Every + OwnAgent,
 }
 
 fn ray_actor_in_a_pod(lab: &mut Lab) {

@@ -5,7 +5,7 @@ use crate::checks::assert_json;
 use crate::lab::Lab;
 
 scenarios! {
-    least_capabilities: Every,
+    least_capabilities: Every + OwnAgent,
 }
 
 /// Each is needed, and together they are enough.

@@ -7,9 +7,9 @@ use crate::lab::Lab;
 scenarios! {
     secrets_stay_out: Every,
     long_command_line_is_cut: Every,
-    arguments_that_numa_balancing_has_unmapped: OneOfEach,
+    arguments_that_numa_balancing_has_unmapped: OneOfEach + OwnAgent,
     hostile_names_stay_text: One,
-    cmdline_policies: One,
+    cmdline_policies: One + OwnAgent,
 }
 
 const SECRETS: &str = "take=all -- --password=hunter2 postgres://me:hunter2@db/app";

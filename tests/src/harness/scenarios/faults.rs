@@ -7,20 +7,19 @@ use crate::checks::{assert_json, list, logged_victims, number};
 use crate::lab::Lab;
 
 scenarios! {
-    storm_with_the_agent_frozen: OneV2,
-    group_kill_of_1000: OneV2,
-    clock_is_stepped: One,
-    node_is_thrashing: One,
-    ring_overflows: OneV2,
-    reader_of_stdout_stops: OneV2,
-    exporter_hangs: One,
-    kills_while_down_are_recovered_once: OneOfEach,
+    storm_with_the_agent_frozen: OneV2 + OwnAgent,
+    group_kill_of_1000: OneV2 + OwnAgent,
+    clock_is_stepped: One + OwnAgent,
+    node_is_thrashing: One + OwnAgent,
+    ring_overflows: OneV2 + OwnAgent,
+    reader_of_stdout_stops: OneV2 + OwnAgent,
+    exporter_hangs: One + OwnAgent,
+    kills_while_down_are_recovered_once: OneOfEach + OwnAgent,
 }
 
 /// A second agent, whose output is too large for the serial line and is counted in the guest.
 /// `then` takes its standard output.
 fn start_aside(lab: &mut Lab, flags: &str, then: &str) {
-    lab.stop_agent();
     lab.sh(&format!(
         "echo 0 >/proc/sys/vm/oom_dump_tasks; : >/tmp/out; mkfifo /tmp/pipe
          hog adj=-1000 exec oomwhy trace -o json --warn none {flags} >/tmp/pipe 2>>/run/agent.log & echo $! >/tmp/pid
@@ -222,7 +221,6 @@ fn node_is_thrashing(lab: &mut Lab) {
 }
 
 fn kills_while_down_are_recovered_once(lab: &mut Lab) {
-    lab.stop_agent();
     lab.cgroup("app", "8M");
     // In one script, since the harness clears the kernel's log between two.
     let printed = lab.sh("

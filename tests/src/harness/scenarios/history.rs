@@ -7,12 +7,12 @@ use crate::checks::{assert_contains, assert_json, number};
 use crate::lab::Lab;
 
 scenarios! {
-    history_outlasts_sigkill_and_a_torn_line: One,
-    history_outlasts_a_power_cut: One,
-    history_tells_no_kill_from_not_watching: One,
-    history_on_a_full_disk: One,
-    history_on_a_read_only_disk: One,
-    history_on_a_hung_disk: One,
+    history_outlasts_sigkill_and_a_torn_line: One + OwnAgent,
+    history_outlasts_a_power_cut: One + OwnAgent,
+    history_tells_no_kill_from_not_watching: One + OwnAgent,
+    history_on_a_full_disk: One + OwnAgent,
+    history_on_a_read_only_disk: One + OwnAgent,
+    history_on_a_hung_disk: One + OwnAgent,
 }
 
 const TRACE: &str = "oomwhy trace -o json --history /disk/history";

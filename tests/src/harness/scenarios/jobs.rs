@@ -9,12 +9,12 @@ use crate::checks::{MIB, assert_contains, assert_json, number};
 use crate::lab::Lab;
 
 scenarios! {
-    job_from_start_to_end: Every,
-    job_with_page_cache_and_no_probes: OneV2,
-    job_that_stalls_at_its_limit: OneV2,
-    job_with_a_stuck_victim: OneV2,
-    job_on_a_node_that_crashes: OneV2,
-    job_whose_history_folder_was_taken: OneV2,
+    job_from_start_to_end: Every + OwnAgent,
+    job_with_page_cache_and_no_probes: OneV2 + OwnAgent,
+    job_that_stalls_at_its_limit: OneV2 + OwnAgent,
+    job_with_a_stuck_victim: OneV2 + OwnAgent,
+    job_on_a_node_that_crashes: OneV2 + OwnAgent,
+    job_whose_history_folder_was_taken: OneV2 + OwnAgent,
 }
 
 const TRACE: &str = "oomwhy trace -o json --job-notes --job-history /disk/jobs --stuck-after 2s";

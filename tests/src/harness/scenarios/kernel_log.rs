@@ -8,9 +8,9 @@ use crate::lab::Lab;
 
 scenarios! {
     falls_back_to_the_log: Every,
-    log_has_a_group_whole: V2,
-    log_without_its_device: One,
-    log_past_the_rate_limit: One,
+    log_has_a_group_whole: V2 + OwnAgent,
+    log_without_its_device: One + OwnAgent,
+    log_past_the_rate_limit: One + OwnAgent,
     explain_reads_this_machine: One,
 }
 

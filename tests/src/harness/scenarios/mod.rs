@@ -41,7 +41,16 @@ pub fn of_guest(guest: &Guest) -> Vec<&'static Scenario> {
 pub struct Scenario {
     pub name: &'static str,
     pub on: On,
+    pub start: Start,
     pub run: fn(&mut Lab),
+}
+
+/// What runs when a scenario begins.
+#[derive(Clone, Copy)]
+pub enum Start {
+    UsualAgent,
+    /// Nothing. Under emulation, it takes seconds to start an agent that is only replaced.
+    OwnAgent,
 }
 
 /// Which guests a scenario applies to.
@@ -84,12 +93,13 @@ impl Scenario {
     }
 }
 
-/// Lists a module's scenarios as `ALL`, each with the guests that it applies to.
+/// Lists a module's scenarios as `ALL`, each with the guests that it applies to, and its `Start`.
 macro_rules! scenarios {
-    ($($name:ident: $on:ident,)+) => {
+    ($($name:ident: $on:ident $(+ $start:ident)?,)+) => {
         pub const ALL: &[$crate::scenarios::Scenario] = &[$($crate::scenarios::Scenario {
             name: stringify!($name),
             on: $crate::scenarios::On::$on,
+            start: [$($crate::scenarios::Start::$start,)? $crate::scenarios::Start::UsualAgent][0],
             run: $name,
         }),+];
     };

@@ -9,12 +9,12 @@ use crate::checks::{assert_contains, assert_json, list, number};
 use crate::lab::Lab;
 
 scenarios! {
-    sigkill_in_a_job_is_a_signal: Every,
-    signals_are_kept_and_not_printed: One,
-    signals_are_rate_limited: One,
-    killers_names_can_be_taken: OneOfEach,
+    sigkill_in_a_job_is_a_signal: Every + OwnAgent,
+    signals_are_kept_and_not_printed: One + OwnAgent,
+    signals_are_rate_limited: One + OwnAgent,
+    killers_names_can_be_taken: OneOfEach + OwnAgent,
     ray_container_dies_whole: OneV2,
-    ray_log_is_hostile: One,
+    ray_log_is_hostile: One + OwnAgent,
 }
 
 const TRACE: &str = "oomwhy trace -o json --signals";

@@ -6,11 +6,11 @@ use crate::lab::Lab;
 
 scenarios! {
     healthy_workloads_are_left_alone: OneOfEach,
-    thrashing: OneOfEach,
-    throttled: OneV2,
-    frozen: V1,
-    stuck_victim: OneOfEach,
-    thresholds_and_kinds_can_be_set: One,
+    thrashing: OneOfEach + OwnAgent,
+    throttled: OneV2 + OwnAgent,
+    frozen: V1 + OwnAgent,
+    stuck_victim: OneOfEach + OwnAgent,
+    thresholds_and_kinds_can_be_set: One + OwnAgent,
 }
 
 const QUICK: &str = "oomwhy trace -o json --stalled-after 4s --stuck-after 3s";
