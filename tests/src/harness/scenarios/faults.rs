@@ -129,14 +129,15 @@ fn ring_overflows(lab: &mut Lab) {
     start_aside(lab, "", "cat");
     lab.sh("kill -STOP $(cat /tmp/pid)");
     kill_bulky_group(lab, 1200);
-    kill_singles(lab, 5);
+    // More than fit in the room that was too small for a bulky victim.
+    kill_singles(lab, 20);
     lab.sh("kill -CONT $(cat /tmp/pid)");
     await_lines(lab, 3);
     let tally = stop_aside(lab);
     // Each kill that was lost whole had one victim.
     let accounted = tally.tids.len() as u64 + tally.lost("victims") + tally.lost("kills");
     assert_eq!(accounted, logged_victims(&lab.kernel_log).len() as u64);
-    assert_eq!(tally.kills + tally.lost("kills"), 6);
+    assert_eq!(tally.kills + tally.lost("kills"), 21);
     assert!(tally.lost("kills") > 0, "{}", tally.lost);
 }
 
