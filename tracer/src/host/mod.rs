@@ -2,6 +2,7 @@
 
 mod cgroupfs;
 mod deadline;
+mod meter;
 mod procfs;
 
 use std::fs::File;
@@ -14,6 +15,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub use self::cgroupfs::{Cgroup, Hierarchy, Limits};
 pub use self::deadline::{Readers, gather_within};
+pub use self::meter::Meter;
 pub use self::procfs::{Procfs, is_same_start};
 use crate::event::Origin;
 

@@ -18,7 +18,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use super::vigil::Vigil;
 use super::{Roster, meeting};
 use crate::event::WarningKind;
-use crate::host::{self, Cgroup, Hierarchy, Procfs};
+use crate::host::{self, Cgroup, Hierarchy, Meter, Procfs};
 use crate::incident::Incident;
 use crate::sampler::Thresholds;
 use crate::workload::{JobPath, leads_to_jobs};
@@ -49,6 +49,8 @@ struct Gauge {
     cgroup: Cgroup,
     found: Duration,
     due: Duration,
+    meter: Meter,
+    /// As last measured.
     usage: Option<u64>,
     limit: Option<u64>,
     /// Whether there is no more to learn from its processes. A meeting holds a second reference.
@@ -109,6 +111,7 @@ impl Scout {
                 cgroup: cgroup.clone(),
                 found: host::uptime(),
                 due: Duration::ZERO,
+                meter: Meter::default(),
                 usage: None,
                 limit: None,
                 is_met: Arc::new(place.facts.step.is_none().into()),
@@ -219,26 +222,24 @@ impl Gauge {
         // `memory.stat` costs many times as much as the usage. At the limit, the working set can
         // grow while the usage stands still.
         let is_full = self.limit.is_some_and(|it| usage >= Some(it / 20 * 19));
-        let stat = (usage != self.usage || is_full)
-            .then(|| cgroup.stat())
-            .flatten();
-        // Cache that comes or goes between two reads must not pass for working set.
-        let figures = stat.and_then(|stat| Some((usage.min(cgroup.usage())?, stat)));
-        if figures.is_some() && self.limit.is_none() {
+        let may_have_changed = usage != self.usage || is_full;
+        let measured = may_have_changed.then(|| self.meter.measure(cgroup));
+        if may_have_changed && self.limit.is_none() {
             self.limit = cgroup.limits().max;
         }
-        self.usage = usage;
 
         if !cgroup.exists() {
             roster.note_end(&place, cgroup.id, host::uptime());
             return false;
         }
-        if let Some((usage, stat)) = figures {
+        if let Some(measured) = measured {
             roster.tally(&place, cgroup.id, |tally| {
-                let working_set = usage.saturating_sub(stat.reclaimable);
-                tally.peak_working_set = tally.peak_working_set.max(Some(working_set));
-                tally.peak_cache = tally.peak_cache.max(stat.split.file_bytes);
                 tally.limit = self.limit;
+                if let Some(it) = measured {
+                    self.usage = Some(it.usage);
+                    tally.peak_working_set = tally.peak_working_set.max(Some(it.working_set));
+                    tally.peak_cache = tally.peak_cache.max(it.stat.split.file_bytes);
+                }
             });
         }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::census::{self, Census};
 use super::history::{History, Reading, ScopeId};
-use crate::host::{self, Cgroup, Hierarchy, Procfs};
+use crate::host::{self, Cgroup, Hierarchy, Meter, Procfs};
 use crate::incident::{Incident, MAX_CONSUMERS};
 
 /// The processes are counted again when the working set has moved by this share of the limit.
@@ -32,34 +32,32 @@ impl Subject {
     }
 
     /// The reading, and the count of major faults so far.
-    pub fn read(&self, procfs: &Procfs) -> Option<(Reading, u64)> {
-        let (usage, reclaimable, split, major_faults) = match self {
+    pub fn read(&self, procfs: &Procfs, meter: &mut Meter) -> Option<(Reading, u64)> {
+        let (usage, working_set, split, major_faults) = match self {
             Self::Node => {
                 let node = procfs.node_memory()?;
-                let usage = node.total.saturating_sub(node.available.min(node.free));
-                (
-                    usage,
-                    node.available.saturating_sub(node.free),
-                    Some(node.split),
-                    0,
-                )
+                let all_but = |bytes| node.total.saturating_sub(bytes);
+                let usage = all_but(node.available.min(node.free));
+                (usage, all_but(node.available), Some(node.split), 0)
             }
             Self::Cgroup(cgroup) => {
-                // Cache that comes or goes between two reads must not pass for working set.
-                let (before, stat, after) = (cgroup.usage()?, cgroup.stat()?, cgroup.usage()?);
+                let it = meter.measure(cgroup)?;
                 (
-                    before.min(after),
-                    stat.reclaimable,
-                    Some(stat.split),
-                    stat.major_faults,
+                    it.usage,
+                    it.working_set,
+                    Some(it.stat.split),
+                    it.stat.major_faults,
                 )
             }
-            Self::Family(_) => (self.rank(procfs).iter().map(|it| it.1).sum(), 0, None, 0),
+            Self::Family(_) => {
+                let anon = self.rank(procfs).iter().map(|it| it.1).sum();
+                (anon, anon, None, 0)
+            }
         };
         let reading = Reading {
             at: host::uptime(),
             usage,
-            working_set: usage.saturating_sub(reclaimable),
+            working_set,
             split,
         };
         Some((reading, major_faults))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::alarms::{Alarms, Signs, Thresholds};
 use super::history::{History, Reading};
 use super::subject::{Scribe, Subject};
-use crate::host::{self, Cgroup, Limits, Procfs};
+use crate::host::{self, Cgroup, Limits, Meter, Procfs};
 use crate::incident::{Curve, Kind, Stall};
 
 /// A working set that moves by less than this share of the limit stands still.
@@ -22,6 +22,7 @@ pub struct Watch {
     interval: Duration,
     /// The last reading, without its split.
     pub last: Option<Reading>,
+    meter: Meter,
     counters: Option<Counters>,
     scribe: Scribe,
     alarms: Alarms,
@@ -52,6 +53,7 @@ impl Watch {
             due: Duration::ZERO,
             interval: Duration::ZERO,
             last: None,
+            meter: Meter::default(),
             counters: None,
             scribe: Scribe::default(),
             alarms: Alarms::default(),
@@ -69,9 +71,13 @@ impl Watch {
 
     /// Takes a sample, and gives the warnings that it calls for. `None` once the cgroup is gone.
     pub fn sample(&mut self, round: &Round) -> Option<Vec<Kind>> {
-        let (mut reading, major_faults) = match self.unchanged_reading() {
-            Some(reading) => (reading, 0),
-            None => self.subject.read(round.procfs)?,
+        let (shortest, longest) = round.intervals;
+        let unchanged = self.unchanged_reading().map(|reading| (reading, 0));
+        let Some((mut reading, major_faults)) =
+            unchanged.or_else(|| self.subject.read(round.procfs, &mut self.meter))
+        else {
+            self.due = round.started + shortest;
+            return self.meter.is_waiting(round.started).then(Vec::new);
         };
         let stall = match self.subject.clone() {
             Subject::Cgroup(cgroup) if !cgroup.exists() => return None,
@@ -116,7 +122,6 @@ impl Watch {
             .map(|last| last.working_set.abs_diff(reading.working_set));
         let is_quiet =
             moved.is_some_and(|it| it <= ceiling / STILL) && !self.alarms.is_suspicious();
-        let (shortest, longest) = round.intervals;
         self.interval = if is_quiet {
             (2 * self.interval).clamp(shortest, longest)
         } else {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::agent::Explainer;
 use crate::event::{Constraint, Event, KillerKind, Scope, Source, Summary};
-use crate::host::{self, Cgroup, Hierarchy, Host};
+use crate::host::{self, Cgroup, Hierarchy, Host, Meter};
 use crate::incident::{Incident, Kind, Process};
 use crate::sampler::{Scribe, Subject};
 
@@ -47,7 +47,7 @@ pub struct Witness<'a> {
     /// The command's own process, as last seen.
     command: Option<Process>,
     /// The command's cgroup or processes, and the limited cgroup if that is another.
-    scribes: Vec<(Subject, Scribe)>,
+    scribes: Vec<(Subject, Meter, Scribe)>,
     started: Duration,
     pub next_sample: Duration,
     peak_working_set: Option<u64>,
@@ -67,7 +67,9 @@ impl<'a> Witness<'a> {
             explainer,
             scope: site.scope(),
             command: None,
-            scribes: subjects.map(|it| (it, Scribe::default())).collect(),
+            scribes: subjects
+                .map(|it| (it, Meter::default(), Scribe::default()))
+                .collect(),
             started: host::uptime(),
             next_sample: Duration::ZERO,
             peak_working_set: None,
@@ -87,8 +89,8 @@ impl<'a> Witness<'a> {
         }
         let node = procfs.node_memory().map(|it| it.total);
         let limit = self.scope.limit_bytes.or(node).unwrap_or(u64::MAX);
-        for (subject, scribe) in &mut self.scribes {
-            if let Some((reading, _)) = subject.read(procfs) {
+        for (subject, meter, scribe) in &mut self.scribes {
+            if let Some((reading, _)) = subject.read(procfs, meter) {
                 scribe.write(subject, &reading, limit, procfs, &self.explainer.history);
                 if subject.id() == self.site.subject.id() {
                     self.peak_working_set = self.peak_working_set.max(Some(reading.working_set));

@@ -11,6 +11,7 @@ use crate::lab::Lab;
 scenarios! {
     job_from_start_to_end: Every + OwnAgent,
     job_with_page_cache_and_no_probes: OneV2 + OwnAgent,
+    job_whose_statistics_lag: OneV2 + OwnAgent,
     job_that_stalls_at_its_limit: OneV2 + OwnAgent,
     job_with_a_stuck_victim: OneV2 + OwnAgent,
     job_on_a_node_that_crashes: OneV2 + OwnAgent,
@@ -19,6 +20,7 @@ scenarios! {
 
 const TRACE: &str = "oomwhy trace -o json --job-notes --job-history /disk/jobs --stuck-after 2s";
 const SLUID: &str = "sEKNKTV3WPV500";
+const FILL_CACHE: &str = "dd if=/dev/zero of=/disk/jobs/data bs=1M count=60";
 const REPORT: &str = "hog uid=1000 exec oomwhy report /disk/jobs";
 
 fn start(lab: &mut Lab, flags: &str) {
@@ -89,13 +91,39 @@ fn job_from_start_to_end(lab: &mut Lab) {
 fn job_with_page_cache_and_no_probes(lab: &mut Lab) {
     start(lab, "--source kernel_log");
     let cgroup = batch_step(lab, "200M");
-    let steps =
-        "exec sh -c 'dd if=/dev/zero of=/disk/jobs/data bs=1M count=60; hog take=20M sleep=3'";
-    lab.sh(&task(&cgroup, steps));
+    let steps = format!("exec sh -c '{FILL_CACHE}; exec hog take=20M hold'");
+    let pid = lab.number(&format!(
+        "{} >/dev/null 2>&1 & echo $!",
+        task(&cgroup, &steps)
+    ));
+    lab.wait_for(&format!(
+        "test $(sed -n 's/^anon //p' $CG/{JOB}/memory.stat) -ge {}",
+        20 * MIB
+    ));
+    lab.sh(&format!("sleep 2; kill {pid}"));
     let summary = remove(lab, JOB);
     assert_json!(summary, { "source": "sampler", "kills": 0, "peak_bytes": null });
     assert!((20..30).contains(&(number(&summary["peak_working_set_bytes"]) / MIB)));
     assert!((55..70).contains(&(number(&summary["peak_cache_bytes"]) / MIB)));
+    lab.stop_agent();
+}
+
+/// On the newest kernel, a read of a parent's `memory.stat` during a charge can leave it stale for
+/// 2 s. A reader that never rests brings that about in a third of the rounds.
+fn job_whose_statistics_lag(lab: &mut Lab) {
+    start(lab, "--source kernel_log --near-limit 50");
+    for _ in 0..10 {
+        let cgroup = batch_step(lab, "80M");
+        let writer = task(&cgroup, &format!("exec sh -c '{FILL_CACHE}; sleep 0.5'"));
+        lab.sh(&format!(
+            "while read -r _ <$CG/{JOB}/memory.stat; do :; done & reader=$!
+             {writer}; kill $reader; rm /disk/jobs/data"
+        ));
+        let summary = remove(lab, JOB);
+        assert!(number(&summary["peak_working_set_bytes"]) < 16 * MIB);
+        assert_eq!(lab.of_type("warning").len(), 0);
+        lab.forget();
+    }
     lab.stop_agent();
 }
 
