@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use crate::agent::{Agent, Feed, HistorySink, Inbox, LogFeed, Past, ProbeFeed, Sink};
 use crate::cluster::Names;
 use crate::history::{Files, Retention, Writer};
-use crate::host::Host;
+use crate::host::{self, Host};
 use crate::output::{Format, Renderer};
 use crate::words::{MIB, parse_duration, parse_size};
 
@@ -72,6 +72,7 @@ fn parse_history_size(text: &str) -> Result<u64, String> {
 
 impl Trace {
     pub fn run(self) -> Result<()> {
+        host::refuse_huge_pages();
         let host = Host::new(self.node_name.clone());
         let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
         if let Some(folder) = &self.history {

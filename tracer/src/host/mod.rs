@@ -92,6 +92,13 @@ pub fn release_free_memory() {
     }
 }
 
+/// A huge page would make a small heap or stack take 2 MiB, or more. Child processes inherit this.
+pub fn refuse_huge_pages() {
+    if let Err(error) = rustix::thread::disable_transparent_huge_pages(true) {
+        log::debug!("can't turn off transparent huge pages: {error}");
+    }
+}
+
 /// Up to `max` bytes of a kernel file. Such a file can vanish at any moment, which is no error.
 fn read_bytes(path: &Path, max: usize) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(max.min(4096));

@@ -8,6 +8,7 @@ use crate::lab::Lab;
 
 scenarios! {
     stops_cleanly: One,
+    only_the_agent_goes_without_huge_pages: One,
     verbose_shows_the_probes_log: One + OwnAgent,
     obstacles_name_their_fix: One,
     schema_is_strict_and_open: One,
@@ -31,6 +32,13 @@ fn stops_cleanly(lab: &mut Lab) {
         &full.stderr,
         "can't write to standard output: No space left",
     );
+}
+
+fn only_the_agent_goes_without_huge_pages(lab: &mut Lab) {
+    let may_have_them = "awk '/^THP_enabled/ { print $2 }'";
+    let agent = lab.number(&format!("{may_have_them} /proc/$(pidof oomwhy)/status"));
+    let command = lab.number(&format!("oomwhy run -- {may_have_them} /proc/self/status"));
+    assert_eq!((agent, command), (0, 1));
 }
 
 fn verbose_shows_the_probes_log(lab: &mut Lab) {
