@@ -122,6 +122,7 @@ spec:
             - trace
             - --output=json
             - --cmdline=masked
+            - --stacks=auto
             - --listen=:9464
             - --kubernetes
             - --pod-events=default

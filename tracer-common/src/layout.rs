@@ -55,7 +55,8 @@ fields! {
     TaskCred = Offset(&["task_struct.real_cred"]),
     TaskSignal = Offset(&["task_struct.signal"]),
     TaskCgroups = Offset(&["task_struct.cgroups"]),
-    TaskStart = Offset(&["task_struct.start_boottime"]),
+    // RHEL 8 has the name from before Linux 5.5.
+    TaskStart = Offset(&["task_struct.start_boottime", "task_struct.real_start_time"]),
     TaskThreadPid = Offset(&["task_struct.thread_pid"]),
     TaskThreadNode = Offset(&["task_struct.thread_node"]),
     TaskMemsAllowed = Offset(&["task_struct.mems_allowed"]),
@@ -101,6 +102,14 @@ fields! {
     CounterMax = Offset(&["page_counter.max"]),
     CounterPeak = Offset(&["page_counter.watermark"]),
     CounterParent = Offset(&["page_counter.parent"]),
+
+    TaskExitCode = Offset(&["task_struct.exit_code"]),
+    MmTotalPages = Offset(&["mm_struct.total_vm"]),
+    MmDataPages = Offset(&["mm_struct.data_vm"]),
+    // RLIMIT_DATA and RLIMIT_AS.
+    SignalDataLimit = Offset(&["signal_struct.rlim[2].rlim_cur"]),
+    SignalAddressSpaceLimit = Offset(&["signal_struct.rlim[9].rlim_cur"]),
+    TmpfsMaxBlocks = Offset(&["shmem_sb_info.max_blocks"]),
 
     // x86-64, arm64 and POWER.
     Argument0 = Offset(&["pt_regs.di", "pt_regs.regs[0]", "pt_regs.gpr[3]"]),

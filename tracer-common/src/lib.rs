@@ -3,8 +3,10 @@
 
 #![no_std]
 
+mod failures;
 mod layout;
 mod records;
 
+pub use self::failures::*;
 pub use self::layout::{Field, Lookup, MISSING};
 pub use self::records::*;

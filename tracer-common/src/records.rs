@@ -1,8 +1,8 @@
 //! Every record starts with its `Tag`. Some are followed by bytes of varying length.
 //!
 //! The kernel decides under one lock, so the records of two decisions never interleave:
-//! `Decision`, the trigger, `Sweep`, `Trail`, the victims, `Verdict`. Only `Text`, `Signal` and
-//! `CgroupEnd` come at any time.
+//! `Decision`, the trigger, `Sweep`, `Trail`, the victims, `Verdict`. Only `Text`, `Signal`,
+//! `Failure` and `CgroupEnd` come at any time.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -12,6 +12,9 @@ pub const MAX_TEXT: usize = 4096;
 pub const MAX_ENVIRONMENT: usize = 16 * MAX_TEXT;
 /// Of a deeper cgroup, the ancestor at this depth is named.
 pub const MAX_CGROUP_DEPTH: usize = 16;
+/// How many names of a cgroup's path lead to a pod, a job, or a user's own manager. What a workload
+/// makes below that depth counts as its own.
+pub const SHARE_DEPTH: usize = 3;
 pub const TRAIL_POINTS: usize = 64;
 /// A limit of this many pages or more is none: the kernel's own is `LONG_MAX / PAGE_SIZE`.
 pub const NO_LIMIT: u64 = 1 << 46;
@@ -37,6 +40,7 @@ impl Tag {
     pub const CGROUP_END: Self = Self(11);
     pub const SIGNAL: Self = Self(12);
     pub const SENDER: Self = Self(13);
+    pub const FAILURE: Self = Self(14);
 }
 
 /// Indices of the counters of what found no room in the ring.
@@ -188,10 +192,35 @@ pub struct Signal {
     pub tag: Tag,
     /// Or else it is SIGTERM.
     pub is_sigkill: u8,
-    /// The sender is only the process that the kernel was running for.
-    pub is_from_kernel: u8,
+    pub means: Means,
     pub is_to_descendant: u8,
-    pub padding: u8,
+    pub sender_kind: SenderKind,
     pub boot_ns: u64,
     pub sender: ProcessId,
+}
+
+/// How a signal was sent.
+#[repr(transparent)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+pub struct Means(u8);
+
+impl Means {
+    pub const SYSTEM_CALL: Self = Self(0);
+    /// The sender is only the process that the kernel was running for.
+    pub const KERNEL: Self = Self(1);
+    /// The kernel sent it in the sender's name, as it does for a write to `cgroup.kill`.
+    pub const ON_BEHALF: Self = Self(2);
+}
+
+/// How sure it is that a sender kills for memory, which decides how much room its signals get.
+#[repr(transparent)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+pub struct SenderKind(u8);
+
+impl SenderKind {
+    pub const ANYONE: Self = Self(0);
+    /// It has a killer's name, which any process can take.
+    pub const NAMED_KILLER: Self = Self(1);
+    /// It runs in a killer's own cgroup, which only root can join.
+    pub const KILLER_UNIT: Self = Self(2);
 }

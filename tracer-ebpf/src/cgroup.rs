@@ -2,21 +2,22 @@
 
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel_str;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::PerCpuArray;
+use aya_ebpf::maps::Array;
 use oomwhy_common::{Cgroup, CgroupEnd, Counter, Field, MAX_CGROUP_DEPTH, MISSING, Tag};
 
-use crate::kernel::{Address, boot_ns, bounded, layout};
+use crate::kernel::{Address, boot_ns, bounded, layout, opaque};
 use crate::ring::{self, Framed};
 
 /// `NAME_MAX`, its NUL, and one more to notice a longer name by.
 const NAME_BYTES: usize = 257;
-pub const NAMES_BYTES: usize = MAX_CGROUP_DEPTH * NAME_BYTES;
+/// Every name starts before this, which is a power of two.
+const NAME_STARTS: usize = MAX_CGROUP_DEPTH * (NAME_BYTES - 1);
+pub const NAMES_BYTES: usize = (NAME_STARTS + NAME_BYTES).next_multiple_of(8);
 /// Before Linux 6.1, not even an ancestor is named of a cgroup that is nested deeper still.
 const MAX_LEVELS_SKIPPED: usize = 512;
 
 #[map]
-static END_RECORD: PerCpuArray<Framed<CgroupEnd, NAMES_BYTES>> =
-    PerCpuArray::with_max_entries(1, 0);
+static END_RECORD: Array<Framed<CgroupEnd, NAMES_BYTES>> = Array::with_max_entries(1, 0);
 
 /// The memcg in an array of pointers to controllers.
 pub fn memory_controller(controllers: Address) -> Address {
@@ -50,26 +51,36 @@ pub fn describe(cgroup: Address, head: &mut Cgroup, names: &mut [u8; NAMES_BYTES
         is_v1: is_v1(cgroup).into(),
     };
 
-    let too_deep = level.saturating_sub(MAX_CGROUP_DEPTH);
-    if layout(Field::CgroupAncestors) != MISSING.into() {
-        // The verifier would walk each round of the loop below, which is a third of its work.
+    if layout(Field::CgroupAncestors) == MISSING.into() {
+        node = climb(node, level.saturating_sub(MAX_CGROUP_DEPTH));
+    } else {
         let index = level.min(MAX_CGROUP_DEPTH) as u64;
         node = Address(cgroup.member(Field::CgroupAncestors).plus(8 * index).load())
             .follow(Field::CgroupNode);
-    } else if too_deep <= MAX_LEVELS_SKIPPED {
-        for _ in 0..bounded(too_deep, MAX_LEVELS_SKIPPED) {
-            node = node.follow(Field::NodeParent);
-        }
-    } else {
-        return;
     }
+    read_names(node, head, names);
+}
 
+/// The node so many levels up, or `NULL` if that is too far.
+#[inline(never)]
+fn climb(mut node: Address, levels: usize) -> Address {
+    if levels > MAX_LEVELS_SKIPPED {
+        return Address::NULL;
+    }
+    for _ in 0..bounded(levels, MAX_LEVELS_SKIPPED) {
+        node = node.follow(Field::NodeParent);
+    }
+    node
+}
+
+#[inline(never)]
+fn read_names(mut node: Address, head: &mut Cgroup, names: &mut [u8; NAMES_BYTES]) {
     for _ in 0..MAX_CGROUP_DEPTH {
         let parent = node.follow(Field::NodeParent);
         if parent.is_null() {
             break;
         }
-        let start = bounded(head.names_len as usize, NAMES_BYTES - NAME_BYTES);
+        let start = opaque(head.names_len as usize) % NAME_STARTS;
         let name = node.follow(Field::NodeName);
         // SAFETY: `start` leaves room for all that the helper may write.
         let len = unsafe {
@@ -79,12 +90,11 @@ pub fn describe(cgroup: Address, head: &mut Cgroup, names: &mut [u8; NAMES_BYTES
                 name.0 as _,
             )
         };
-        if let Ok(len @ 1..NAME_BYTES) = usize::try_from(len) {
-            head.names_len += len as u32;
-        } else {
-            head.names_len = 0;
-            head.is_cut = 1;
-        }
+        let len = len.cast_unsigned() as usize;
+        // 1 for a name that is too long and for an error, which drop the names so far. Otherwise 0.
+        let has_failed = opaque(len.wrapping_sub(1) >> 8 & 1);
+        head.names_len = (start.wrapping_add(len) & has_failed.wrapping_sub(1)) as u32;
+        head.is_cut |= has_failed as u16;
         node = parent;
     }
 }
@@ -97,7 +107,7 @@ pub fn removed(cgroup: Address) {
     let Some(record) = END_RECORD.get_ptr_mut(0) else {
         return;
     };
-    // SAFETY: it is this CPU's own, and the kernel removes one cgroup at a time.
+    // SAFETY: only this program uses it, and the kernel holds `cgroup_mutex` while that runs.
     let record = unsafe { &mut *record };
     record.head.tag = Tag::CGROUP_END;
     record.head.boot_ns = boot_ns();

@@ -3,13 +3,13 @@
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
-use aya_log_ebpf::debug;
+use aya_log_ebpf::{debug, warn};
 use oomwhy_common::{Decision, Dropped, Field, Tag};
 
 use crate::cgroup::{self, NAMES_BYTES};
 use crate::kernel::{Address, boot_ns, bounded, layout};
-use crate::last_words::{self, TextRecord};
-use crate::ring::{self, Framed};
+use crate::process_text::{self, TextRecord};
+use crate::ring::{self, Framed, Room};
 use crate::statics::{OomLocked, SharedWord};
 use crate::task::{ProcessRecord, Task};
 use crate::{recorder, sweep};
@@ -54,7 +54,7 @@ pub fn open(oom_control: Address) {
     }
     let trigger = Task::current();
     ring::send_detail(trigger.describe(Tag::TRIGGER, &mut state.process));
-    last_words::send_trigger_arguments(&mut state.text);
+    process_text::send_arguments(&mut state.text, Tag::TRIGGER_ARGUMENTS, Room::DETAILS);
     // SAFETY: as above.
     unsafe { sweep::send() };
     recorder::send(oom_control.follow(Field::OomMemcg));
@@ -63,7 +63,7 @@ pub fn open(oom_control: Address) {
 /// For when `is_ours`. A dying process can be signalled again, and the result says nothing: the
 /// first signal counts.
 pub fn signalled(task: Task) {
-    if !last_words::expect(task.id()) {
+    if !process_text::expect(task.id()) {
         return;
     }
     // SAFETY: this thread is inside `oom_kill_process`, so it holds `oom_lock`.
@@ -84,9 +84,11 @@ pub fn close(context: &impl EbpfContext) {
     // SAFETY: `oom_kill_process` returns with `oom_lock` still held.
     let state = unsafe { STATE.get() };
     DECIDER.set(0);
-    if state.is_announced {
-        // Without it the agent only waits for its deadline.
-        ring::send(bytemuck::bytes_of(&Tag::VERDICT));
+    if !state.is_announced {
+        warn!(context, "no room in the ring for a decision");
+    } else if !ring::send(bytemuck::bytes_of(&Tag::VERDICT)) {
+        // The agent then only waits for its deadline.
+        warn!(context, "no room in the ring for the end of a decision");
     }
     match (state.victims_sent, state.victims_dropped) {
         (0, 1..) => ring::count(Dropped::Kills, 1),

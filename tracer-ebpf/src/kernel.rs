@@ -1,16 +1,20 @@
 //! Reading kernel memory at the offsets that the agent found.
+//!
+//! The verifier's work is most of the agent's start. It forgets its progress within a loop, and
+//! walks the remaining rounds again for each way through the body. So a loop here may be left
+//! early, but has no other branch: it computes with masks, which `opaque` keeps from becoming one.
 
 use aya_ebpf::Global;
 use aya_ebpf::helpers::generated::{bpf_ktime_get_boot_ns, bpf_probe_read_kernel};
 use bytemuck::Pod;
 use oomwhy_common::{Field, MISSING};
 
-/// Frozen before the verifier runs, so that it sees constants and removes the checks.
+/// Frozen before the verifier runs, so that it sees constants.
 #[unsafe(no_mangle)]
-static LAYOUT: [Global<u32>; Field::ALL.len()] = [const { Global::new(MISSING) }; _];
+static LAYOUT: [Global<u64>; Field::ALL.len()] = [const { Global::new(MISSING as u64) }; _];
 
 pub fn layout(field: Field) -> u64 {
-    LAYOUT[field as usize].load().into()
+    LAYOUT[field as usize].load()
 }
 
 pub fn boot_ns() -> u64 {
@@ -33,12 +37,12 @@ impl Address {
         Self(self.0.wrapping_add(bytes))
     }
 
-    /// The address of a member.
+    /// The address of a member, or `NULL` if this kernel lacks it.
     pub fn member(self, field: Field) -> Self {
-        match layout(field) {
-            offset if offset == MISSING.into() => Self::NULL,
-            offset => self.plus(offset),
-        }
+        let offset = layout(field);
+        // Only `MISSING` carries into the upper half.
+        let is_missing = offset.wrapping_add(1) >> u32::BITS;
+        Self(self.plus(offset).0 & is_missing.wrapping_sub(1))
     }
 
     /// The address of the struct that has this one as its member `field`.
@@ -71,6 +75,11 @@ impl Address {
 /// `len`, at most `max`, in a form that the verifier can follow: the compiler would otherwise drop
 /// a bound that it can prove and the verifier can't.
 pub fn bounded(len: usize, max: usize) -> usize {
+    opaque(len).min(max)
+}
+
+/// `value`, of which the compiler then knows nothing.
+pub fn opaque(value: usize) -> usize {
     // SAFETY: a reference is valid to read.
-    unsafe { core::ptr::read_volatile(&raw const len) }.min(max)
+    unsafe { core::ptr::read_volatile(&raw const value) }
 }

@@ -16,34 +16,44 @@
 
 mod cgroup;
 mod decision;
+mod failures;
 mod kernel;
-mod last_words;
+mod log;
+mod process_text;
 mod recorder;
 mod ring;
 mod sets;
+mod shares;
 mod signals;
 mod statics;
 mod sweep;
 mod task;
 
+use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{fentry, fexit, kprobe, kretprobe, raw_tracepoint};
 use aya_ebpf::programs::{
     FEntryContext, FExitContext, ProbeContext, RawTracePointContext, RetProbeContext,
 };
-use oomwhy_common::Field;
+use oomwhy_common::{Field, Means};
 
-use crate::kernel::Address;
-use crate::signals::Sent;
+use crate::kernel::{Address, layout};
 use crate::task::Task;
 
+const ENOMEM: i64 = 12;
 const SIGKILL: u32 = 9;
 const SIGTERM: u32 = 15;
 const TRACE_SIGNAL_DELIVERED: u32 = 0;
-/// In place of a siginfo: the kernel itself is the sender.
+/// In place of a siginfo: the kernel sends it for the current process, or for itself.
+const SEND_SIG_NOINFO: u64 = 0;
 const SEND_SIG_PRIV: u64 = 1;
 
 fn register(context: &ProbeContext, argument: Field) -> u64 {
-    Address(context.regs as u64).read(argument)
+    Address(context.regs as u64).plus(layout(argument)).load()
+}
+
+/// An argument that is read directly has a type, and the verifier allows no mask on such a pointer.
+fn pointer(context: &FEntryContext, index: u64) -> Address {
+    Address(Address(context.as_ptr() as u64).plus(8 * index).load())
 }
 
 #[fentry]
@@ -58,7 +68,7 @@ fn kprobe_out_of_memory(_: ProbeContext) {
 
 #[fentry]
 fn fentry_oom_evaluate_task(context: FEntryContext) {
-    sweep::weigh(Task(Address(context.arg(0))), Address(context.arg(1)));
+    sweep::weigh(Task(pointer(&context, 0)), pointer(&context, 1));
 }
 
 #[kprobe]
@@ -69,7 +79,7 @@ fn kprobe_oom_evaluate_task(context: ProbeContext) {
 
 #[fentry]
 fn fentry_oom_kill_process(context: FEntryContext) {
-    decision::open(Address(context.arg(0)));
+    decision::open(pointer(&context, 0));
 }
 
 #[kprobe]
@@ -89,7 +99,7 @@ fn kretprobe_oom_kill_process(context: RetProbeContext) {
 
 #[fentry]
 fn fentry_page_counter_try_charge(context: FEntryContext) {
-    recorder::charge(Address(context.arg(0)), context.arg(1));
+    recorder::charge(pointer(&context, 0), context.arg(1));
 }
 
 #[kprobe]
@@ -98,19 +108,46 @@ fn kprobe_page_counter_try_charge(context: ProbeContext) {
     recorder::charge(counter, register(&context, Field::Argument1));
 }
 
+// It has no kretprobe, which would cost every mmap too much and can't see the arguments.
+#[fexit]
+fn fexit_vm_mmap_pgoff(context: FExitContext) {
+    if context.arg::<i64>(6) == -ENOMEM {
+        failures::mapping_refused(context.arg(2), context.arg(4));
+    }
+}
+
+#[fentry]
+fn fentry_shmem_unused_huge_shrink(context: FEntryContext) {
+    failures::tmpfs_shrinks(pointer(&context, 0), pointer(&context, 1));
+}
+
+#[kprobe]
+fn kprobe_shmem_unused_huge_shrink(context: ProbeContext) {
+    let tmpfs = Address(register(&context, Field::Argument0));
+    failures::tmpfs_shrinks(tmpfs, Address(register(&context, Field::Argument1)));
+}
+
+#[raw_tracepoint]
+fn sched_process_exit(context: RawTracePointContext) -> i32 {
+    failures::exiting(&context);
+    0
+}
+
 #[raw_tracepoint]
 fn signal_generate(context: RawTracePointContext) -> i32 {
-    let what = match context.arg(0) {
-        SIGKILL if context.arg::<u64>(1) == SEND_SIG_PRIV => Sent::KillByKernel,
-        SIGKILL => Sent::Kill,
-        SIGTERM => Sent::Term,
-        _ => return 0,
+    let number @ (SIGKILL | SIGTERM) = context.arg(0) else {
+        return 0;
+    };
+    let means = match context.arg(1) {
+        SEND_SIG_NOINFO => Means::ON_BEHALF,
+        SEND_SIG_PRIV if number == SIGKILL => Means::KERNEL,
+        _ => Means::SYSTEM_CALL,
     };
     let victim = Task(Address(context.arg(2)));
-    if what == Sent::KillByKernel && decision::is_ours() {
+    if means == Means::KERNEL && decision::is_ours() {
         decision::signalled(victim);
     } else if context.arg::<u32>(4) == TRACE_SIGNAL_DELIVERED {
-        signals::sent(what, victim);
+        signals::sent(number == SIGKILL, means, victim);
     }
     0
 }
@@ -118,7 +155,7 @@ fn signal_generate(context: RawTracePointContext) -> i32 {
 #[raw_tracepoint]
 fn signal_deliver(context: RawTracePointContext) -> i32 {
     if let number @ (SIGKILL | SIGTERM) = context.arg(0) {
-        last_words::taking_signal(number == SIGKILL);
+        process_text::taking_signal(number == SIGKILL);
     }
     0
 }

@@ -11,9 +11,10 @@ use oomwhy_common::ProcessId;
 pub enum Set {
     /// Of the OOM killer.
     Victims,
-    /// Those whose last words have been sent.
-    Heard,
-    /// The victims of signals that were no decision's, until they take them.
+    /// Those whose arguments and environment have been sent.
+    TextSent,
+    /// The victims of signals that were no decision's, until they take them. The value says whether
+    /// the signal may be a kill for memory.
     Signalled,
 }
 
@@ -35,13 +36,21 @@ impl Set {
         SETS.insert(self.member(process), 0, BPF_NOEXIST.into()) != Err(-EEXIST)
     }
 
+    pub fn set(self, process: ProcessId, value: u8) {
+        // A full map evicts its oldest member, so this does not fail.
+        let _ = SETS.insert(self.member(process), value, 0);
+    }
+
     pub fn contains(self, process: ProcessId) -> bool {
         SETS.get_ptr(self.member(process)).is_some()
     }
 
-    /// Returns whether it was there. Only removing takes a lock, so it looks first.
-    pub fn remove(self, process: ProcessId) -> bool {
-        self.contains(process) && SETS.remove(self.member(process)).is_ok()
+    /// Returns its value if it was there. Only removing takes a lock, so it looks first.
+    pub fn remove(self, process: ProcessId) -> Option<u8> {
+        let member = self.member(process);
+        // SAFETY: the kernel frees no map entry while a program may be reading it.
+        let value = unsafe { *SETS.get_ptr(&member)? };
+        SETS.remove(&member).ok().map(|()| value)
     }
 
     fn member(self, process: ProcessId) -> Member {

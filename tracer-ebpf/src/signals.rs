@@ -2,14 +2,22 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
-use oomwhy_common::{Field, Signal, Tag};
+use oomwhy_common::{Dropped, Field, Means, Process, SenderKind, Signal, Tag};
 
 use crate::kernel::{boot_ns, bounded};
+use crate::process_text::{self, TextRecord};
+use crate::ring::{self, Room};
+use crate::shares;
 use crate::task::{ProcessRecord, Task};
-use crate::{last_words, ring};
 
 /// SIGTERM is everyday business, except from the memory killers that begin with it.
-const BEGIN_WITH_SIGTERM: [&[u8]; 2] = [b"earlyoom\0", b"raylet\0"];
+const BEGIN_WITH_SIGTERM: [&[u8]; 2] = [b"earlyoom\0", RAYLET];
+const RAYLET: &[u8] = b"raylet\0";
+/// As a record has a cgroup's names: innermost first.
+const EARLYOOM_UNIT: &[u8] = b"earlyoom.service\0system.slice\0";
+const OOMD_UNIT: &[u8] = b"systemd-oomd.service\0system.slice\0";
+/// Talos's first process, which kills pods through `cgroup.kill`.
+const TALOS_INIT: &[u8] = b"init\0";
 /// How far above the victim the sender is looked for.
 const MAX_GENERATIONS: usize = 8;
 
@@ -19,68 +27,126 @@ struct SignalRecord {
     process: ProcessRecord,
 }
 
-#[map]
-static SIGNAL_RECORD: PerCpuArray<SignalRecord> = PerCpuArray::with_max_entries(1, 0);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sent {
-    Term,
-    Kill,
-    KillByKernel,
+struct Records {
+    sender: SignalRecord,
+    victim: SignalRecord,
+    arguments: TextRecord,
 }
 
-pub fn sent(what: Sent, victim: Task) {
+/// For `signal_generate` alone. Under PREEMPT_RT, another program can run in the middle of it.
+#[map]
+static SIGNAL_RECORDS: PerCpuArray<Records> = PerCpuArray::with_max_entries(1, 0);
+
+/// A SIGKILL, or else a SIGTERM.
+pub fn sent(is_sigkill: bool, means: Means, victim: Task) {
     let sender = Task::current().leader();
-    let is_news = match what {
-        Sent::Term => begins_with_sigterm(sender),
-        Sent::Kill => true,
+    let is_news = match (is_sigkill, means) {
+        (false, _) => begins_with_sigterm(sender),
         // A limit on CPU time, for one. The rest are the end of a pid namespace.
-        Sent::KillByKernel => victim.leader().0 == sender.0,
+        (true, Means::KERNEL) => victim.leader().0 == sender.0,
+        (true, _) => true,
     };
     if !is_news {
         return;
     }
-    // One that has no memory left, or that the OOM killer has had, is dead already.
-    let victim = victim.with_memory();
-    if victim.mm().is_null() || !last_words::expect_after_signal(victim.id()) {
-        return;
-    }
-    let Some(record) = SIGNAL_RECORD.get_ptr_mut(0) else {
+    let Some(records) = SIGNAL_RECORDS.get_ptr_mut(0) else {
         return;
     };
-    // SAFETY: it is this CPU's own, and the tracepoint fires with interrupts off.
-    let record = unsafe { &mut *record };
-    record.head = Signal {
+    // SAFETY: they are this CPU's own, and the kernel never runs a program within itself.
+    let records = unsafe { &mut *records };
+    records.sender.head = Signal {
         tag: Tag::SIGNAL,
-        is_sigkill: (what != Sent::Term).into(),
-        is_from_kernel: (what == Sent::KillByKernel).into(),
-        is_to_descendant: is_ancestor(sender, victim).into(),
-        padding: 0,
+        is_sigkill: is_sigkill.into(),
+        means,
+        is_to_descendant: 0,
+        sender_kind: SenderKind::ANYONE,
         boot_ns: boot_ns(),
         sender: sender.id(),
     };
-    // Other CPUs' records come between these, so each has the whole head.
-    if record.send(Tag::SENDER, sender) && record.send(Tag::VICTIM, victim) {
-        last_words::send_sender_arguments();
+    describe_and_send(records, sender, victim);
+}
+
+/// What has been decided so far is read from the record. In registers, it would make the verifier
+/// walk all of this once for each combination.
+#[inline(never)]
+fn describe_and_send(records: &mut Records, sender: Task, victim: Task) {
+    // One that has no memory left, or that the OOM killer has had, is dead already.
+    let victim = victim.with_memory();
+    if victim.mm().is_null() || process_text::is_oom_victim(victim.id()) {
+        return;
+    }
+    let (of_sender, of_victim) = (&mut records.sender, &mut records.victim);
+    of_sender.head.is_to_descendant = is_ancestor(sender, victim).into();
+    sender.describe(Tag::SENDER, &mut of_sender.process);
+    victim.describe(Tag::VICTIM, &mut of_victim.process);
+    let slot = shares::slot_of(sender.cgroup());
+    let kind = sender_kind(of_sender);
+    if of_sender.head.is_sigkill == 0 && kind == SenderKind::ANYONE {
+        return;
+    }
+    // Other CPUs' records come between these two, so each has the whole head.
+    of_sender.head.sender_kind = kind;
+    of_victim.head = of_sender.head;
+    if of_sender.send(slot) && of_victim.send(slot) {
+        // The victim can't take its signal before this returns: the sender holds its `siglock`.
+        process_text::expect_after_signal(victim.id(), kind != SenderKind::ANYONE);
+        let arguments = &mut records.arguments;
+        process_text::send_arguments(arguments, Tag::TRIGGER_ARGUMENTS, Room::SIGNALS);
+    } else {
+        ring::count(Dropped::Signals, 1);
     }
 }
 
 impl SignalRecord {
-    fn send(&mut self, role: Tag, task: Task) -> bool {
-        let len = task.describe(role, &mut self.process).len();
-        let len = size_of::<Signal>() + bounded(len, size_of::<ProcessRecord>());
+    #[inline(never)]
+    fn send(&self, slot: u32) -> bool {
+        let process_len = size_of::<Process>() + self.process.head.cgroup.names_len as usize;
+        let len = size_of::<Signal>() + bounded(process_len, size_of::<ProcessRecord>());
         // SAFETY: its parts have no padding within or between them, and `len` is within `self`.
         let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(self).cast(), len) };
-        ring::send_signal(bytes)
+        match self.head.sender_kind {
+            SenderKind::KILLER_UNIT => Room::KILLS.send(bytes),
+            SenderKind::NAMED_KILLER => shares::send(slot, bytes),
+            _ => Room::SIGNALS.send(bytes),
+        }
+    }
+}
+
+#[inline(never)]
+fn sender_kind(record: &SignalRecord) -> SenderKind {
+    let sender = &record.process;
+    let cgroup = &sender.head.cgroup;
+    let is_in = |unit: &[u8]| {
+        cgroup.is_cut == 0
+            && cgroup.names_len as usize == unit.len()
+            && starts_with(&sender.tail, unit)
+    };
+    let may_be_talos = record.head.means == Means::ON_BEHALF && sender.head.id.pid == 1;
+    if is_in(EARLYOOM_UNIT) || is_in(OOMD_UNIT) || may_be_talos && is_in(TALOS_INIT) {
+        SenderKind::KILLER_UNIT
+    } else if starts_with(&sender.head.comm, RAYLET) {
+        SenderKind::NAMED_KILLER
+    } else {
+        SenderKind::ANYONE
     }
 }
 
 fn begins_with_sigterm(sender: Task) -> bool {
     let comm: [u8; 16] = sender.0.read(Field::TaskComm);
-    let is_named = |name: &&[u8]| name.iter().zip(&comm).all(|(a, b)| a == b);
-    BEGIN_WITH_SIGTERM.iter().any(is_named)
+    BEGIN_WITH_SIGTERM
+        .iter()
+        .any(|name| starts_with(&comm, name))
 }
 
+/// For a `prefix` that is no longer than `bytes`. The slice's own method would call `memcmp`.
+fn starts_with(bytes: &[u8], prefix: &[u8]) -> bool {
+    prefix
+        .iter()
+        .zip(bytes)
+        .all(|(wanted, found)| wanted == found)
+}
+
+#[inline(never)]
 fn is_ancestor(leader: Task, mut task: Task) -> bool {
     for _ in 0..MAX_GENERATIONS {
         task = Task(task.0.follow(Field::TaskParent)).leader();

@@ -88,7 +88,7 @@ impl Task {
     }
 
     /// On cgroup v2 the task's own cgroup, which may lie below its memcg; on v1 its memcg.
-    fn cgroup(self) -> Address {
+    pub fn cgroup(self) -> Address {
         let of_memcg = self.memcg().follow(Field::MemcgCgroup);
         if cgroup::is_v1(of_memcg) {
             of_memcg

@@ -1,39 +1,31 @@
 //! oomwhy explains out-of-memory kills. `docs/architecture.md` maps the modules.
 
+#![cfg_attr(feature = "fuzz", no_main)]
 #![cfg_attr(
-    feature = "fuzz",
-    no_main,
-    allow(dead_code, reason = "libFuzzer brings its own main")
+    any(feature = "fuzz", not(all(feature = "kubernetes", feature = "otlp"))),
+    allow(dead_code, reason = "the default build finds what nothing uses")
 )]
 
-mod agent;
-mod assembly;
-mod budget;
 mod cli;
-mod cluster;
+mod commands;
+mod delivery;
 mod diagnosis;
 mod event;
-mod explain;
+mod format;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
 mod history;
 mod host;
 mod incident;
 mod input;
-mod jobs;
-mod kernel_log;
-mod killers;
-mod net;
-mod output;
-mod probes;
-mod ray;
-mod report;
-mod sampler;
-mod supervisor;
+mod pipeline;
+mod platforms;
+mod rate_limit;
+mod render;
+mod sinks;
+mod sources;
 #[cfg(test)]
 mod testing;
-mod words;
-mod workload;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -3,7 +3,7 @@
 use std::io::{Seek, Write};
 use std::process::Command;
 
-const LOG: &str = include_str!("../src/kernel_log/fixtures/7.3-two-kills.log");
+const LOG: &str = include_str!("../src/sources/kernel_log/fixtures/7.3-two-kills.log");
 
 struct Outcome {
     code: Option<i32>,
@@ -72,12 +72,15 @@ fn a_bad_input_does_not_stop_the_others() {
 }
 
 #[test]
-fn finding_no_kill_is_an_answer() {
+fn finding_nothing_is_an_answer() {
     let cut = &LOG[..LOG.find("Tasks state").unwrap()];
     for (input, answer) in [
         ("", "The input is empty"),
-        ("[ 1.000000] eth0: link is up\n", "No OOM kill in this log"),
-        (cut, "report but no kill"),
+        (
+            "[ 1.000000] eth0: link is up\n",
+            "Found nothing that oomwhy knows",
+        ),
+        (cut, "report that names no victim"),
     ] {
         let text = oomwhy(&["explain"], input);
         assert!(

@@ -35,11 +35,16 @@ fn install(packages: &[&str]) -> Result<()> {
     let mut apt = as_root(
         "env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends",
     );
+    // Another task may be installing too.
+    apt.arg("-oDPkg::Lock::Timeout=600");
     let log = apt
-        .args(packages.iter().flat_map(|it| it.split(' ')))
+        .args(packages.iter().flat_map(|names| names.split(' ')))
         .read()?;
     // To settle a conflict, such as with a QEMU from backports.
-    for package in log.lines().filter_map(|it| it.strip_prefix("Removing ")) {
+    for package in log
+        .lines()
+        .filter_map(|line| line.strip_prefix("Removing "))
+    {
         step(format_args!(
             "apt removed {}",
             package.trim_end_matches(['.', ' '])

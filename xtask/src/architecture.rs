@@ -1,15 +1,17 @@
 //! The architectures that oomwhy ships for, and its static build for each.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::apt;
 use crate::probes::source_of_core;
+use crate::profile::Profile;
 use crate::shell::{Run, cargo, command, target_dir};
 
-/// As images name it.
+/// Named as in OCI images.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Architecture {
     Amd64,
@@ -17,7 +19,7 @@ pub enum Architecture {
     Ppc64le,
 }
 
-/// What each world calls it.
+/// An architecture's name in each tool that needs one.
 pub struct Names {
     pub image: &'static str,
     pub debian: &'static str,
@@ -44,8 +46,18 @@ impl Architecture {
         format!("{}-unknown-linux-gnu", self.names().compiler)
     }
 
-    /// Returns the folder that has the `programs`.
+    /// Builds the `programs` as they ship, and returns the folder that has them.
     pub fn build_static(self, programs: &[&str]) -> Result<PathBuf> {
+        self.build_static_as(Profile::Release, programs)
+    }
+
+    pub fn build_static_as(self, profile: Profile, programs: &[&str]) -> Result<PathBuf> {
+        self.static_build(profile, programs)?.run()?;
+        Ok(target_dir().join(self.target()).join(profile.name()))
+    }
+
+    /// The command, once the tools that it needs are there.
+    pub fn static_build(self, profile: Profile, programs: &[&str]) -> Result<Command> {
         let (
             target,
             Names {
@@ -53,11 +65,11 @@ impl Architecture {
             },
         ) = (self.target(), self.names());
         // Always both, or their dependencies would get other features and be built twice.
-        let mut build =
-            cargo("build --locked --release --package oomwhy --package oomwhy-tests --target");
+        let mut build = cargo("build --locked --package oomwhy --package oomwhy-tests --target");
         build
             .arg(&target)
-            .args(programs.iter().map(|it| format!("--bin={it}")));
+            .args(profile.flags().split_whitespace())
+            .args(programs.iter().map(|program| format!("--bin={program}")));
         build.arg(format!(
             "--config=target.{target}.rustflags=['-Ctarget-feature=+crt-static']"
         ));
@@ -80,16 +92,15 @@ impl Architecture {
                 build.env("__CARGO_TESTS_ONLY_SRC_ROOT", source_of_core()?);
             }
         }
-        build.run()?;
-        Ok(target_dir().join(target).join("release"))
+        Ok(build)
     }
 }
 
-/// Adds it if rustup can.
+/// Installs the standard library for `target` if rustup can.
 fn has_standard_library(target: &str) -> Result<bool> {
     let folder = command("rustc --print target-libdir --target")
         .arg(target)
         .read()?;
     let add = || command("rustup target add").arg(target).output();
-    Ok(Path::new(folder.trim()).exists() || add().is_ok_and(|it| it.status.success()))
+    Ok(Path::new(folder.trim()).exists() || add().is_ok_and(|output| output.status.success()))
 }

@@ -2,11 +2,21 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::shell::{Run, cached, command, is_installed, step};
+
+/// Runs the pinned release of one program. Without micromamba, an installed one will do.
+pub fn program(package: &str, name: &str) -> Result<Command> {
+    if is_installed(name) && !is_installed("micromamba") {
+        return Ok(Command::new(name));
+    }
+    let folder = programs(package, name)?;
+    Ok(Command::new(folder.join("bin").join(name)))
+}
 
 /// A folder whose `bin` has `programs`, which must run without the rest of their `packages`.
 pub fn programs(packages: &str, programs: &str) -> Result<PathBuf> {

@@ -1,4 +1,5 @@
-//! Guests of other architectures: Debian's kernel, busybox and drivers, and a cross-built oomwhy.
+//! Guests of other architectures, and one with PREEMPT_RT: Debian's kernel, busybox and drivers,
+//! and an oomwhy that is built for them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,8 +8,9 @@ use anyhow::Result;
 
 use crate::apt::{self, Suite};
 use crate::architecture::Architecture;
-use crate::kernels;
+use crate::runtimes::C_FLAGS;
 use crate::shell::{Run, cached, command, target_dir};
+use crate::{kernels, python};
 
 pub struct Guest {
     pub name: &'static str,
@@ -16,7 +18,7 @@ pub struct Guest {
     suite: &'static str,
 }
 
-/// Only the second has fentry, and the third has pages of 64 KiB.
+/// The first and the third have no fentry, and the third has pages of 64 KiB.
 pub const GUESTS: &[Guest] = &[
     Guest {
         name: "arm64-6.1",
@@ -33,6 +35,11 @@ pub const GUESTS: &[Guest] = &[
         architecture: Architecture::Ppc64le,
         suite: "trixie",
     },
+    Guest {
+        name: "newest-rt",
+        architecture: Architecture::Amd64,
+        suite: "trixie-backports",
+    },
 ];
 
 const PROGRAMS: &[&str] = &["oomwhy", "hog", "guest-shell"];
@@ -40,7 +47,7 @@ const PROGRAMS: &[&str] = &["oomwhy", "hog", "guest-shell"];
 /// Runs in the unpacked kernel package, with the guest's root as `$1`.
 const COPY_DRIVERS: &str = r#"folder=$1/lib/modules/$(basename "$(find . -type d -path '*lib/modules/*' -prune)")
 mkdir -p "$folder"
-find . -regex '.*/\(nvme\|nvme-core\|nvme-auth\|ext4\|jbd2\|mbcache\|t10-pi\|crc[-0-9][^/]*\|crct10dif_[a-z]*\)\.ko\(\.xz\)?' -exec cp {} "$folder" \;
+find . -regex '.*/\(nvme\|nvme-core\|nvme-auth\|nvme-keyring\|hkdf\|ext4\|jbd2\|mbcache\|t10-pi\|crc[-0-9][^/]*\|crct10dif_[a-z]*\)\.ko\(\.xz\)?' -exec cp {} "$folder" \;
 find "$folder" -name '*.xz' -exec xz --decompress {} +
 "#;
 
@@ -53,7 +60,12 @@ impl Guest {
                 "qemu-system-ppc",
                 "linux-image-powerpc64le-64k",
             ),
-            _ => (
+            Architecture::Amd64 => (
+                "qemu-system-x86_64",
+                "qemu-system-x86",
+                "linux-image-rt-amd64",
+            ),
+            Architecture::Arm64 => (
                 "qemu-system-aarch64",
                 "qemu-system-arm",
                 "linux-image-cloud-arm64",
@@ -73,20 +85,39 @@ impl Guest {
         for name in PROGRAMS {
             fs::copy(programs.join(name), overlay.join("bin").join(name))?;
         }
+        // Stacks can't be read on POWER.
+        if self.architecture != Architecture::Ppc64le {
+            self.add_programs_to_sample(&overlay)?;
+        }
         Ok((fetched.join("vmlinuz"), overlay))
+    }
+
+    fn add_programs_to_sample(&self, overlay: &Path) -> Result<()> {
+        let app = python::add_container(self.architecture, overlay)?;
+        let compiler = self.architecture.names().compiler;
+        command(&format!(
+            "{compiler}-linux-gnu-gcc {C_FLAGS} tests/runtimes/sites.c -o"
+        ))
+        .arg(app.join("sites"))
+        .run()
     }
 
     fn fetch(&self, kernel: &str, folder: &Path) -> Result<()> {
         let (scratch, root) = (folder.join("scratch"), folder.join("root"));
         let suite = Suite::open(self.suite, self.architecture.names().debian, &scratch)?;
-        kernels::unpack(&suite, kernel, &scratch, &folder.join("vmlinuz"))?;
+        if let Some(modules) = kernels::unpack(&suite, kernel, &scratch, &folder.join("vmlinuz"))? {
+            suite.unpack(&modules, &scratch)?;
+        }
         command("sh -ec")
             .args([COPY_DRIVERS, "drivers"])
             .arg(&root)
             .current_dir(&scratch)
             .run()?;
+        // Backports have only what is newer than in their release.
+        let release = self.suite.trim_end_matches("-backports");
+        let suite = Suite::open(release, self.architecture.names().debian, &scratch)?;
         suite.unpack("busybox-static", &scratch)?;
-        let busybox = ["usr/bin/busybox", "bin/busybox"].map(|it| scratch.join(it));
+        let busybox = ["usr/bin/busybox", "bin/busybox"].map(|path| scratch.join(path));
         fs::create_dir_all(root.join("bin"))?;
         fs::copy(
             &busybox[usize::from(!busybox[0].exists())],

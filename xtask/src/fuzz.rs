@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, cargo, step, target_dir};
+use crate::shell::{Run, cargo, command, step, target_dir};
 
 /// Coverage for oomwhy's own code only, so that the release build's dependencies serve as they are.
 const INSTRUMENT: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
@@ -49,6 +49,8 @@ enum Target {
     Log,
     /// What a cgroup's path says of its workload
     CgroupPath,
+    /// A workload's executable, its stack and Python's frames
+    Executable,
 }
 
 impl Fuzz {
@@ -56,6 +58,7 @@ impl Fuzz {
         let (name, max_len) = match self.target {
             Target::Log => ("log", 16_384),
             Target::CgroupPath => ("cgroup-path", 1024),
+            Target::Executable => ("executable", 65_536),
         };
         let folder = target_dir().join("fuzz").join(name);
         let corpus = folder.join("corpus");
@@ -63,9 +66,30 @@ impl Fuzz {
         match self.target {
             Target::Log => {
                 fs::write(corpus.join("messages"), MESSAGES)?;
-                for entry in fs::read_dir("tracer/src/kernel_log/fixtures")? {
+                for entry in fs::read_dir("tracer/src/sources/kernel_log/fixtures")? {
                     let entry = entry?;
                     fs::copy(entry.path(), corpus.join(entry.file_name()))?;
+                }
+                // Each of these files has many cases, which make better seeds apart.
+                for entry in fs::read_dir("tracer/src/commands/explain/fixtures")? {
+                    let entry = entry?;
+                    let cases = fs::read_to_string(entry.path())?;
+                    for (index, case) in cases.split("\n=== ").enumerate() {
+                        let text = case.split_once('\n').map_or(case, |(_, text)| text);
+                        let name = format!("{}.{index}", entry.file_name().display());
+                        fs::write(corpus.join(name), text)?;
+                    }
+                }
+            }
+            Target::Executable => {
+                for (name, flags) in [
+                    ("dwarf-5", "-gdwarf-5"),
+                    ("dwarf-4", "-gdwarf-4"),
+                    ("bare", "-s"),
+                ] {
+                    command(&format!("cc -O2 {flags} tests/runtimes/sites.c -o"))
+                        .arg(corpus.join(name))
+                        .run()?;
                 }
             }
             Target::CgroupPath => {

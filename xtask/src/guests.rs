@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::apt::{self, Tool};
 use crate::architecture::Architecture;
-use crate::shell::{Run, step};
-use crate::{dist, foreign, image, kernels, systems};
+use crate::profile::Profile;
+use crate::shell::{Run, emptied, is_installed, step, target_dir};
+use crate::{dist, foreign, image, kernels, python, systems};
 
 const TOOLS: &[Tool] = &[
     ("qemu-system-x86_64", "qemu-system-x86"),
@@ -23,8 +24,12 @@ const GUESTS: &[(&str, &str)] = &[
     ("newest", "trixie-backports"),
     ("5.10-v1", "bullseye"),
     ("6.12-kprobe", "trixie"),
+    (MANY_CPUS, "trixie"),
 ];
+/// It shows what each further CPU costs. Only the benchmark boots it by default.
+const MANY_CPUS: &str = "6.12-32cpus";
 const DEMO_GUEST: &str = "6.12";
+pub const PROGRAMS: &[&str] = &["oomwhy", "harness", "hog", "guest-shell"];
 
 #[derive(Default, clap::Args)]
 pub struct GuestOptions {
@@ -32,17 +37,33 @@ pub struct GuestOptions {
     #[arg(long, value_name = "FILE", conflicts_with = "guest")]
     kernel: Option<PathBuf>,
     /// Boot only these guests: 5.10, 6.1, 6.12, newest, 5.10-v1, 6.12-kprobe. And those that run
-    /// only when named: arm64-6.1, arm64-6.12, ppc64le-6.12
+    /// only when named: 6.12-32cpus, newest-rt, arm64-6.1, arm64-6.12, ppc64le-6.12
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     guest: Vec<String>,
+    /// How to build oomwhy for the x86-64 guests [default: demo for the demo, else release]
+    #[arg(long, value_enum)]
+    profile: Option<Profile>,
 }
 
 pub fn demo(options: &GuestOptions) -> Result<()> {
-    harness("demo", options, |name| name == DEMO_GUEST)?.run()
+    let guests = options.guests(|name| name == DEMO_GUEST)?;
+    ensure!(!guests.is_empty(), "the demo needs an x86-64 guest");
+    let mut overlay = String::new();
+    if is_installed("apt-get") {
+        let root = emptied(target_dir().join("guests/demo"))?;
+        python::add_container(Architecture::Amd64, &root)?;
+        overlay = format!("={}", root.display());
+    }
+    let guests =
+        (guests.iter()).map(|(name, image)| format!("--guest={name}={}{overlay}", image.display()));
+    let harness = build_as(options.profile.unwrap_or(Profile::Demo))?;
+    Command::new(harness).arg("demo").args(guests).run()
 }
 
 pub fn scenarios(options: &GuestOptions, filters: &[String]) -> Result<()> {
-    harness("test", options, |_| true)?.args(filters).run()
+    harness("test", options, |name| name != MANY_CPUS)?
+        .args(filters)
+        .run()
 }
 
 pub fn bench_every_kernel() -> Result<()> {
@@ -59,14 +80,14 @@ pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
     harness.arg("systems").arg("--image").arg(systems::image()?);
     for system in chosen.lines() {
         let folder = systems::folder(system)?;
-        harness.args(folder.map(|it| format!("--folder={system}={}", it.display())));
+        harness.args(folder.map(|path| format!("--folder={system}={}", path.display())));
     }
     harness.arg("--share=deploy=deploy");
-    if chosen.lines().any(|it| it == "kubernetes") {
+    if chosen.lines().any(|system| system == "kubernetes") {
         let archive = image::build(Architecture::Amd64)?;
         harness.arg(format!("--share=image.tar={}", archive.display()));
     }
-    if chosen.lines().any(|it| it == "systemd") {
+    if chosen.lines().any(|system| system == "systemd") {
         let binary = program.with_file_name("oomwhy");
         let root = dist::stage(&binary, &binary)?;
         let folder = root.with_file_name("");
@@ -75,29 +96,44 @@ pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
         harness.arg(format!("--share=oomwhy.rpm={}", rpm.display()));
         harness.arg(format!("--share=oomwhy.deb={}", deb.display()));
     }
-    harness.args(keep.map(|it| format!("--keep={}", it.display())));
+    harness.args(keep.map(|folder| format!("--keep={}", folder.display())));
     harness.args(filters).run()
 }
 
-/// Returns the harness. The guests run the static binary, which is the one that ships.
-fn build() -> Result<PathBuf> {
+/// The kernel of one of the x86-64 guests.
+pub fn kernel(guest: &str) -> Result<PathBuf> {
+    let found = GUESTS.iter().find(|(name, _)| *name == guest);
+    let (_, suite) = found.with_context(|| format!("no guest is named {guest}; see --help"))?;
+    kernels::image(suite)
+}
+
+/// Returns the path of the harness, once all that it runs is there.
+pub fn build() -> Result<PathBuf> {
+    build_as(Profile::Release)
+}
+
+fn build_as(profile: Profile) -> Result<PathBuf> {
     apt::ensure_tools(TOOLS)?;
+    compile(profile)
+}
+
+/// Returns the path of the harness. The guests run the static binary, which is the one that ships.
+fn compile(profile: Profile) -> Result<PathBuf> {
     step("Building oomwhy and the guest harness");
-    let programs =
-        Architecture::Amd64.build_static(&["oomwhy", "harness", "hog", "guest-shell"])?;
+    let programs = Architecture::Amd64.build_static_as(profile, PROGRAMS)?;
     Ok(programs.join("harness"))
 }
 
 fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> Result<Command> {
     let guests = options.guests(by_default)?;
-    let mut harness = Command::new(build()?);
+    let mut harness = Command::new(build_as(options.test_profile())?);
     harness.arg(task);
     for (name, image) in guests {
         harness.arg(format!("--guest={name}={}", image.display()));
     }
     for guest in foreign::GUESTS
         .iter()
-        .filter(|it| options.guest.iter().any(|name| name == it.name))
+        .filter(|guest| options.guest.iter().any(|name| name == guest.name))
     {
         let (image, overlay) = guest.prepare()?;
         harness.arg(format!(
@@ -116,6 +152,14 @@ impl GuestOptions {
         self.guests(|_| true).map(drop)
     }
 
+    pub fn compile(&self) -> Result<()> {
+        compile(self.test_profile()).map(drop)
+    }
+
+    fn test_profile(&self) -> Profile {
+        self.profile.unwrap_or(Profile::Release)
+    }
+
     /// Names and kernel images.
     fn guests(&self, by_default: fn(&str) -> bool) -> Result<Vec<(&'static str, PathBuf)>> {
         if let Some(image) = &self.kernel {
@@ -128,14 +172,14 @@ impl GuestOptions {
         }
         for name in &self.guest {
             ensure!(
-                GUESTS.iter().any(|it| it.0 == name)
-                    || foreign::GUESTS.iter().any(|it| it.name == name),
+                GUESTS.iter().any(|(known, _)| known == name)
+                    || foreign::GUESTS.iter().any(|guest| guest.name == name),
                 "no guest is named {name}; see --help"
             );
         }
         let is_wanted = |name: &str| match self.guest.as_slice() {
             [] => by_default(name),
-            named => named.iter().any(|it| it == name),
+            named => named.iter().any(|wanted| wanted == name),
         };
         let wanted = GUESTS.iter().filter(|(name, _)| is_wanted(name));
         wanted

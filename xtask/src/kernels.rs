@@ -27,8 +27,9 @@ fn fetch(suite: &str, folder: &Path) -> Result<()> {
     Ok(fs::remove_dir_all(scratch)?)
 }
 
-/// Unpacks the kernel that `package` stands for into `scratch`, and copies its image.
-pub fn unpack(suite: &Suite, package: &str, scratch: &Path, copy: &Path) -> Result<()> {
+/// Unpacks the kernel that `package` stands for into `scratch`, and copies its image. Returns the
+/// package with its modules, if that is another.
+pub fn unpack(suite: &Suite, package: &str, scratch: &Path, copy: &Path) -> Result<Option<String>> {
     // The image is at the end of a chain of packages, whose length depends on the suite.
     let flavour = package.trim_start_matches("linux-image");
     let mut package = package.to_owned();
@@ -40,7 +41,7 @@ pub fn unpack(suite: &Suite, package: &str, scratch: &Path, copy: &Path) -> Resu
     if let Err(error) = suite.unpack(&package, scratch) {
         // A mirror can list a build before it has it, and a suite keeps the one before.
         let mut builds = suite.packages("linux-image-")?;
-        builds.retain(|it| it.ends_with(flavour) && it.contains('.') && *it != package);
+        builds.retain(|build| build.ends_with(flavour) && build.contains('.') && *build != package);
         package = builds.into_iter().max().ok_or(error)?;
         step(format_args!("Fetching {package} instead"));
         suite.unpack(&package, scratch)?;
@@ -48,7 +49,9 @@ pub fn unpack(suite: &Suite, package: &str, scratch: &Path, copy: &Path) -> Resu
 
     let image = find_image(&scratch.join("boot")).or_else(|| find_image(&scratch.join("usr")));
     let image = image.with_context(|| format!("{package} holds no vmlinuz"))?;
-    Ok(fs::copy(image, copy).map(drop)?)
+    fs::copy(image, copy)?;
+    let build = package.strip_prefix("linux-binary-");
+    Ok(build.map(|build| format!("linux-modules-{}", build.trim_start_matches("unsigned-"))))
 }
 
 fn find_image(path: &Path) -> Option<PathBuf> {

@@ -2,23 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use crate::architecture::Architecture;
+use crate::conda;
 use crate::shell::{Run, cargo};
 
-const ALLOWED: &[&str] = &[
-    "0BSD",
-    "Apache-2.0",
-    "BSD-2-Clause",
-    "BSD-3-Clause",
-    "CDLA-Permissive-2.0",
-    "ISC",
-    "MIT",
-    "Unicode-3.0",
-    "Zlib",
-];
+const CARGO_DENY: &str = "cargo-deny=0.19.0";
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Crate {
@@ -28,11 +19,11 @@ pub struct Crate {
     pub licence: String,
 }
 
-/// Of the agent on any architecture, and of the probes in it.
+/// The crates in the agent on any architecture, and in its probes.
 pub fn shipped() -> Result<BTreeSet<Crate>> {
     let targets = Architecture::value_variants().iter();
     let tree = cargo("tree --locked --package oomwhy --package oomwhy-ebpf --edges normal,no-proc-macro --prefix none --no-dedupe --format {p}|{l}")
-        .args(targets.map(|it| format!("--target={}", it.target())))
+        .args(targets.map(|architecture| format!("--target={}", architecture.target())))
         .read()?;
     let read = |line: &str| {
         let (package, licence) = line.split_once('|')?;
@@ -40,7 +31,7 @@ pub fn shipped() -> Result<BTreeSet<Crate>> {
         Some(Crate {
             name: words.next()?.into(),
             version: words.next()?.strip_prefix('v')?.into(),
-            // An older way to write it.
+            // Older crates write `MIT/Apache-2.0` for `MIT OR Apache-2.0`.
             licence: licence.replace(" / ", "/").replace('/', " OR "),
         })
     };
@@ -50,15 +41,9 @@ pub fn shipped() -> Result<BTreeSet<Crate>> {
         .collect()
 }
 
+/// Checks every crate's licence against deny.toml.
 pub fn check() -> Result<()> {
-    for Crate { name, licence, .. } in shipped()? {
-        let expression = spdx::Expression::parse(&licence).ok();
-        let is_allowed =
-            |it: &spdx::LicenseReq| it.license.id().is_some_and(|id| ALLOWED.contains(&id.name));
-        ensure!(
-            expression.is_some_and(|it| it.evaluate(is_allowed)),
-            "the licence of {name}, {licence:?}, is none of those in xtask/src/licences.rs"
-        );
-    }
-    Ok(())
+    conda::program(CARGO_DENY, "cargo-deny")?
+        .args(["--locked", "check", "--hide-inclusion-graph", "licenses"])
+        .run()
 }

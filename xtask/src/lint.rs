@@ -7,7 +7,12 @@ use crate::{apt, licences, manifest, probes};
 
 const SCRIPTS: &str =
     "find .ci/run tests -type f ( -name run -o -name *.sh ) -exec shellcheck {} +";
-const PYTHON: &str = "tests/src/harness/systems/ray/driver.py";
+const PYTHON: [&str; 4] = [
+    "tests/src/harness/bench/first_screen.py",
+    "tests/src/harness/systems/ray/driver.py",
+    "tests/runtimes",
+    "deploy/hooks",
+];
 
 pub fn all() -> Result<()> {
     rust().and_then(|()| scripts())
@@ -18,16 +23,16 @@ pub fn rust() -> Result<()> {
     probes::check_current()?;
     licences::check()?;
     cargo("fmt --all --check").run()?;
-    // Twice, since the fuzzer's build allows dead code.
-    for features in ["", "--all-features"] {
-        let targets = "--workspace --exclude oomwhy-ebpf --all-targets";
+    // Each feature is on in one of these and off in the other. Only the first allows no dead code.
+    for features in ["", "--no-default-features --features fuzz"] {
+        let targets = "--workspace --exclude oomwhy-*ebpf --all-targets";
         cargo(&format!(
             "clippy --locked {targets} {features} -- -D warnings"
         ))
         .run()?;
     }
     // The probes are checked for the host, which needs no BPF tools.
-    cargo("clippy --locked --package oomwhy-ebpf -- -D warnings -C panic=abort").run()
+    cargo("clippy --locked --package oomwhy-*ebpf -- -D warnings -C panic=abort").run()
 }
 
 /// Shell, Python and the Helm chart.
@@ -39,9 +44,9 @@ pub fn scripts() -> Result<()> {
         ("mypy", "mypy"),
     ])?;
     command(SCRIPTS).run()?;
-    command("flake8 --max-line-length=100").arg(PYTHON).run()?;
+    command("flake8 --max-line-length=100").args(PYTHON).run()?;
     command("mypy --strict --ignore-missing-imports --no-error-summary --cache-dir")
         .arg(target_dir().join("mypy"))
-        .arg(PYTHON)
+        .args(PYTHON)
         .run()
 }

@@ -14,7 +14,10 @@ mod licences;
 mod lint;
 mod manifest;
 mod probes;
+mod profile;
+mod python;
 mod ray;
+mod runtimes;
 mod shell;
 mod systems;
 
@@ -40,12 +43,17 @@ enum Task {
         #[command(flatten)]
         guests: GuestOptions,
         /// Run the scenarios on real systems, such as Kubernetes, and nothing else
-        #[arg(long, conflicts_with_all = ["guest", "kernel"])]
+        #[arg(long, conflicts_with_all = ["guest", "kernel", "profile"])]
         systems: bool,
         /// Leave each system's guest paused in this folder, and go on in it next time
         #[arg(long, value_name = "FOLDER", requires = "systems")]
         keep: Option<PathBuf>,
+        /// While the code compiles, also fetch what a later run with --systems needs
+        #[arg(long, conflicts_with_all = ["scenarios", "systems"])]
+        fetch_systems: bool,
     },
+    /// Run real runtimes out of memory in a guest, and try the advice
+    Runtimes(runtimes::Options),
     /// Run every linter, check licences, and check that generated files are current
     Lint,
     /// Rebuild the committed probe object from tracer-ebpf
@@ -93,30 +101,42 @@ fn run(task: Task) -> Result<()> {
             ..
         } => guests::real_systems(&scenarios, keep.as_deref()),
         Task::Test {
-            scenarios, guests, ..
+            scenarios,
+            guests,
+            fetch_systems,
+            ..
         } => {
             if scenarios.is_empty() {
-                check_while_fetching(&guests)?;
+                check_while_fetching(&guests, fetch_systems)?;
             }
             guests::scenarios(&guests, &scenarios)
         }
+        Task::Runtimes(options) => runtimes::test(&options),
         Task::Lint => lint::all(),
         Task::Probes => probes::build(),
         Task::Bench { parts } => bench::run(&parts),
         Task::Fuzz(fuzz) => fuzz.run(),
-        Task::Image { arch } => image::build(arch).map(|it| println!("{}", it.display())),
+        Task::Image { arch } => image::build(arch).map(|file| println!("{}", file.display())),
         Task::Dist { arch } => dist::build(&arch),
         Task::Manifest => manifest::write(),
     }
 }
 
-/// Runs the lints and the unit tests, and meanwhile downloads what the guests need.
-fn check_while_fetching(guests: &GuestOptions) -> Result<()> {
+/// Lints, runs the unit tests and builds the guests' programs, and meanwhile downloads the rest.
+fn check_while_fetching(guests: &GuestOptions, fetch_systems: bool) -> Result<()> {
     std::thread::scope(|scope| {
-        let fetching = scope.spawn(|| guests.fetch().and_then(|()| lint::scripts()));
+        let fetching = scope.spawn(|| {
+            guests.fetch()?;
+            lint::scripts()?;
+            if fetch_systems {
+                systems::fetch()?;
+            }
+            Ok(())
+        });
         lint::rust()?;
         step("Running the unit tests");
-        cargo("test --locked --workspace --exclude oomwhy-ebpf").run()?;
+        cargo("test --locked --workspace --exclude oomwhy-*ebpf").run()?;
+        guests.compile()?;
         fetching
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -6,8 +6,9 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::conda;
-use crate::shell::{Run, is_installed};
+use crate::shell::Run;
 
+/// Pinned, since another release may lay the manifest out differently.
 pub const HELM: &str = "kubernetes-helm=4.2.0";
 const CHART: &str = "deploy/helm/oomwhy";
 const MANIFEST: &str = "deploy/oomwhy.yaml";
@@ -41,12 +42,7 @@ fn render() -> Result<String> {
 }
 
 fn helm(arguments: &str) -> Result<Command> {
-    // The pinned release comes first, since another may lay the manifest out differently.
-    let mut helm = if is_installed("helm") && !is_installed("micromamba") {
-        Command::new("helm")
-    } else {
-        Command::new(conda::programs(HELM, "helm")?.join("bin/helm"))
-    };
+    let mut helm = conda::program(HELM, "helm")?;
     helm.args(arguments.split(' ')).arg(CHART);
     Ok(helm)
 }

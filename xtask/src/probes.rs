@@ -1,84 +1,171 @@
-//! Builds the probe object on stable Rust. It is committed, with a hash of its sources, so that
-//! building oomwhy itself needs no BPF tools.
+//! Builds the probe objects on stable Rust. Each is committed, with a hash of what it is built from,
+//! so that building oomwhy itself needs no BPF tools.
 
-use std::fs;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::conda;
-use crate::shell::{Run, cache_dir, cached, cargo, command, step, target_dir};
+use crate::shell::{Run, cache_dir, cached, cargo, command, step, target_dir, workspace};
 
-const OBJECT: &str = "tracer/src/probes/probes.bpf.o";
-const RECORDED_HASH: &str = "tracer/src/probes/probes.bpf.sha256";
-const SOURCES: &[&str] = &["tracer-ebpf", "tracer-common"];
 const LINKER: &str = "bpf-linker@0.10.4";
 const TARGET: &str = "bpfel-unknown-none";
 /// The architecture only picks aya's bindings for `pt_regs`, which the probes don't use. The
 /// instruction set is pinned so that a newer compiler can't break older kernels.
-const FLAGS: &str = "--cfg=bpf_target_arch=\"x86_64\" -Ctarget-cpu=v2";
+const FLAGS: &str = "--cfg=bpf_target_arch=\"x86_64\" -Ctarget-cpu=v2 -Cdebuginfo=2";
 
-pub fn build() -> Result<()> {
-    let linker = cached(&LINKER.replace('@', "-"), |folder| {
-        step(format_args!("Building {LINKER}, once"));
-        cargo("install --locked --root")
-            .arg(folder)
-            .arg(LINKER)
-            .run()
-    })?;
-    let library = source_of_core()?;
-
-    step("Building the probes");
-    let scratch = target_dir().join("ebpf");
-    cargo("build --locked --package oomwhy-ebpf --profile probes -Z build-std=core --target")
-        .arg(TARGET)
-        .env("CARGO_TARGET_DIR", &scratch)
-        .env(
-            "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
-            linker.join("bin/bpf-linker"),
-        )
-        .env("RUSTC_BOOTSTRAP", "1")
-        .env("RUSTFLAGS", FLAGS)
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library)
-        .run()?;
-    fs::write(
-        OBJECT,
-        fs::read(scratch.join(TARGET).join("probes/probes"))?,
-    )?;
-    Ok(fs::write(RECORDED_HASH, hash()?)?)
+struct Object {
+    package: &'static str,
+    binary: &'static str,
+    sources: &'static [&'static str],
+    path: &'static str,
+    /// The verifier knows global functions only from BTF, which the linker makes from DWARF.
+    has_btf: bool,
 }
 
-pub fn check_current() -> Result<()> {
-    ensure!(
-        fs::read_to_string(RECORDED_HASH)? == hash()?,
-        "{OBJECT} is older than its sources: run `cargo xtask probes` and commit the result"
-    );
+const OBJECTS: &[Object] = &[
+    Object {
+        package: "oomwhy-ebpf",
+        binary: "probes",
+        sources: &["tracer-ebpf", "tracer-common"],
+        path: "tracer/src/sources/probes/probes.bpf.o",
+        has_btf: false,
+    },
+    Object {
+        package: "oomwhy-stacks-ebpf",
+        binary: "stacks",
+        sources: &["stacks-ebpf", "stacks-common"],
+        path: "tracer/src/sources/stacks/stacks.bpf.o",
+        has_btf: true,
+    },
+];
+
+/// Builds the objects that are older than their sources.
+pub fn build() -> Result<()> {
+    for object in OBJECTS {
+        if !object.is_current()? {
+            object.build()?;
+        }
+    }
     Ok(())
 }
 
-fn hash() -> Result<String> {
-    let mut hasher = Sha256::new_with_prefix(FLAGS);
-    for path in SOURCES.iter().chain([&OBJECT]) {
-        hash_tree(Path::new(path), &mut hasher)?;
+pub fn check_current() -> Result<()> {
+    for object in OBJECTS {
+        ensure!(
+            object.is_current()?,
+            "{} is older than its sources: run `cargo xtask probes` and commit the result",
+            object.path
+        );
     }
-    Ok(format!("{:x}\n", hasher.finalize()))
+    Ok(())
 }
 
-fn hash_tree(path: &Path, hasher: &mut Sha256) -> Result<()> {
-    if path.is_dir() {
-        let mut entries: Vec<_> = fs::read_dir(path)?.flatten().map(|it| it.path()).collect();
-        entries.sort();
-        return entries
-            .iter()
-            .try_for_each(|entry| hash_tree(entry, hasher));
+impl Object {
+    fn build(&self) -> Result<()> {
+        let linker = cached(&LINKER.replace('@', "-"), |folder| {
+            step(format_args!("Building {LINKER}, once"));
+            cargo("install --locked --root")
+                .arg(folder)
+                .arg(LINKER)
+                .run()
+        })?;
+        let library = source_of_core()?;
+
+        step(format_args!("Building {}", self.path));
+        let scratch = target_dir().join("ebpf");
+        let mut build = cargo("rustc --locked --profile probes -Z build-std=core");
+        build
+            .args(["--package", self.package, "--target", TARGET])
+            .env("CARGO_TARGET_DIR", &scratch)
+            .env(
+                "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
+                linker.join("bin/bpf-linker"),
+            )
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("CARGO_ENCODED_RUSTFLAGS", flags(&library)?.join("\x1f"))
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
+        if self.has_btf {
+            build.args(["--", "-Clink-arg=--btf"]);
+        }
+        build.run()?;
+        let output = scratch.join(TARGET).join("probes").join(self.binary);
+        copy_without_dwarf(&output, &workspace().join(self.path))?;
+        Ok(fs::write(self.hash_path(), self.hash(&self.crates()?)?)?)
     }
-    if path
-        .extension()
-        .is_some_and(|it| it == "rs" || it == "toml" || it == "o")
-    {
+
+    fn hash_path(&self) -> PathBuf {
+        workspace().join(self.path).with_extension("sha256")
+    }
+
+    fn is_current(&self) -> Result<bool> {
+        match fs::read_to_string(self.hash_path()) {
+            Ok(recorded) => Ok(recorded == self.hash(&self.crates()?)?),
+            Err(_) => Ok(false),
+        }
+    }
+
+    /// The locked versions of the crates that it is built from, such as `bytemuck v1.25.0`. The
+    /// rest of Cargo.lock changes with every dependency of the agent.
+    fn crates(&self) -> Result<BTreeSet<String>> {
+        let tree = cargo("tree --locked --edges normal --prefix none --color never")
+            .args(["--package", self.package, "--target", TARGET])
+            .read()?;
+        // A local crate's path, or a remark, follows in brackets.
+        let crates = tree.lines().filter_map(|line| line.split(" (").next());
+        Ok(crates.map(Into::into).collect())
+    }
+
+    fn hash(&self, crates: &BTreeSet<String>) -> Result<String> {
+        let mut hasher = Sha256::new_with_prefix(FLAGS);
+        for name in crates {
+            hasher.update(name);
+        }
+        for path in self.sources.iter().chain([&self.path]) {
+            hash_tree(Path::new(path), &mut hasher)?;
+        }
+        Ok(format!("{:x}\n", hasher.finalize()))
+    }
+}
+
+/// BTF names source files, and the committed object must not name this machine's folders.
+fn flags(library: &Path) -> Result<Vec<String>> {
+    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
+    let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let registries = cargo_home.context("HOME is not set")?.join("registry/src");
+    let registries = fs::read_dir(registries)?.flatten();
+    let folders = [workspace(), library.into()].into_iter();
+    let remaps = (folders.chain(registries.map(|registry| registry.path())))
+        .map(|folder| format!("--remap-path-prefix={}=", folder.display()));
+    Ok(FLAGS.split(' ').map(Into::into).chain(remaps).collect())
+}
+
+fn copy_without_dwarf(from: &Path, to: &Path) -> Result<()> {
+    let libraries = PathBuf::from(command("rustc --print target-libdir").read()?.trim());
+    let sysroot = PathBuf::from(command("rustc --print sysroot").read()?.trim());
+    Command::new(libraries.with_file_name("bin/rust-objcopy"))
+        .env("LD_LIBRARY_PATH", sysroot.join("lib"))
+        .arg("--strip-debug")
+        .args([from, to])
+        .run()
+}
+
+/// `path` is relative to the workspace.
+fn hash_tree(path: &Path, hasher: &mut Sha256) -> Result<()> {
+    let absolute = workspace().join(path);
+    if absolute.is_dir() {
+        let entries = fs::read_dir(absolute)?.flatten();
+        let names: BTreeSet<_> = entries.map(|entry| entry.file_name()).collect();
+        for name in names {
+            hash_tree(&path.join(name), hasher)?;
+        }
+    } else if let Some("rs" | "toml" | "o") = path.extension().and_then(|end| end.to_str()) {
         hasher.update(path.as_os_str().as_encoded_bytes());
-        hasher.update(fs::read(path)?);
+        hasher.update(fs::read(absolute)?);
     }
     Ok(())
 }
@@ -100,4 +187,26 @@ pub fn source_of_core() -> Result<PathBuf> {
         conda::create(folder, &format!("--no-deps rust-src={version}"))
     })?;
     Ok(prefix.join(LIBRARY))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hash_follows_the_probes_dependencies_and_not_the_agents() {
+        for object in OBJECTS {
+            let locked = object.crates().unwrap();
+            let has = |name| locked.iter().any(|line| line.starts_with(name));
+            assert!(has("bytemuck v") && has("aya-ebpf-bindings v") && !has("tokio v"));
+            assert!(locked.iter().all(|line| !line.contains('/')), "{locked:?}");
+
+            let update = |line: &String| line.replace("bytemuck v1.", "bytemuck v2.");
+            let updated = locked.iter().map(update).collect();
+            assert_ne!(
+                object.hash(&locked).unwrap(),
+                object.hash(&updated).unwrap()
+            );
+        }
+    }
 }

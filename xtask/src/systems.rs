@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use crate::apt::{self, Tool};
+use crate::apt::{self, Suite, Tool};
 use crate::conda;
 use crate::manifest::HELM;
 use crate::shell::{Run, cached, step};
@@ -20,6 +20,12 @@ const PACKAGES: &str = "\
     containerd runc containernetworking-plugins iptables prometheus promtool \
     slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge \
     earlyoom systemd-oomd libbpf-tools bpftrace";
+
+/// Docker, Compose and Podman, with the libraries that the root disk lacks.
+const CONTAINER_PACKAGES: &str = "\
+    docker.io docker-cli docker-compose tini podman conmon crun catatonit netavark \
+    golang-github-containers-common golang-github-containers-image \
+    libatomic1 libglib2.0-0t64 libyajl2 libassuan9 libgpgme11t64 libsubid5";
 
 /// Runs on the host, with the new root as `$1`. No service is left enabled: a system starts its own.
 const CUSTOMIZE: &str = r#"cd "$1"
@@ -59,8 +65,31 @@ pub fn folder(system: &str) -> Result<Option<PathBuf>> {
             "kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm etcd",
         )?),
         "ray" => Some(crate::ray::packages()?),
+        "containers" => Some(container_engines()?),
+        "monitoring" => Some(conda::programs(HELM, "helm")?),
         _ => None,
     })
+}
+
+/// They are large, so they are apart from the root disk, which every run needs.
+fn container_engines() -> Result<PathBuf> {
+    let recipe = Sha256::digest([SUITE, CONTAINER_PACKAGES].concat());
+    cached(&format!("containers-{recipe:.12x}"), |folder| {
+        step("Fetching Docker and Podman");
+        let scratch = folder.join("scratch");
+        let suite = Suite::open(SUITE, "amd64", &scratch)?;
+        for package in CONTAINER_PACKAGES.split_whitespace() {
+            suite.unpack(package, folder)?;
+        }
+        Ok(fs::remove_dir_all(scratch)?)
+    })
+}
+
+/// Fills the cache with all that the real systems need, apart from Docker and Podman.
+pub fn fetch() -> Result<()> {
+    image()?;
+    folder("kubernetes")?;
+    folder("ray").map(drop)
 }
 
 /// A folder with `root.img` and `vmlinuz`.

@@ -14,6 +14,8 @@ podEvents: default
 hostPID: true
 # none, masked or full.
 cmdline: masked
+# Name the code that took the memory: auto, on or off. It needs hostPID.
+stacks: auto
 
 history:
   # Keep events on the node, where they outlast the agent's pod.
@@ -27,6 +29,9 @@ metrics:
   prometheusRule: false
   # A ConfigMap for Grafana's sidecar.
   dashboard: false
+  # Have the rules and the dashboard use exported_namespace and exported_container, for a Prometheus
+  # that does not honour a metric's own labels, as OpenShift's for user workloads.
+  exportedLabels: false
   # For the three objects above, so that your Prometheus selects them.
   labels: {}
 
@@ -37,8 +42,22 @@ otlp:
   headersSecret: ""
 clusterName: ""
 
+webhook:
+  # A Secret whose key `url` holds the URL to post each kill and warning to.
+  urlSecret: ""
+  # json or slack.
+  format: json
+# A command to run for each kill and warning. The image has no other program than oomwhy, so mount
+# yours with extraVolumes. It shares the agent's memory limit.
+onEvent: ""
+# What those two get: types of event, or kinds of warning. Empty: kill and warning.
+notify: []
+
 # Adds the right to use the privileged SCC, and the SELinux type spc_t.
 openshift: false
+# The container's SELinux type. Empty: the runtime's, or spc_t on OpenShift. Set spc_t where SELinux
+# is enforced, since container_t may not load probes.
+seLinuxType: ""
 # Empty: RuntimeDefault, or Unconfined on OpenShift. Set Unconfined if your runtime's profile refuses bpf(2).
 seccompProfile: ""
 # SYS_ADMIN lets kprobes attach where fentry can't and perf_event_paranoid is 3.

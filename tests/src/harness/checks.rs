@@ -63,8 +63,8 @@ pub fn reported_victims(kills: &[Value]) -> Vec<u64> {
         .filter(|kill| kill["killer"]["kind"] == "kernel");
     let victims = by_kernel.flat_map(|kill| list(&kill["victims"]));
     victims
-        .filter(|it| it["shared_mm"] != true)
-        .map(|it| number(&it["tid"]))
+        .filter(|victim| victim["shared_mm"] != true)
+        .map(|victim| number(&victim["tid"]))
         .collect()
 }
 
@@ -84,7 +84,7 @@ pub fn number(value: &Value) -> u64 {
 #[track_caller]
 pub fn advice<'a>(event: &'a Value, kind: &str) -> &'a Value {
     let all = &event["diagnosis"]["advice"];
-    let found = list(all).iter().find(|it| it["kind"] == kind);
+    let found = list(all).iter().find(|advice| advice["kind"] == kind);
     found.unwrap_or_else(|| panic!("no {kind} in {all}"))
 }
 

@@ -6,6 +6,11 @@ use crate::checks::{Schema, logged_victims};
 use crate::lab::Lab;
 use crate::machine::{Guest, Machine};
 use crate::scenarios::paths::{CONTAINER, JOB, POD};
+use crate::sites::{CATALOG_PY, IN_CONTAINER, line_with};
+
+const OTHER_POD: &str = "kubepods.slice/kubepods-pod0b7c2e19_64d5_4a38_b1f0_93e8c5d2a746.slice";
+const OTHER_CONTAINER: &str =
+    "cri-containerd-41b8e07c5d92f36a0c7e4b1d98f52a63e0d7c4b19a8f5e2360d7c1b4a9e8f523.scope";
 
 pub fn run(guest: &Guest) -> Result<()> {
     eprintln!(
@@ -14,14 +19,14 @@ pub fn run(guest: &Guest) -> Result<()> {
     );
     let schema = Schema::load()?;
     let mut lab = Lab::new(guest, Machine::boot(guest)?, &schema);
-    lab.sh("hog adj=-1000 exec oomwhy trace --warn forecast >>/run/text 2>&1 & echo $! >/run/agent.pid");
+    lab.sh("hog adj=-1000 exec oomwhy trace --stacks auto --warn none >>/run/text 2>&1 & echo $! >/run/agent.pid");
     show(&mut lab)?;
 
-    eprintln!("==> A container with a 128 MiB limit takes 100 MiB more at once\n");
+    eprintln!("==> A Ray actor in a container of 128 MiB takes 100 MiB more at once\n");
     lab.cgroup(POD, "max");
     lab.cgroup(&format!("{POD}/{CONTAINER}"), "128M");
     lab.hog(&format!(
-        "in={POD}/{CONTAINER} unshare=pid title=api-server take=48M sleep=8 take=100M"
+        "in={POD}/{CONTAINER} unshare=pid title=ray::ConsumerActor.run take=48M sleep=8 take=100M"
     ));
     show(&mut lab)?;
 
@@ -36,24 +41,34 @@ pub fn run(guest: &Guest) -> Result<()> {
         "xargs kill <$CG/{JOB}/step_0/user/task_0/cgroup.procs"
     ));
 
-    eprintln!("==> A Ray actor in a pod of 256 MiB leaks for 45 s\n");
-    lab.cgroup(POD, "256M");
-    lab.cgroup(&format!("{POD}/{CONTAINER}"), "max");
-    lab.spawn(&format!(
-        "in={POD}/{CONTAINER} title=raylet take=24M ready hold"
-    ));
+    if guest.overlay.is_none() {
+        eprintln!("==> The last kill needs Debian's Python, and this host has no apt to fetch it");
+        return Ok(());
+    }
+    eprintln!("==> A Python service in another container of 128 MiB leaks for 45 s\n");
+    lab.cgroup(OTHER_POD, "max");
+    lab.cgroup(&format!("{OTHER_POD}/{OTHER_CONTAINER}"), "128M");
     lab.hog(&format!(
-        "in={POD}/{CONTAINER} unshare=pid title=ray::ConsumerActor.run take=all@5M"
+        "in={OTHER_POD}/{OTHER_CONTAINER} unshare=pid exec {IN_CONTAINER} /usr/bin/python3 /app/catalog.py 0.2"
     ));
-    show(&mut lab)
+    let line = format!(
+        "render_page (catalog.py:{})",
+        line_with(CATALOG_PY, "# pages")
+    );
+    ensure!(
+        show(&mut lab)?.contains(&line),
+        "oomwhy did not name {line}"
+    );
+    Ok(())
 }
 
 /// Prints what the agent has written, once it has started and has caught up with the kernel.
-fn show(lab: &mut Lab) -> Result<()> {
+fn show(lab: &mut Lab) -> Result<String> {
     let has_ended = "! kill -0 $(cat /run/agent.pid)";
     let text = lab.wait_until("oomwhy's report", |lab| {
         let text = lab.sh("cat /run/text");
-        let is_told = |pid: &u64| text.contains(&format!("(pid {pid}"));
+        let rows = || text.lines().filter(|row| row.starts_with("  killed"));
+        let is_told = |pid: &u64| rows().any(|row| row.contains(&format!("(pid {pid}")));
         let is_whole = !text.is_empty() && logged_victims(&lab.kernel_log).iter().all(is_told);
         (is_whole || lab.try_sh(has_ended).status == 0).then_some(text)
     });
@@ -61,5 +76,5 @@ fn show(lab: &mut Lab) -> Result<()> {
     ensure!(lab.try_sh(has_ended).status != 0, "oomwhy has stopped");
     lab.kernel_log.clear();
     lab.sh(": >/run/text");
-    Ok(())
+    Ok(text)
 }

@@ -38,19 +38,25 @@ pub fn assert_agreement(explained: &[Value], live: &[Value], log: &str) {
         "explain's victims are not the log's"
     );
     assert_eq!(victims.len(), distinct.len(), "explain has a victim twice");
-    let limits = explained
-        .iter()
-        .filter(|it| it["scope"]["constraint"] == "memcg" && it["scope"]["limit_bytes"].is_u64());
+    let limits = explained.iter().filter(|kill| {
+        kill["scope"]["constraint"] == "memcg" && kill["scope"]["limit_bytes"].is_u64()
+    });
     assert_eq!(
         limits.count(),
-        log.matches("] memory: usage ").count(),
+        log.matches("] memory: usage ")
+            .count()
+            .saturating_sub(log.matches("no killable processes").count()),
         "explain missed a limit"
     );
 
     for kill in explained {
-        for tid in list(&kill["victims"]).iter().map(|it| number(&it["tid"])) {
-            let has_it = |it: &&Value| reported_victims(std::slice::from_ref(it)).contains(&tid);
-            let Some(seen) = live.iter().find(has_it) else {
+        for tid in list(&kill["victims"])
+            .iter()
+            .map(|victim| number(&victim["tid"]))
+        {
+            let has_victim =
+                |event: &&Value| reported_victims(std::slice::from_ref(event)).contains(&tid);
+            let Some(seen) = live.iter().find(has_victim) else {
                 // No agent was running. With one, `Lab::kills` has compared the victims.
                 continue;
             };

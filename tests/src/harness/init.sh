@@ -46,5 +46,6 @@ mount -t ext4 /dev/nvme0n1 /disk
 exec 3<>"/dev/$(sed 's/.*oomwhy.line=//' /proc/cmdline)"
 stty raw -echo <&3
 guest-shell <&3 >&3 &
-# As process 1, this shell reaps the orphans.
-wait
+# As process 1, this shell reaps the orphans, and runs what only process 1 can stand in for.
+trap 'eval "$(cat /run/for-init)"' USR1
+until wait; do :; done

@@ -24,8 +24,8 @@ pub fn build(scratch: &Path, overlay: Option<&Path>) -> Result<PathBuf> {
         .try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
     let path = env::var_os("PATH").unwrap_or_default();
     let busybox = env::split_paths(&path)
-        .map(|it| it.join("busybox"))
-        .find(|it| it.is_file());
+        .map(|folder| folder.join("busybox"))
+        .find(|file| file.is_file());
     install(&busybox.context("busybox is not installed")?, &root)?;
     OWN_PROGRAMS
         .iter()

@@ -11,7 +11,9 @@ use crate::checks::{self, Schema};
 use crate::explained;
 use crate::machine::{Guest, Machine, Output};
 
-const PATIENCE: Duration = Duration::from_secs(45);
+/// Only a failure waits this long. On a loaded host, the agent can take a minute to start.
+const TIMEOUT: Duration = Duration::from_mins(3);
+const SYSTEM_TIMEOUT: Duration = Duration::from_mins(9);
 const POLL: Duration = Duration::from_millis(150);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
 /// Real systems are slow under emulation, and looking often makes them slower.
@@ -61,7 +63,12 @@ impl<'a> Lab<'a> {
         } else {
             "auto"
         };
-        let script = format!("export CG={root} OOMWHY_ATTACH={attach}\n{script}");
+        let stacks = if self.guest.samples_stacks() {
+            ""
+        } else {
+            "OOMWHY_STACKS=off"
+        };
+        let script = format!("export CG={root} OOMWHY_ATTACH={attach} {stacks}\n{script}");
         self.machine
             .run(&script)
             .unwrap_or_else(|error| panic!("{error:#}\nwhile running {script}"))
@@ -129,7 +136,7 @@ impl<'a> Lab<'a> {
         self.wait_until("the agent to start", |lab| {
             lab.events[seen..]
                 .iter()
-                .find(|it| it["type"] == "start")
+                .find(|event| event["type"] == "start")
                 .cloned()
         })
     }
@@ -177,21 +184,18 @@ impl<'a> Lab<'a> {
         what: &str,
         mut found: impl FnMut(&mut Self) -> Option<T>,
     ) -> T {
-        let slowness = if self.guest.runs_systems() {
-            SYSTEM_SLOWNESS
+        let (slowness, timeout) = if self.guest.runs_systems() {
+            (SYSTEM_SLOWNESS, SYSTEM_TIMEOUT)
         } else {
-            1
+            (1, TIMEOUT)
         };
         let began = Instant::now();
         loop {
             self.catch_up();
-            if let Some(it) = found(self) {
-                return it;
+            if let Some(value) = found(self) {
+                return value;
             }
-            assert!(
-                began.elapsed() < PATIENCE * slowness,
-                "gave up waiting for {what}"
-            );
+            assert!(began.elapsed() < timeout, "gave up waiting for {what}");
             // Looking costs the guest CPU time, so a long wait looks less often.
             thread::sleep((began.elapsed() / 8).clamp(POLL * slowness, SLOWEST_POLL));
         }
@@ -215,6 +219,23 @@ impl<'a> Lab<'a> {
         ));
     }
 
+    /// For a workload whose shape in time matters. If the host stalls the guest meanwhile, the
+    /// workload did not have the shape that was meant, so `trial` runs again, with its next number.
+    /// It must leave its assertions to the caller.
+    #[track_caller]
+    pub fn without_a_stall<T>(&mut self, mut trial: impl FnMut(&mut Self, u32) -> T) -> T {
+        let mut number = 0;
+        self.wait_until("a trial that the host does not stall", |lab| {
+            number += 1;
+            lab.sh("rm -f /tmp/stalled");
+            let watcher = lab.spawn("ready note-stall=/tmp/stalled");
+            let outcome = trial(lab, number);
+            // It notices a stall when it next wakes, and then ends.
+            let script = format!("sleep 0.2; kill {watcher} || :; test -e /tmp/stalled");
+            (lab.try_sh(&script).status != 0).then_some(outcome)
+        })
+    }
+
     /// Writes a file in the guest, and the folders above it.
     #[track_caller]
     pub fn write(&mut self, path: &str, text: &str) {
@@ -228,7 +249,7 @@ impl<'a> Lab<'a> {
     pub fn of_type(&self, name: &str) -> Vec<Value> {
         self.events
             .iter()
-            .filter(|it| it["type"] == name && it["recovered"] != true)
+            .filter(|event| event["type"] == name && event["recovered"] != true)
             .cloned()
             .collect()
     }
@@ -265,7 +286,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn all_in(&self, name: &str, path: &str) -> Vec<Value> {
-        let is_there = |it: &Value| it["scope"]["cgroup"] == format!("/{path}");
+        let is_there = |event: &Value| event["scope"]["cgroup"] == format!("/{path}");
         self.of_type(name).into_iter().filter(is_there).collect()
     }
 

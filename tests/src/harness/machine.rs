@@ -15,18 +15,21 @@ use tempfile::TempDir;
 use crate::initramfs;
 
 /// Emulation on a busy host is slow, and only a guest that has hung ever takes this long.
-const PATIENCE: Duration = Duration::from_mins(4);
+const TIMEOUT: Duration = Duration::from_mins(4);
+/// Starts the error of a guest that does not answer.
+pub const GUEST_DIED: &str = "the guest has hung or died. Its console:\n";
 const DISK_BYTES: u64 = 256 << 20;
 
 /// One thread for both CPUs: with two, QEMU 7.2 races with the kernel patching its own code.
-const HARDWARE: &str = "-accel tcg,thread=single -nic none -nodefaults -display none -no-reboot -smp 2,sockets=2 -m 768 \
-    -numa node,memdev=m0,cpus=0 -numa node,memdev=m1,cpus=1 \
+const HARDWARE: &str = "-accel tcg,thread=single -nic none -nodefaults -display none -no-reboot -m 768 \
     -device nvme,serial=disk \
     -drive if=none,id=disk,format=raw,cache=unsafe,file=disk -device nvme-ns,drive=disk \
     -drive if=none,id=swap,format=raw,cache=unsafe,file=swap -device nvme-ns,drive=swap";
 /// The log is the reference, so it must stay whole. At a random address, QEMU would translate a
-/// program anew each time that it runs.
-pub const KERNEL_OPTIONS: &str = "loglevel=1 log_buf_len=16M panic=-1 mitigations=off norandmaps";
+/// program anew each time that it runs. If the host stalls the kernel's check of its timer, the
+/// kernel panics.
+pub const KERNEL_OPTIONS: &str =
+    "loglevel=1 log_buf_len=16M panic=-1 mitigations=off norandmaps no_timer_check";
 
 /// What differs between architectures.
 struct Board {
@@ -115,6 +118,26 @@ impl Guest {
         }
     }
 
+    /// Two of them run. The kernel gives a per-CPU map its memory for all.
+    pub fn possible_cpus(&self) -> u32 {
+        let count = self
+            .name
+            .strip_suffix("cpus")
+            .and_then(|name| name.rsplit('-').next());
+        count.and_then(|count| count.parse().ok()).unwrap_or(2)
+    }
+
+    /// Whether every agent does, as by default. That lengthens each start, so most of the small
+    /// guests leave it to the scenarios that ask for it.
+    pub fn samples_stacks(&self) -> bool {
+        !self.name.starts_with(['5', '6'])
+    }
+
+    /// PREEMPT_RT rules out transparent huge pages and NUMA balancing.
+    pub fn is_realtime(&self) -> bool {
+        self.name.ends_with("-rt")
+    }
+
     pub fn uses_kprobes(&self) -> bool {
         self.name.ends_with("-kprobe")
     }
@@ -174,13 +197,20 @@ impl Machine {
             ]);
         }
         command.args(words);
+        let cpus = guest.possible_cpus();
+        let topology = format!(
+            "-smp {cpus},sockets={cpus} -numa node,memdev=m0,cpus=0 -numa node,memdev=m1,cpus=1-{}",
+            cpus - 1
+        );
+        command.args(topology.split(' '));
         command
             .arg("-kernel")
             .arg(&guest.kernel)
             .arg("-initrd")
             .arg(initramfs);
+        let running = if cpus > 2 { "maxcpus=2" } else { "" };
         command.arg("-append").arg(format!(
-            "console={console} {KERNEL_OPTIONS} oomwhy.cgroup={cgroup} oomwhy.line={line}"
+            "console={console} {KERNEL_OPTIONS} {running} oomwhy.cgroup={cgroup} oomwhy.line={line}"
         ));
         Self::start(command, folder)
     }
@@ -220,7 +250,7 @@ impl Machine {
 
     pub fn resume(folder: &Path) -> Result<Self> {
         let line = UnixStream::connect(folder.join("line"))?;
-        line.set_read_timeout(Some(PATIENCE))?;
+        line.set_read_timeout(Some(TIMEOUT))?;
         let mut monitor = UnixStream::connect(folder.join("monitor"))?;
         monitor.write_all(b"cont\n")?;
         Ok(Self {
@@ -264,7 +294,7 @@ impl Machine {
         let console = || fs::read(self.folder.join("console")).unwrap_or_default();
         ensure!(
             matches!(outcome, Ok(1..)),
-            "the guest has hung or died. Its console:\n{}",
+            "{GUEST_DIED}{}",
             String::from_utf8_lossy(&console())
         );
         Ok(line)
@@ -279,7 +309,7 @@ impl Machine {
 
 fn power_on(command: &mut Command) -> Result<(Child, BufReader<UnixStream>)> {
     let (ours, theirs) = UnixStream::pair()?;
-    ours.set_read_timeout(Some(PATIENCE))?;
+    ours.set_read_timeout(Some(TIMEOUT))?;
     let qemu = command
         .stdin(OwnedFd::from(theirs))
         .spawn()

@@ -8,7 +8,9 @@ mod initramfs;
 mod lab;
 mod machine;
 mod runner;
+mod runtimes;
 mod scenarios;
+mod sites;
 mod systems;
 
 use std::process::ExitCode;
@@ -38,6 +40,7 @@ enum Task {
         filters: Vec<String>,
     },
     Systems(systems::Options),
+    Runtimes(runtimes::Options),
 }
 
 fn main() -> ExitCode {
@@ -59,5 +62,6 @@ fn run(task: Task) -> Result<()> {
             Ok(())
         }
         Task::Systems(options) => systems::run(&options),
+        Task::Runtimes(options) => runtimes::run(&options),
     }
 }

@@ -16,6 +16,8 @@ use crate::scenarios::{Scenario, Start};
 /// More boots, so that the cores share the work evenly.
 const SCENARIOS_PER_BOOT: usize = 24;
 const MAX_GUESTS_AT_ONCE: usize = 4;
+/// In the description of a failure, what follows this is context.
+pub const END_OF_MESSAGE: &str = "\n--- events\n";
 
 thread_local! {
     static LAST_PANIC: RefCell<String> = const { RefCell::new(String::new()) };
@@ -27,19 +29,24 @@ pub fn run(
     of_guest: fn(&Guest) -> Vec<&'static Scenario>,
 ) -> Result<()> {
     let schema = Schema::load()?;
-    let is_wanted =
-        |it: &Scenario| filters.is_empty() || filters.iter().any(|part| it.name.contains(part));
+    let is_wanted = |scenario: &Scenario| {
+        filters.is_empty() || filters.iter().any(|part| scenario.name.contains(part))
+    };
     let mut plan = Vec::new();
     for guest in guests {
         let mut chosen = of_guest(guest);
-        chosen.retain(|it| is_wanted(it) && it.runs_on(guest, guests));
+        chosen.retain(|scenario| is_wanted(scenario) && scenario.runs_on(guest, guests));
         let boots = chosen.chunks(SCENARIOS_PER_BOOT).enumerate();
         plan.extend(boots.map(|(index, part)| (index, guest, part.to_vec())));
     }
-    ensure!(
-        !plan.is_empty(),
-        "no scenario matches {filters:?} on these guests"
-    );
+    for filter in filters {
+        let mut chosen = plan.iter().flat_map(|(_, _, chosen)| chosen);
+        ensure!(
+            chosen.any(|scenario| scenario.name.contains(filter)),
+            "no scenario matches {filter:?} on these guests"
+        );
+    }
+    ensure!(!plan.is_empty(), "no scenario runs on these guests");
     // Taken from the end. A guest's first scenarios are its quickest, and fill the last gaps.
     plan.sort_by_key(|(index, _, chosen)| (*index > 0, chosen.len()));
 
@@ -72,7 +79,7 @@ pub fn run(
     sum_up(&outcomes.into_inner()?)
 }
 
-/// From now on a panic prints nothing, and becomes part of `attempt`'s story.
+/// From now on a panic prints nothing, and becomes part of `attempt`'s error.
 pub fn catch_panics() {
     panic::set_hook(Box::new(|info| LAST_PANIC.set(info.to_string())));
 }
@@ -80,7 +87,7 @@ pub fn catch_panics() {
 pub fn sum_up(outcomes: &[Result<(), String>]) -> Result<()> {
     let failed: Vec<_> = outcomes
         .iter()
-        .filter_map(|it| it.as_ref().err().cloned())
+        .filter_map(|outcome| outcome.as_ref().err().cloned())
         .collect();
     println!(
         "{} passed, {} failed",
@@ -116,7 +123,7 @@ fn run_one<'a>(
     Ok(seconds)
 }
 
-/// Gives the seconds that `work` took, or the story of its failure.
+/// Gives the seconds that `work` took, or a description of its failure.
 pub fn attempt(lab: &mut Lab, work: impl FnOnce(&mut Lab)) -> Result<f32, String> {
     let start = Instant::now();
     if panic::catch_unwind(AssertUnwindSafe(|| work(lab))).is_ok() {
@@ -126,11 +133,11 @@ pub fn attempt(lab: &mut Lab, work: impl FnOnce(&mut Lab)) -> Result<f32, String
     let agent_log = lab
         .machine
         .run("tail -n 60 /run/agent.log")
-        .map(|it| it.stdout)
+        .map(|output| output.stdout)
         .unwrap_or_default();
     let events: Vec<_> = lab.events.iter().map(ToString::to_string).collect();
     Err(format!(
-        "{message}\n--- events\n{}\n--- the agent's log\n{agent_log}--- the kernel's log\n{}",
+        "{message}{END_OF_MESSAGE}{}\n--- the agent's log\n{agent_log}--- the kernel's log\n{}",
         events.join("\n"),
         lab.kernel_log
     ))
@@ -142,9 +149,9 @@ pub fn announce(name: String, outcome: Result<f32, String>) -> Result<(), String
             println!("ok      {name} ({seconds:.1} s)");
             Ok(())
         }
-        Err(story) => {
-            // The story holds names that are hostile on purpose.
-            println!("FAILED  {name}\n{}\n", story.replace('\x1b', "\\x1b"));
+        Err(failure) => {
+            // The description holds names that are hostile on purpose.
+            println!("FAILED  {name}\n{}\n", failure.replace('\x1b', "\\x1b"));
             Err(name)
         }
     }

@@ -8,6 +8,8 @@
 //! | `pipes=SIZE[@RATE]` | fills pipes, which are kernel memory |
 //! | `reread=FILE` | faults a file's pages in, for ever |
 //! | `sleep=SECONDS`, `hold`, `segv` | waits; waits for ever; crashes |
+//! | `log-signals` | prints its pid, and then a line for each SIGTERM until SIGUSR1 comes |
+//! | `note-stall=FILE` | waits until the whole guest has stood still for 1.5 s, and creates the file |
 //! | `create=FILE` | creates a file: a FIFO waits for a reader, and a frozen filesystem blocks beyond any signal |
 //! | `in-turn` | waits until no other hog is between this step and `ready` |
 //! | `ready` | prints its pid and closes standard output |
@@ -28,7 +30,7 @@ mod process;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result, bail};
@@ -57,6 +59,8 @@ fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
             "sleep" => sleep(Duration::from_secs_f64(value.parse()?)),
             "create" => drop(fs::File::create(&*value)?),
             "hold" => thread::sleep(Duration::MAX),
+            "log-signals" => process::log_signals()?,
+            "note-stall" => note_stall(&value)?,
             "segv" => process::segfault(),
             "in-turn" => turn = Some(process::wait_for_turn()?),
             "ready" => {
@@ -86,6 +90,16 @@ fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn note_stall(path: &str) -> Result<()> {
+    loop {
+        let before = Instant::now();
+        thread::sleep(Duration::from_millis(100));
+        if before.elapsed() > Duration::from_millis(1500) {
+            return Ok(fs::write(path, "")?);
+        }
+    }
 }
 
 /// In steps, so that a stall of the whole guest can't use up the time that the agent has to look.

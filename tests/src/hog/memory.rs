@@ -29,12 +29,12 @@ pub fn size(text: &str) -> Result<usize> {
 
 /// `SIZE` or `SIZE@RATE`.
 #[derive(Clone, Copy)]
-pub struct Appetite {
+pub struct Amount {
     bytes: usize,
     per_second: Option<usize>,
 }
 
-impl FromStr for Appetite {
+impl FromStr for Amount {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -48,15 +48,15 @@ impl FromStr for Appetite {
     }
 }
 
-impl Appetite {
-    fn in_bites(self, bite: usize, mut eat: impl FnMut() -> Result<()>) -> Result<()> {
+impl Amount {
+    fn in_chunks(self, chunk: usize, mut take: impl FnMut() -> Result<()>) -> Result<()> {
         let start = Instant::now();
-        for eaten in (0..self.bytes).step_by(bite) {
+        for taken in (0..self.bytes).step_by(chunk) {
             if let Some(rate) = self.per_second {
-                let due = Duration::from_secs_f64(eaten as f64 / rate as f64);
+                let due = Duration::from_secs_f64(taken as f64 / rate as f64);
                 thread::sleep(due.saturating_sub(start.elapsed()));
             }
-            eat()?;
+            take()?;
         }
         Ok(())
     }
@@ -66,10 +66,10 @@ impl Appetite {
 pub struct Heap(Vec<Vec<u8>>);
 
 impl Heap {
-    pub fn take(&mut self, appetite: Appetite) -> Result<()> {
+    pub fn take(&mut self, amount: Amount) -> Result<()> {
         // SAFETY: it takes no pointer. It stops malloc from raising its threshold for mapping.
         unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) };
-        appetite.in_bites(CHUNK, || {
+        amount.in_chunks(CHUNK, || {
             // malloc's header makes it a whole number of pages.
             let mut chunk = vec![0; CHUNK - 32];
             chunk.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
@@ -83,9 +83,9 @@ impl Heap {
     }
 }
 
-pub fn fill_pipes(appetite: Appetite) -> Result<()> {
+pub fn fill_pipes(amount: Amount) -> Result<()> {
     const PIPE: i32 = 1 << 20;
-    appetite.in_bites(PIPE as usize, || {
+    amount.in_chunks(PIPE as usize, || {
         let (reader, mut writer) = io::pipe()?;
         // SAFETY: the descriptor is open, and the argument is a number.
         check(unsafe { libc::fcntl(writer.as_raw_fd(), libc::F_SETPIPE_SZ, PIPE) })?;

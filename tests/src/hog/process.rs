@@ -16,7 +16,7 @@ pub fn join(cgroup: &str) -> Result<()> {
     let root = ["/sys/fs/cgroup/memory", "/sys/fs/cgroup"];
     let root = root
         .into_iter()
-        .find(|it| Path::new(it).is_dir())
+        .find(|folder| Path::new(folder).is_dir())
         .unwrap_or_default();
     fs::write(format!("{root}/{cgroup}/cgroup.procs"), "0")
         .with_context(|| format!("can't join {cgroup}"))
@@ -34,6 +34,24 @@ pub fn segfault() {
         libc::signal(libc::SIGSEGV, libc::SIG_DFL);
         libc::raise(libc::SIGSEGV);
     }
+}
+
+pub fn log_signals() -> Result<()> {
+    // SAFETY: zeros are a valid set, and the calls use only that set.
+    let awaited = unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigaddset(&raw mut set, libc::SIGTERM);
+        libc::sigaddset(&raw mut set, libc::SIGUSR1);
+        libc::sigprocmask(libc::SIG_BLOCK, &raw const set, ptr::null_mut());
+        set
+    };
+    println!("{}", process::id());
+    // SAFETY: the set is live, and the information may be null.
+    while check(unsafe { libc::sigwaitinfo(&raw const awaited, ptr::null_mut()) })? == libc::SIGTERM
+    {
+        println!("TERM");
+    }
+    Ok(())
 }
 
 pub fn set_title(title: &[u8]) -> Result<()> {
@@ -78,7 +96,7 @@ pub fn keep_capabilities(names: &str) -> Result<()> {
     let last = fs::read_to_string("/proc/sys/kernel/cap_last_cap")?
         .trim()
         .parse()?;
-    for number in (0..=last).filter(|&it| !is_kept(it)) {
+    for number in (0..=last).filter(|&number| !is_kept(number)) {
         // SAFETY: it takes no pointer.
         check(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, number) })?;
     }
@@ -152,7 +170,7 @@ pub fn share_memory() -> Result<()> {
 pub fn exit_leader(rest: impl FnOnce() -> Result<()> + Send + 'static) -> ! {
     thread::spawn(|| {
         let is_zombie =
-            || fs::read_to_string("/proc/self/stat").is_ok_and(|it| it.contains(") Z "));
+            || fs::read_to_string("/proc/self/stat").is_ok_and(|stat| stat.contains(") Z "));
         while !is_zombie() {
             thread::sleep(Duration::from_millis(10));
         }

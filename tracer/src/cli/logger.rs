@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-use crate::words::Harmless;
+use crate::format::Harmless;
 
 struct Logger;
 

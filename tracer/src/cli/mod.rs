@@ -1,14 +1,18 @@
-//! The commands, one to a file.
+//! The flags of each command, which become its options in `commands`.
 
 mod capture;
+mod choices;
 mod doctor;
 mod explain;
-mod inputs;
-mod jobs;
+mod filters;
 mod logger;
 mod network;
+mod notify;
 mod report;
 mod run;
+mod size;
+mod slurm;
+mod top;
 mod trace;
 mod warnings;
 
@@ -17,6 +21,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+
+#[cfg(test)]
+pub use self::filters::Filters;
+use crate::commands;
+use crate::platforms::slurm::{WRITE_AS_USER, write_as_user};
 
 /// Explains out-of-memory kills: what died, whose it was, which limit it hit, why, and what to
 /// change.
@@ -34,22 +43,31 @@ pub struct Cli {
 enum Command {
     /// Follow this machine live (needs root)
     Trace(Box<trace::Trace>),
+    /// Show the workloads that will reach their limit soonest
+    Top(top::Top),
     /// Run one command, and report its true peak and any kill
     Run(run::Run),
-    #[command(name = crate::supervisor::JANITOR, hide = true)]
-    Janitor { cgroup: std::path::PathBuf },
-    #[command(name = crate::jobs::ERRAND, hide = true)]
-    Errand,
+    #[command(name = commands::run::CLEAN_UP, hide = true)]
+    CleanUp { cgroup: std::path::PathBuf },
+    #[command(name = commands::run::RECEIVE_SIGNALS, hide = true)]
+    ReceiveSignals,
+    #[command(name = WRITE_AS_USER, hide = true)]
+    WriteAsUser,
     /// Explain the kills in a kernel log or a job's output, after the fact
     Explain(explain::Explain),
     /// Query stored or piped events, from one node or a fleet
     Report(Box<report::Report>),
+    /// Say what each workload of a history should ask for
+    Size(Box<size::Size>),
     /// Say what works on this machine, what doesn't, and the fix
     Doctor(doctor::Doctor),
     /// Print the JSON Schema of the events
     Schema,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages to a folder
+    #[command(hide = true)]
+    Manual { folder: std::path::PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -68,14 +86,18 @@ pub fn main() -> ExitCode {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Trace(trace) => trace.run()?,
-            Self::Run(run) => return Ok(run.run()),
-            Self::Janitor { cgroup } => crate::supervisor::clean_up(&cgroup)?,
-            Self::Errand => crate::jobs::run_errand()?,
-            Self::Explain(explain) => return explain.run(),
-            Self::Report(report) => return report.run(),
-            Self::Doctor(doctor) => return doctor.run(),
+            Self::Trace(trace) => trace.options()?.run()?,
+            Self::Run(run) => return Ok(commands::run::Run::from(run).run()),
+            Self::CleanUp { cgroup } => commands::run::clean_up(&cgroup)?,
+            Self::ReceiveSignals => commands::run::answer_for_signals()?,
+            Self::WriteAsUser => write_as_user()?,
+            Self::Explain(explain) => return commands::explain::Explain::from(explain).run(),
+            Self::Report(report) => return commands::report::Report::from(*report).run(),
+            Self::Size(size) => return commands::size::Size::from(*size).run(),
+            Self::Top(top) => commands::top::Top::from(top).run()?,
+            Self::Doctor(doctor) => return commands::doctor::Doctor::from(doctor).run(),
             Self::Schema => writeln!(io::stdout(), "{:#}", crate::event::schema().as_value())?,
+            Self::Manual { folder } => clap_mangen::generate_to(Cli::command(), folder)?,
             Self::Completions { shell } => {
                 // clap panics if it can't write.
                 let mut script = Vec::new();

@@ -1,15 +1,14 @@
 //! The flags of `trace` that make it listen, or contact anything.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use clap::builder::TypedValueParser;
 use hyper::Uri;
 
-use crate::agent::Agent;
-use crate::cluster::{Cluster, Evictions, PodEvents};
-use crate::output::metrics::Metrics;
-use crate::output::otlp::{self, Otlp};
+use super::choices::{choice, one_of};
+use crate::platforms::kubernetes::{self, PodEvents};
+use crate::sinks::otlp;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Kubernetes and export")]
@@ -22,13 +21,16 @@ pub struct Network {
         long,
         env = "OOMWHY_POD_EVENTS",
         value_name = "WHICH",
-        value_enum,
-        default_value_t
+        value_parser = pod_events(),
+        default_value = "default"
     )]
     pod_events: PodEvents,
     /// Serve /metrics, /healthz and /readyz at IP:PORT, or at :PORT on every address
     #[arg(long, env = "OOMWHY_LISTEN", value_name = "ADDR", value_parser = parse_address)]
-    listen: Option<SocketAddr>,
+    pub listen: Option<SocketAddr>,
+    /// Send events as OTLP logs, as the standard OTEL_EXPORTER_OTLP_* variables say
+    #[arg(long, env = "OOMWHY_OTLP", value_parser = clap::builder::FalseyValueParser::new())]
+    otlp: bool,
     /// Send events as logs to this OTLP/HTTP receiver, such as http://collector:4318
     #[arg(long, env = "OOMWHY_OTLP_ENDPOINT", value_name = "URL", value_parser = otlp::parse_endpoint)]
     otlp_endpoint: Option<Uri>,
@@ -47,32 +49,45 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn connect(&self, agent: &mut Agent, history: Option<PathBuf>) -> Result<()> {
-        let mut cluster = None;
-        if self.kubernetes {
-            let inbox = agent.inbox.clone();
-            let evictions = Evictions::new(history, move |kill| inbox.post(kill));
-            let (watch, events) = Cluster::watch(&agent.host.node, self.pod_events, evictions)?;
-            agent.names = watch.names();
-            agent.sinks.push(Box::new(events));
-            cluster = Some(watch);
+    pub fn kubernetes(&self) -> kubernetes::Options {
+        kubernetes::Options {
+            uses_api: self.kubernetes,
+            pod_events: self.pod_events,
         }
-        if let Some(address) = self.listen {
-            agent
-                .sinks
-                .push(Box::new(Metrics::listen(address, cluster)?));
-        }
-        if let Some(endpoint) = self.otlp_endpoint.clone() {
-            // Not by clap, whose message would quote the secret.
-            let headers = self.otlp_header.iter().map(|it| otlp::parse_header(it));
-            let headers = headers
-                .collect::<Result<_, _>>()
-                .map_err(|error| anyhow::anyhow!("--otlp-header: {error}"))?;
-            let otlp = Otlp::start(endpoint, headers, self.cluster_name.clone(), agent.policy)?;
-            agent.sinks.push(Box::new(otlp));
-        }
-        Ok(())
     }
+
+    pub fn otlp(&self) -> Result<Option<otlp::Options>> {
+        let receiver = match (self.otlp, self.otlp_endpoint.clone()) {
+            (true, endpoint) => {
+                otlp::variables::receiver(endpoint, |name| std::env::var(name).ok())?
+            }
+            (false, Some(endpoint)) => otlp::Receiver::at(endpoint),
+            (false, None) => return Ok(None),
+        };
+        // Not by clap, whose message would quote the secret.
+        let headers = self.otlp_header.iter().map(|text| otlp::parse_header(text));
+        let headers = headers
+            .collect::<Result<_, _>>()
+            .map_err(|error| anyhow!("--otlp-header: {error}"))?;
+        Ok(Some(otlp::Options {
+            receiver: receiver.with_headers(headers),
+            cluster_name: self.cluster_name.clone(),
+        }))
+    }
+}
+
+fn pod_events() -> impl TypedValueParser<Value = PodEvents> {
+    one_of([
+        (choice("none", "No Events").alias("false"), PodEvents::None),
+        (
+            choice("default", "Kills, stalls, and Ray pods near their limit"),
+            PodEvents::Default,
+        ),
+        (
+            choice("all", "Also forecasts, and any pod near its limit"),
+            PodEvents::All,
+        ),
+    ])
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -1,17 +1,9 @@
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode, ExitStatus};
 
-use crate::output::{Format, Renderer};
-use crate::supervisor::{NotStarted, Supervisor};
-use crate::words::{MIB, parse_size};
-
-// As with env, timeout and the shells.
-const OWN_FAILURE: u8 = 125;
-const NOT_EXECUTABLE: u8 = 126;
-const NOT_FOUND: u8 = 127;
-const SIGNALLED: i32 = 128;
+use super::choices;
+use crate::commands::run;
+use crate::format::{MIB, parse_size};
+use crate::render::Format;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -19,7 +11,7 @@ pub struct Run {
     #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
     memory_max: Option<u64>,
     /// How to print the report, which goes to standard error
-    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
+    #[arg(short, long, value_name = "FORMAT", value_parser = choices::format(), default_value = "text")]
     output: Format,
     #[command(flatten)]
     capture: super::capture::Capture,
@@ -35,49 +27,15 @@ fn parse_limit(text: &str) -> Result<u64, String> {
     }
 }
 
-impl Run {
-    pub fn run(self) -> ExitCode {
-        let mut words = self.command.iter();
-        let program = words.next().cloned().unwrap_or_default();
-        let mut command = Command::new(&program);
-        command.args(words);
-
-        let renderer = Renderer::new(self.output, io::stderr());
-        let supervisor = Supervisor {
-            memory_max: self.memory_max,
-            policy: self.capture.cmdline,
-            attach: self.capture.attach,
-        };
-        // A report that can't be written must not change the command's exit status.
-        let mut tell = |event: &_| drop(io::stderr().write_all(renderer.render(event).as_bytes()));
-        match supervisor.run(command, &mut tell) {
-            Ok(Ok(status)) => pass_on(status),
-            Ok(Err(NotStarted(error))) => {
-                log::error!("can't run {}: {error}", program.display());
-                if error.kind() == io::ErrorKind::NotFound {
-                    NOT_FOUND
-                } else {
-                    NOT_EXECUTABLE
-                }
-                .into()
-            }
-            Err(error) => {
-                log::error!("{error:#}");
-                OWN_FAILURE.into()
-            }
+impl From<Run> for run::Run {
+    fn from(flags: Run) -> Self {
+        Self {
+            stacks: flags.capture.stacks(),
+            command: flags.command,
+            output: flags.output,
+            memory_max: flags.memory_max,
+            policy: flags.capture.cmdline,
+            attach: flags.capture.attach,
         }
     }
-}
-
-fn pass_on(status: ExitStatus) -> ExitCode {
-    // A shell only leaves its loop for a command that died of the interrupt itself.
-    if status.signal() == Some(libc::SIGINT) {
-        let _ = signal_hook::low_level::emulate_default_handler(libc::SIGINT);
-    }
-    let code = status
-        .code()
-        .or(status.signal().map(|signal| SIGNALLED + signal));
-    code.and_then(|code| u8::try_from(code).ok())
-        .unwrap_or(OWN_FAILURE)
-        .into()
 }

@@ -1,15 +1,15 @@
-use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use clap::builder::TypedValueParser;
 
-use crate::agent::{Agent, Feed, HistorySink, Inbox, LogFeed, Past, ProbeFeed, Sink};
-use crate::cluster::Names;
-use crate::history::{Files, Retention, Writer};
-use crate::host::{self, Host};
-use crate::output::{Format, Renderer};
-use crate::words::{MIB, parse_duration, parse_size};
+use super::choices::{self, choice, one_of};
+use crate::commands::trace::{self, FeedChoice};
+use crate::format::{MIB, parse_duration, parse_size};
+use crate::history::Retention;
+use crate::platforms;
+use crate::render::Format;
 
 #[derive(clap::Args)]
 pub struct Trace {
@@ -19,8 +19,8 @@ pub struct Trace {
         long,
         env = "OOMWHY_OUTPUT",
         value_name = "FORMAT",
-        value_enum,
-        default_value_t
+        value_parser = choices::format(),
+        default_value = "text"
     )]
     output: Format,
     #[command(flatten)]
@@ -32,8 +32,8 @@ pub struct Trace {
     #[arg(long, env = "OOMWHY_NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
     /// Where to learn of kills
-    #[arg(long, env = "OOMWHY_SOURCE", value_enum, default_value_t)]
-    source: Source,
+    #[arg(long, env = "OOMWHY_SOURCE", value_parser = source(), default_value = "auto")]
+    source: FeedChoice,
     /// Also keep the events in this folder, for `oomwhy report`
     #[arg(long, env = "OOMWHY_HISTORY", value_name = "DIR")]
     history: Option<PathBuf>,
@@ -46,21 +46,31 @@ pub struct Trace {
     #[command(flatten)]
     warnings: super::warnings::Warnings,
     #[command(flatten)]
-    jobs: super::jobs::Jobs,
+    slurm: super::slurm::Slurm,
     #[command(flatten)]
     network: super::network::Network,
+    #[command(flatten)]
+    notify: super::notify::Notify,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum Source {
-    /// The probes, or the kernel's log where they can't be loaded
-    #[default]
-    Auto,
-    /// The probes, or an error
-    Ebpf,
-    /// The kernel's log
-    #[value(name = "kernel_log", alias = "kernel-log")]
-    KernelLog,
+fn source() -> impl TypedValueParser<Value = FeedChoice> {
+    one_of([
+        (
+            choice(
+                "auto",
+                "The probes, or the kernel's log where they can't be loaded",
+            ),
+            FeedChoice::Auto,
+        ),
+        (
+            choice("ebpf", "The probes, or an error"),
+            FeedChoice::Probes,
+        ),
+        (
+            choice("kernel_log", "The kernel's log").alias("kernel-log"),
+            FeedChoice::KernelLog,
+        ),
+    ])
 }
 
 fn parse_history_size(text: &str) -> Result<u64, String> {
@@ -71,66 +81,29 @@ fn parse_history_size(text: &str) -> Result<u64, String> {
 }
 
 impl Trace {
-    pub fn run(self) -> Result<()> {
-        host::refuse_huge_pages();
-        let host = Host::new(self.node_name.clone());
-        let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
-        if let Some(folder) = &self.history {
-            let retention = Retention {
+    pub fn options(self) -> Result<trace::Trace> {
+        Ok(trace::Trace {
+            output: self.output,
+            prints_signals: self.signals,
+            policy: self.capture.cmdline,
+            attach: self.capture.attach,
+            stacks: self.capture.stacks(),
+            feed: self.source,
+            node_name: self.node_name,
+            history: self.history,
+            retention: Retention {
                 max_bytes: self.history_max_size,
                 max_age: self.history_max_age,
-            };
-            sinks.push(Box::new(HistorySink::start(Writer::new(
-                folder, &host.node, retention,
-            ))?));
-        }
-        let past = self.history.as_ref().map(|folder| Past {
-            files: Files::new(folder, &host.node),
-            max_age: self.history_max_age,
-        });
-        let mut agent = Agent {
-            past,
-            host,
-            policy: self.capture.cmdline,
+            },
             thresholds: self.warnings.thresholds(),
-            names: Names::default(),
-            inbox: Inbox::new(),
-            renderer: Renderer::new(self.output, io::stdout()),
-            prints_signals: self.signals,
-            sinks,
-        };
-        self.network.connect(&mut agent, self.history.clone())?;
-        self.jobs.connect(&mut agent, self.history_max_age)?;
-        agent.run(|| self.open_feed())
-    }
-
-    fn open_feed(&self) -> Result<Box<dyn Feed>> {
-        if self.source == Source::KernelLog {
-            return match LogFeed::open() {
-                Ok(feed) => Ok(Box::new(feed)),
-                Err(error) => bail!(
-                    "can't read the kernel's log: {error}.\nRun it with sudo, or grant CAP_SYSLOG."
-                ),
-            };
-        }
-        let obstacle = match ProbeFeed::attach(self.capture.attach) {
-            Ok(feed) => return Ok(Box::new(feed)),
-            Err(obstacle) => obstacle,
-        };
-        let fix = obstacle.fix();
-        match (self.source == Source::Auto).then(LogFeed::open) {
-            Some(Ok(feed)) => {
-                log::warn!(
-                    "following the kernel's log, since {obstacle}.\n\
-                     Kills will lack command lines and the last seconds of their timeline, and \
-                     past 10 in 5 s their cgroup and limit.\n{fix}"
-                );
-                Ok(Box::new(feed))
-            }
-            Some(Err(_)) => {
-                bail!("can't trace: {obstacle}, and the kernel's log is closed too.\n{fix}")
-            }
-            None => bail!("can't trace: {obstacle}.\n{fix}"),
-        }
+            platforms: platforms::Options {
+                kubernetes: self.network.kubernetes(),
+                slurm: self.slurm.into(),
+            },
+            listen: self.network.listen,
+            otlp: self.network.otlp()?,
+            hook: self.notify.hook()?,
+            webhook: self.notify.webhook()?,
+        })
     }
 }

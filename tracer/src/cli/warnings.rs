@@ -5,8 +5,8 @@ use std::time::Duration;
 use clap::value_parser;
 
 use crate::event::WarningKind;
-use crate::sampler::Thresholds;
-use crate::words::parse_duration;
+use crate::format::parse_duration;
+use crate::sources::sampler::Thresholds;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Warnings")]
@@ -69,21 +69,27 @@ pub struct Warnings {
 }
 
 fn kinds() -> clap::builder::PossibleValuesParser {
-    // Only `explain` knows of that one.
+    // Only a program's own output or a dead machine's log tells of these.
+    let only_explained = [
+        WarningKind::GpuMemory,
+        WarningKind::HeapLimit,
+        WarningKind::ThreadLimit,
+        WarningKind::Panic,
+    ];
     let live = WarningKind::KNOWN
         .iter()
-        .filter(|it| **it != WarningKind::GpuMemory.as_str());
+        .filter(|kind| only_explained.iter().all(|other| other.as_str() != **kind));
     clap::builder::PossibleValuesParser::new(["all", "none"].iter().chain(live))
 }
 
 impl Warnings {
     pub fn thresholds(&self) -> Thresholds {
-        let is_wanted = |kind: &&&str| self.warn.iter().any(|it| it == "all" || it == **kind);
+        let is_wanted = |kind: &&&str| self.warn.iter().any(|word| word == "all" || word == **kind);
         Thresholds {
             kinds: WarningKind::KNOWN
                 .iter()
                 .filter(is_wanted)
-                .map(|&it| it.to_owned().into())
+                .map(|&name| name.to_owned().into())
                 .collect(),
             near_limit_percent: self.near_limit,
             forecast_from_percent: self.forecast_from,

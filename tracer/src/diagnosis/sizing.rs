@@ -1,8 +1,10 @@
-//! A size to try: rounded as people write it, and checked against the node.
+//! A size to try: rounded as people write it, above the present limit, and checked against the node.
 
-use super::{Case, Finding, terms};
+use super::case::Case;
+use super::finding::Finding;
+use super::{plain_limit, throttle};
 use crate::event::Advice;
-use crate::words::{GIB, MIB, Size};
+use crate::format::{GIB, MIB, Size};
 
 /// A workload can have this share of a node's RAM at most: the system needs the rest.
 const NODE_PERCENT: u64 = 90;
@@ -16,15 +18,6 @@ pub fn round_up(bytes: u64) -> Option<u64> {
     round_sizes().find(|&size| size >= bytes)
 }
 
-/// `320M` or `3G`, with `suffix` after the unit.
-pub fn spelled(bytes: u64, suffix: &str) -> String {
-    if bytes.is_multiple_of(GIB) {
-        format!("{}G{suffix}", bytes / GIB)
-    } else {
-        format!("{}M{suffix}", bytes.div_ceil(MIB))
-    }
-}
-
 /// Advises a limit of `wanted` or a little more. `lead` starts the advice, and `outlook` says what
 /// the size that was settled on would buy.
 pub fn advise_limit(
@@ -34,83 +27,87 @@ pub fn advise_limit(
     wanted: u64,
     outlook: impl FnOnce(u64) -> Option<String>,
 ) {
-    let scope = &case.incident.scope;
     let Some(limit) = case.limit else { return };
-    let share = scope
-        .node_total_bytes
-        .map(|total| total / 100 * NODE_PERCENT);
-    let allocatable = case
-        .incident
-        .pod
-        .as_ref()
-        .and_then(|it| it.node_allocatable_bytes);
-    let most = share
+    let mut size = fitting(case, limit, wanted);
+    if let Some(high) = throttle::high(case) {
+        let max = case.incident.scope.limit_bytes;
+        let new_high = size.or(max);
+        if new_high.is_some_and(|size| !throttle::advise(case, finding, high, size)) {
+            return;
+        }
+        size = max.and_then(|max| fitting(case, max, wanted));
+    }
+    let Some(size) = size else {
+        return advise_larger_node(case, finding, lead);
+    };
+    let mut advice = raise(case, lead, size, outlook(size));
+    if size < wanted {
+        advice.text += " That may be too little, but little more fits this node.";
+    }
+    finding.advice.push(advice);
+}
+
+/// Advises a limit that is known to work, which needs no rounding.
+pub fn advise_exactly(case: &Case, finding: &mut Finding, lead: &str, size: u64) {
+    match size.checked_next_multiple_of(MIB) {
+        Some(size) if size <= most(case) => finding.advice.push(raise(case, lead, size, None)),
+        _ => advise_limit(case, finding, lead, size, |_| None),
+    }
+}
+
+/// The highest limit that makes sense on this node.
+fn most(case: &Case) -> u64 {
+    let total = case.incident.scope.node_total_bytes;
+    let share = total.map(|total| total / 100 * NODE_PERCENT);
+    share
         .into_iter()
-        .chain(allocatable)
+        .chain(allocatable(case))
         .min()
-        .unwrap_or(u64::MAX);
-    let rounded = round_sizes()
-        .find(|&size| size >= wanted && size > limit)
-        .filter(|&size| size <= most);
-    // Among large sizes, the next round one is far away.
-    let fitting = || {
+        .unwrap_or(u64::MAX)
+}
+
+fn allocatable(case: &Case) -> Option<u64> {
+    case.incident.pod.as_ref()?.node_allocatable_bytes
+}
+
+fn fitting(case: &Case, limit: u64, wanted: u64) -> Option<u64> {
+    let most = most(case);
+    let rounded = round_sizes().find(|&size| size >= wanted && size > limit);
+    rounded.filter(|&size| size <= most).or_else(|| {
+        // Among large sizes, the next round one is far away.
         let round = round_sizes().rfind(|&size| size <= most);
         let notably_more = limit.saturating_add(limit / 10);
-        round
-            .into_iter()
-            .chain([most / GIB * GIB])
-            .find(|&size| size > notably_more)
-    };
-    let Some(size) = rounded.or_else(fitting) else {
-        let total = allocatable
-            .map(|it| format!(", which has {} for pods", Size(it)))
-            .or(scope
-                .node_total_bytes
-                .map(|it| format!(", which has {}", Size(it))))
-            .unwrap_or_default();
-        let remedy = terms::larger_node(case);
-        finding.advise(
-            "larger_node",
-            format!("{lead} A higher limit would not fit this node{total}: {remedy}.").trim_start(),
-        );
-        return;
-    };
+        let mut sizes = round.into_iter().chain([most / GIB * GIB]);
+        sizes.find(|&size| size > notably_more)
+    })
+}
 
-    let change = terms::set_limit(case, size);
-    let outlook = outlook(size)
-        .map(|it| format!("; {it}"))
-        .unwrap_or_default();
-    let moment = if case.incident.is_kill() {
-        "at the kill"
-    } else {
-        "so far"
-    };
-    let mut text = format!(
-        "{lead} Try {}{outlook}. Its usage {moment} is only a lower bound on its need.",
-        change.phrase
-    );
-    if size < wanted {
-        text += " That may be too little, but little more fits this node.";
-    }
-    if let Some(free) = scope
-        .node_available_bytes
-        .filter(|&free| free < size - limit)
-    {
+fn raise(case: &Case, lead: &str, size: u64, outlook: Option<String>) -> Advice {
+    let change = case.ask(|advisor| advisor.set_limit(case, size));
+    let change = change.unwrap_or_else(|| plain_limit::set_limit(case, size));
+    let outlook = outlook.map(|text| format!("; {text}")).unwrap_or_default();
+    let mut text = format!("{lead} Try {}{outlook}.", change.phrase);
+    let more = size.saturating_sub(case.limit.unwrap_or(0));
+    let free = case.incident.scope.node_available_bytes;
+    if let Some(free) = free.filter(|&free| free < more) {
         text = format!("{text} The node had only {} free.", Size(free));
     }
-    finding.advice.push(Advice {
-        kind: "raise_limit".into(),
-        text: text.trim_start().into(),
+    Advice {
         command: change.command,
         fragment: change.fragment,
         suggested_bytes: Some(size),
-    });
+        ..Advice::new("raise_limit", text.trim_start())
+    }
 }
 
-/// Advises `halves` halves of the present limit.
-pub fn advise_multiple(case: &Case, finding: &mut Finding, lead: &str, halves: u64) {
-    let wanted = case
-        .limit
-        .map_or(0, |limit| (limit / 2).saturating_mul(halves));
-    advise_limit(case, finding, lead, wanted, |_| None);
+fn advise_larger_node(case: &Case, finding: &mut Finding, lead: &str) {
+    let total = match (allocatable(case), case.incident.scope.node_total_bytes) {
+        (Some(bytes), _) => format!(", which has {} for pods", Size(bytes)),
+        (None, Some(bytes)) => format!(", which has {}", Size(bytes)),
+        (None, None) => String::new(),
+    };
+    let remedy = case.ask(|advisor| advisor.larger_node(case));
+    let remedy = remedy.unwrap_or("use less, or move it to a larger one");
+    let text = format!("{lead} A higher limit would not fit this node{total}: {remedy}.");
+    finding.advise("larger_node", text.trim_start());
 }

@@ -1,13 +1,20 @@
 //! The one sentence: what happened to which limit, and then why.
 
-use super::{Case, Finding};
+use super::{Case, Finding, is_run};
 use crate::event::{KillerKind, Level};
+use crate::format::{Size, scope_name, span};
 use crate::incident::{Kind, Stall};
-use crate::words::{Size, scope_name, span};
 
 pub fn sentence(case: &Case, finding: &Finding) -> String {
+    if let Some(summary) = &finding.summary {
+        return summary.clone();
+    }
     let scope = &case.incident.scope;
-    let owner = super::terms::owner(case).unwrap_or_else(|| scope_name(scope));
+    let owner = if is_run(case) {
+        "the command"
+    } else {
+        scope_name(scope)
+    };
     let is_plural = matches!(case.level(), Some(Level::AllPods | Level::Numa));
     let (is, its) = if is_plural {
         ("are", "their")
@@ -25,10 +32,10 @@ pub fn sentence(case: &Case, finding: &Finding) -> String {
         .incident
         .timeline
         .last()
-        .and_then(|it| it.working_set_bytes);
+        .and_then(|point| point.working_set_bytes);
     let fullness = working_set
-        .and_then(|it| case.percent(it))
-        .map_or("close to".into(), |it| format!("at {it}% of"));
+        .and_then(|bytes| case.percent(bytes))
+        .map_or("close to".into(), |percent| format!("at {percent}% of"));
 
     let what = match &case.incident.kind {
         Kind::Kill(KillerKind::Ray) if let Some(threshold) = case.incident.threshold_bytes => {
@@ -38,7 +45,7 @@ pub fn sentence(case: &Case, finding: &Finding) -> String {
                 "Ray's node"
             };
             let share = case.percent(threshold.saturating_add(threshold / 200));
-            let share = share.map_or(Size(threshold).to_string(), |it| format!("{it}%"));
+            let share = share.map_or(Size(threshold).to_string(), |percent| format!("{percent}%"));
             format!("{owner} passed Ray's threshold, {share} of {limit}")
         }
         Kind::Kill(KillerKind::SystemdOomd) if scope.constraint.is_none() => {
@@ -47,10 +54,12 @@ pub fn sentence(case: &Case, finding: &Finding) -> String {
         Kind::Kill(KillerKind::SystemdOomd) => {
             format!("{owner} was under memory pressure at {limit}")
         }
+        Kind::Kill(KillerKind::Talos) => "Talos found the node under memory pressure".into(),
         Kind::Kill(KillerKind::Earlyoom) => {
             format!("{owner} had less of {limit} available than earlyoom allows")
         }
         Kind::Kill(KillerKind::Ray) => "Ray's monitor found its node short of memory".into(),
+        Kind::Failure(_) => format!("{owner} could not get the memory that it asked for"),
         Kind::Signal { .. } => "it got a signal".into(),
         Kind::Kill(KillerKind::Kernel) if scope.constraint.is_none() => {
             "the kernel killed it for lack of memory, at a limit that is unknown".into()
@@ -69,7 +78,7 @@ pub fn sentence(case: &Case, finding: &Finding) -> String {
         Kind::Stalled(Stall::Throttled) => {
             let high = scope
                 .high_bytes
-                .map(|it| format!(" of {}", Size(it)))
+                .map(|bytes| format!(" of {}", Size(bytes)))
                 .unwrap_or_default();
             format!("{owner} {is} throttled above {its} memory.high{high}")
         }

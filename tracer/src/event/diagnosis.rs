@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::open_enum;
+use super::open_enum::open_enum;
 
 /// Why it happened and what to change. Later releases may reword the prose.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,13 +12,13 @@ pub struct Diagnosis {
     pub summary: String,
     #[serde(default)]
     pub evidence: Vec<Evidence>,
-    /// The most useful first.
+    /// The first is the one to try first.
     #[serde(default)]
     pub advice: Vec<Advice>,
 }
 
 open_enum! {
-    /// The first of these that holds.
+    /// What filled the limit.
     Cause {
         NodeExhausted = "node_exhausted",
         NumaExhausted = "numa_exhausted",
@@ -28,6 +28,10 @@ open_enum! {
         Startup = "startup",
         Spike = "spike",
         SteadyGrowth = "steady_growth",
+        CopyOnWrite = "copy_on_write",
+        DirtyCache = "dirty_cache",
+        HugePages = "huge_pages",
+        LimitLowered = "limit_lowered",
         Unknown = "unknown",
     }
 }
@@ -53,6 +57,25 @@ pub struct Advice {
     pub fragment: Option<String>,
     /// The size to try.
     pub suggested_bytes: Option<u64>,
+    /// Where the fix is a setting. All of them are to be applied together.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settings: Vec<Setting>,
+}
+
+/// For a flag, the name and the value joined are the argument: `-Xmx` and `180m`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Setting {
+    pub name: String,
+    pub value: String,
+}
+
+impl Setting {
+    pub fn new(name: &str, value: impl std::fmt::Display) -> Self {
+        Self {
+            name: name.into(),
+            value: value.to_string(),
+        }
+    }
 }
 
 impl Advice {
@@ -63,10 +86,16 @@ impl Advice {
             command: None,
             fragment: None,
             suggested_bytes: None,
+            settings: Vec::new(),
         }
     }
 
     pub fn with_command(self, command: Option<String>) -> Self {
         Self { command, ..self }
+    }
+
+    pub fn with_setting(mut self, name: &str, value: impl std::fmt::Display) -> Self {
+        self.settings.push(Setting::new(name, value));
+        self
     }
 }

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::open_enum;
+use super::open_enum::open_enum;
 
 /// The limit that was hit.
 #[skip_serializing_none]
@@ -79,8 +79,24 @@ pub struct Memory {
     pub page_tables_bytes: Option<u64>,
     /// Part of `kernel_bytes`.
     pub kernel_stack_bytes: Option<u64>,
+    /// Part of `file_bytes`: what has yet to be written to its disk.
+    pub dirty_bytes: Option<u64>,
+    /// Pages from the reserved pool of huge pages.
+    pub huge_page_bytes: Option<u64>,
+    pub swap_bytes: Option<u64>,
+    /// The largest files in tmpfs, largest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<TmpfsFile>,
     /// Set when the figures come from a sample this long before the event.
     pub age_ms: Option<u64>,
+}
+
+/// A file that takes memory for as long as it exists.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TmpfsFile {
+    /// As the workload sees it.
+    pub path: String,
+    pub bytes: u64,
 }
 
 /// The scope's memory at one moment.

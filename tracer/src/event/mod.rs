@@ -3,26 +3,38 @@
 //! Later releases only add to it. A field whose value is unknown is left out, and the doc
 //! comments here are the descriptions in `oomwhy schema`.
 
+mod allocations;
+mod arguments;
 mod diagnosis;
 mod id;
 mod memory;
+mod names;
 mod open_enum;
 mod process;
+mod recurring_key;
 mod schema;
+mod usage;
 mod workload;
+mod workload_key;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+pub use self::allocations::*;
+pub use self::arguments::Arguments;
 pub use self::diagnosis::*;
 pub use self::id::derive_id;
 pub use self::memory::*;
+pub use self::names::{process_name, scope_name, workload_name};
 use self::open_enum::open_enum;
 pub use self::process::Process;
+pub use self::recurring_key::RecurringKey;
 pub use self::schema::schema;
+pub use self::usage::*;
 pub use self::workload::*;
+pub use self::workload_key::WorkloadKey;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -90,9 +102,27 @@ pub enum Body {
     Signal(Box<Signal>),
     Loss(Loss),
     Heartbeat(Heartbeat),
+    Usage(Box<Usage>),
+    Size(Box<Sizing>),
     /// A type from a later release.
     #[serde(other)]
     Unknown,
+}
+
+impl Body {
+    /// The cgroup that it is about: its first victim's, or else its limit's.
+    pub fn cgroup(&self) -> Option<&str> {
+        let (victims, scope) = match self {
+            Self::Kill(kill) => (&kill.victims[..], Some(&kill.situation.scope)),
+            Self::Warning(warning) => (&warning.victims[..], Some(&warning.situation.scope)),
+            Self::Signal(signal) => (&signal.victims[..], None),
+            Self::Summary(summary) => (&[][..], Some(&summary.scope)),
+            Self::Usage(usage) => (&[][..], Some(&usage.scope)),
+            _ => return None,
+        };
+        let of_victim = victims.first().and_then(|victim| victim.cgroup.as_deref());
+        of_victim.or_else(|| scope?.cgroup.as_deref())
+    }
 }
 
 /// The first line, written once the agent is watching.
@@ -170,6 +200,12 @@ open_enum! {
         Earlyoom = "earlyoom",
         Kubelet = "kubelet",
         Slurm = "slurm",
+        Pbs = "pbs",
+        Lsf = "lsf",
+        Htcondor = "htcondor",
+        Yarn = "yarn",
+        Dask = "dask",
+        Talos = "talos",
     }
 }
 
@@ -181,7 +217,8 @@ pub struct Warning {
     pub workload: Option<Workload>,
     /// For a forecast: when the working set will reach the limit, at its present rate.
     pub time_to_limit_ms: Option<u64>,
-    /// For a stuck victim: the killed processes that have not exited.
+    /// For a stuck victim, the killed processes that have not exited. For refused memory, the
+    /// process that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub victims: Vec<Process>,
     #[serde(flatten)]
@@ -197,6 +234,16 @@ open_enum! {
         StuckVictim = "stuck_victim",
         /// From a job's output: a GPU ran out of its own memory.
         GpuMemory = "gpu_memory",
+        /// A request for memory was refused, by `ulimit -v`, overcommit or the page allocator.
+        AllocationRefused = "allocation_refused",
+        /// /dev/shm or another tmpfs is full.
+        ShmFull = "shm_full",
+        /// From a program's output: its runtime reached the limit of its own heap.
+        HeapLimit = "heap_limit",
+        /// From a program's output: it could not start another thread.
+        ThreadLimit = "thread_limit",
+        /// From the kernel's log: it panicked for lack of memory.
+        Panic = "panic",
     }
 }
 
@@ -213,6 +260,7 @@ pub struct Situation {
     /// The scope's memory over time, oldest first, in at most 128 points.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Point>,
+    pub allocations: Option<Allocations>,
     pub diagnosis: Option<Diagnosis>,
 }
 
@@ -238,9 +286,14 @@ pub struct Summary {
     pub exit_code: Option<i32>,
     /// The signal that ended the command, if one did.
     pub exit_signal: Option<i32>,
+    /// For a Slurm job or step: true when a task of the job on this node has exited with an error
+    /// or of a signal.
+    pub failed: Option<bool>,
     /// Memory over time, oldest first, in at most 128 points.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Point>,
+    /// For `oomwhy run`: as they were at the peak.
+    pub allocations: Option<Allocations>,
     /// For a job that could have asked for less.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub advice: Vec<Advice>,
@@ -255,8 +308,10 @@ pub struct Signal {
     pub victims: Vec<Process>,
     /// How many more victims there were than one event lists.
     pub victims_omitted: Option<u64>,
-    /// True when raylet sent it and its log, which tells a kill for memory, could not be read.
+    /// True when nothing tells whether it was for memory: raylet sent it and its log could not be
+    /// read, or it is known only from a pasted text.
     pub may_be_for_memory: Option<bool>,
+    pub diagnosis: Option<Diagnosis>,
 }
 
 /// Something was dropped so that tracing could go on.
@@ -264,6 +319,13 @@ pub struct Signal {
 pub struct Loss {
     pub what: Lost,
     pub count: u64,
+}
+
+impl Loss {
+    /// `None` when nothing was lost.
+    pub fn of(what: Lost, count: u64) -> Option<Self> {
+        (count > 0).then_some(Self { what, count })
+    }
 }
 
 open_enum! {
@@ -280,7 +342,7 @@ open_enum! {
         Signals = "signals",
         /// Events that the reader of standard output did not take in time.
         Stdout = "stdout",
-        /// Events that the history's disk refused, or did not take within a second.
+        /// Events that the history's disk refused, or that found its queue full.
         History = "history",
         /// Stretches of the kernel's log that were overwritten before they were read.
         KernelLog = "kernel_log",
@@ -294,5 +356,9 @@ open_enum! {
         JobNotes = "job_notes",
         /// Events that could not be written to a user's own history.
         JobHistory = "job_history",
+        /// Events for which the hook failed, ran out of time, or was never run.
+        Hook = "hook",
+        /// Posts that the webhook's receiver refused, or did not take in time.
+        Webhook = "webhook",
     }
 }

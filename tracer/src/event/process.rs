@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::Workload;
+use super::{Arguments, Workload};
 
 /// A victim, a trigger or a consumer.
 #[skip_serializing_none]
@@ -17,7 +17,8 @@ pub struct Process {
     /// The kernel's name for it, at most 15 bytes.
     pub comm: Option<String>,
     /// Its arguments, with secrets masked unless `--cmdline full` was given.
-    pub cmdline: Option<Vec<String>>,
+    #[schemars(with = "Option<Vec<String>>")]
+    pub cmdline: Option<Arguments>,
     /// True when `cmdline` was cut.
     pub cmdline_truncated: Option<bool>,
     /// Set when `cmdline` could not be read at the moment, and is from this long before.
@@ -46,7 +47,10 @@ impl Process {
     /// The resident memory that the kernel cannot simply drop, or all of it where the source
     /// does not say which that is. Every Ray process maps the object store, which is none's own.
     pub fn footprint(&self) -> Option<u64> {
-        let is_ray = self.workload.as_ref().is_some_and(|it| it.ray.is_some());
+        let is_ray = self
+            .workload
+            .as_ref()
+            .is_some_and(|workload| workload.ray.is_some());
         let shared = self.shmem_rss_bytes.filter(|_| !is_ray).unwrap_or(0);
         self.anon_rss_bytes
             .map(|anon| anon.saturating_add(shared))

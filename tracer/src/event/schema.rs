@@ -3,7 +3,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{Schema, json_schema};
 use serde_json::{Value, json};
 
-use super::{Event, Heartbeat, Kill, Loss, Signal, Start, Stop, Summary, Warning};
+use super::{Event, Heartbeat, Kill, Loss, Signal, Sizing, Start, Stop, Summary, Usage, Warning};
 
 /// The JSON Schema of one event. It accepts types, fields and values from later releases.
 pub fn schema() -> Schema {
@@ -19,6 +19,8 @@ pub fn schema() -> Schema {
         ("signal", generator.subschema_for::<Signal>()),
         ("loss", generator.subschema_for::<Loss>()),
         ("heartbeat", generator.subschema_for::<Heartbeat>()),
+        ("usage", generator.subschema_for::<Usage>()),
+        ("size", generator.subschema_for::<Sizing>()),
     ];
     let types: Vec<_> = bodies.iter().map(|(name, _)| *name).collect();
     let mut rules = vec![json!({

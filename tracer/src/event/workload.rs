@@ -17,7 +17,8 @@ pub struct Workload {
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Kubernetes {
-    /// As in the cgroup path: for a static pod, the hash of its configuration.
+    /// As in the cgroup path: for a static pod, the hash of its configuration. Empty where a pasted
+    /// text lacks it.
     pub pod_uid: String,
     pub namespace: Option<String>,
     pub pod: Option<String>,
@@ -45,10 +46,12 @@ pub struct Owner {
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Container {
+    /// Empty where a pasted text lacks it. For LXC, the container's name.
     pub id: String,
-    /// `containerd`, `cri-o`, `docker` or `podman`.
+    pub name: Option<String>,
+    /// `containerd`, `cri-o`, `docker`, `podman` or `lxc`.
     pub runtime: Option<String>,
-    /// As the pod's spec gives it.
+    /// As the pod's spec, Docker or Podman gives it.
     pub image: Option<String>,
 }
 
@@ -72,6 +75,8 @@ pub struct Slurm {
     pub uid: Option<u32>,
     /// This and the fields below are from the job's environment, which its owner can set.
     pub job_name: Option<String>,
+    /// The account that it is charged to.
+    pub account: Option<String>,
     /// The 123 of `123_4`.
     pub array_job_id: Option<u64>,
     /// The 4 of `123_4`.

@@ -88,10 +88,10 @@ impl Files {
     pub fn list(&self) -> io::Result<Vec<(Slot, u64)>> {
         let entries = fs::read_dir(&self.folder)?.flatten();
         let mut files: Vec<_> = entries
-            .filter_map(|it| {
+            .filter_map(|entry| {
                 Some((
-                    self.slot(it.file_name().to_str()?)?,
-                    it.metadata().ok()?.len(),
+                    self.slot(entry.file_name().to_str()?)?,
+                    entry.metadata().ok()?.len(),
                 ))
             })
             .collect();
@@ -103,9 +103,11 @@ impl Files {
     pub fn prune(&self, retention: Retention, current: Slot, now: Timestamp) -> io::Result<()> {
         let oldest_day = now.checked_sub(retention.max_age).map_or(Date::MIN, day_of);
         let mut others = self.list()?;
-        others.retain(|it| it.0 != current);
+        others.retain(|(slot, _)| *slot != current);
         // When all would go at once, it may be the clock that is wrong. They go with the next file.
-        let trusts_clock = others.first().is_some_and(|it| it.0.day >= oldest_day);
+        let trusts_clock = others
+            .first()
+            .is_some_and(|(newest, _)| newest.day >= oldest_day);
         let mut total = retention.file_bytes();
         for (slot, bytes) in others {
             total = total.saturating_add(bytes);

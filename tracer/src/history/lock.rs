@@ -10,7 +10,7 @@ use std::path::Path;
 pub fn try_lock(file: &File) -> bool {
     let error = request(file, libc::F_OFD_SETLK, libc::F_WRLCK).err();
     !matches!(
-        error.and_then(|it| it.raw_os_error()),
+        error.and_then(|error| error.raw_os_error()),
         Some(libc::EAGAIN | libc::EACCES)
     )
 }

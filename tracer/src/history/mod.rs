@@ -5,23 +5,25 @@
 //! it is, and the next event starts a new line. Retention only unlinks whole files.
 
 mod files;
+mod inputs;
 mod lock;
+mod parse;
 mod personal;
+pub mod query;
 mod reader;
 mod recall;
-mod recorder;
 mod writer;
 
 pub use self::files::{Files, Retention, file_name};
+pub use self::inputs::{DEFAULT_FOLDER, Inputs};
 pub use self::lock::is_being_written;
 pub use self::personal::PersonalHistory;
-pub use self::reader::{Tally, find_files, read_events};
+pub use self::reader::{find_files, read_events};
 pub use self::recall::{Recalled, recall};
-pub use self::recorder::{HEARTBEAT, Recorder};
 pub use self::writer::Writer;
 
-/// Where the systemd unit and the chart keep it.
-pub const DEFAULT_FOLDER: &str = "/var/lib/oomwhy";
+/// How often a quiet agent notes that it is still watching.
+pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_mins(10);
 
 #[cfg(test)]
 mod tests;

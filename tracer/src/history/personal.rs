@@ -54,8 +54,9 @@ fn create(folder: &Path) -> io::Result<()> {
 /// Anyone can take the name `uid-1000` first. Then it is `uid-1000.` and a number.
 fn own_folder(shared: &Path, now: Timestamp) -> io::Result<PathBuf> {
     let uid = geteuid().as_raw();
-    let is_own =
-        |path: &PathBuf| fs::symlink_metadata(path).is_ok_and(|it| it.is_dir() && it.uid() == uid);
+    let is_own = |path: &PathBuf| {
+        fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == uid)
+    };
     let usual = shared.join(format!("{PREFIX}{uid}"));
     match create(&usual) {
         Ok(()) => return Ok(usual),
@@ -64,8 +65,8 @@ fn own_folder(shared: &Path, now: Timestamp) -> io::Result<PathBuf> {
         Err(_) => {}
     }
     let entries = fs::read_dir(shared)?.flatten();
-    let named = entries.filter(|it| uid_in_name(it) == Some(uid));
-    named.map(|it| it.path()).find(is_own).map_or_else(
+    let named = entries.filter(|entry| uid_in_name(entry) == Some(uid));
+    named.map(|entry| entry.path()).find(is_own).map_or_else(
         || {
             let spare = shared.join(format!("{PREFIX}{uid}.{}", now.subsec_nanosecond()));
             create(&spare).map(|()| spare)
@@ -82,7 +83,7 @@ fn uid_in_name(entry: &DirEntry) -> Option<u32> {
 
 /// Whether anyone may have put anything in this folder.
 pub fn is_shared(folder: &Path) -> bool {
-    fs::metadata(folder).is_ok_and(|it| it.mode() & libc::S_ISVTX != 0)
+    fs::metadata(folder).is_ok_and(|metadata| metadata.mode() & libc::S_ISVTX != 0)
 }
 
 /// In a shared folder, a reader believes only what is their own or root's. Other users' folders
@@ -90,6 +91,7 @@ pub fn is_shared(folder: &Path) -> bool {
 pub fn is_for_this_user(entry: &DirEntry) -> bool {
     let uid = geteuid().as_raw();
     let is_readable = || rustix::fs::access(entry.path(), Access::READ_OK).is_ok();
-    uid_in_name(entry).is_none_or(|it| it == uid)
-        && (entry.metadata()).is_ok_and(|it| it.uid() == uid || it.uid() == 0 && is_readable())
+    uid_in_name(entry).is_none_or(|named| named == uid)
+        && (entry.metadata())
+            .is_ok_and(|file| file.uid() == uid || file.uid() == 0 && is_readable())
 }

@@ -1,17 +1,23 @@
 //! Picks the events out of files and pipes, whatever else is in them.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::Result;
 
+use super::parse::{parse_event, too_large};
 use super::personal;
 use crate::event::{Event, Origin};
-use crate::input::{Input, MAX_LINE, split_line};
+use crate::input::{Input, LineTooLong, MAX_LINE, split_line};
 
 const MAX_DEPTH: usize = 8;
 const MAX_DAMAGED_KILLS: usize = 100;
+/// A longer line is named even if it does not look like an event.
+const LONG_LINE: usize = 1 << 20;
+/// The start of an event, which says when and where it was, and of which type.
+const HEAD_BYTES: usize = 2048;
 const EVENT_START: &str = "{\"schema\":";
 
 /// The history files in a folder and below it, oldest day first.
@@ -22,9 +28,9 @@ pub fn find_files(folder: &Path, unreadable: &mut impl FnMut(&Path, io::Error)) 
         let entries = fs::read_dir(&folder).map_err(|error| unreadable(&folder, error));
         let is_shared = personal::is_shared(&folder);
         let entries = entries.into_iter().flatten().flatten();
-        for entry in entries.filter(|it| !is_shared || personal::is_for_this_user(it)) {
+        for entry in entries.filter(|entry| !is_shared || personal::is_for_this_user(entry)) {
             let name = entry.file_name().to_string_lossy().into_owned();
-            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 let is_wanted = depth < MAX_DEPTH && !name.starts_with('.') && name != "lost+found";
                 folders.extend(is_wanted.then(|| (entry.path(), depth + 1)));
             } else if name.contains(".jsonl") && !name.starts_with('.') && entry.path().is_file() {
@@ -56,15 +62,18 @@ impl Tally {
     fn note_damaged_kill(&mut self, text: &str) {
         self.damaged_kills.truncate(MAX_DAMAGED_KILLS);
         let has_room = self.damaged_kills.len() < MAX_DAMAGED_KILLS;
-        let head = text.split_once(r#","type":"kill""#).filter(|_| has_room);
+        let text = &text[..text.floor_char_boundary(HEAD_BYTES)];
+        let head = text.split_once(r#","type":""#).filter(|_| has_room);
         let origin = head.and_then(|(head, _)| serde_json::from_str(&format!("{head}}}")).ok());
         self.damaged_kills.push(origin.unwrap_or_default());
     }
 
     fn note_failure(&mut self, text: &str, reason: &dyn Display) {
-        if text.contains("\"schema\"") || text.contains("\\\"schema\\\"") {
+        if text.len() > LONG_LINE || text.contains("\"schema\"") || text.contains("\\\"schema\\\"")
+        {
             self.damaged += 1;
-            if text.contains("\"kill\"") {
+            // A loss may have been one of kills.
+            if text.contains("\"kill\"") || text.contains("\"loss\"") {
                 self.note_damaged_kill(text);
             }
             self.first_damage.get_or_insert_with(|| {
@@ -84,12 +93,23 @@ pub fn read_events(
 ) -> Result<Tally> {
     let mut tally = Tally::default();
     let mut indented = Indented::default();
-    while let Some(mut block) = input.next_block()? {
+    loop {
+        let mut block = match input.next_block() {
+            Ok(Some(block)) => block,
+            Ok(None) => break,
+            Err(error) if error.is::<LineTooLong>() => {
+                indented.abandon(&mut tally);
+                tally.note_failure(&text_of(input.unfinished_line()), &too_large());
+                input.skip_line()?;
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
         while !block.is_empty() {
             let (line, rest) = split_line(block);
             let has_newline = block.get(line.len()) == Some(&b'\n');
             block = rest;
-            let line = String::from_utf8_lossy(line);
+            let line = text_of(line);
             if indented.takes(&line, &mut tally) {
                 if let Some(whole) = indented.finished() {
                     read_line(&whole, &mut tally, &mut take)?;
@@ -104,6 +124,12 @@ pub fn read_events(
     Ok(tally)
 }
 
+/// Each invalid byte becomes three, so only the start of a long line that has some is read.
+fn text_of(line: &[u8]) -> Cow<'_, str> {
+    let start = &line[..line.len().min(LONG_LINE + 1)];
+    str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(start), Cow::from)
+}
+
 /// A line may have a prefix, or a torn event and then a whole one.
 fn read_line(
     line: &str,
@@ -115,16 +141,15 @@ fn read_line(
     let mut rest = line;
     while let Some(start) = next.filter(|_| failures < MAX_FAILURES) {
         rest = &rest[start..];
-        let mut stream = serde_json::Deserializer::from_str(rest).into_iter();
-        match stream.next() {
-            Some(Ok(event)) => {
+        match parse_event(rest) {
+            Ok((event, length)) => {
                 let text;
-                (text, rest) = rest.split_at(stream.byte_offset());
+                (text, rest) = rest.split_at(length);
                 tally.events += 1;
                 take(event, text)?;
                 next = rest.find('{');
             }
-            Some(Err(error)) => {
+            Err(error) => {
                 failures += 1;
                 next = rest[1..].find(EVENT_START).map(|at| at + 1);
                 let reason: &dyn Display = if error.is_eof() {
@@ -134,8 +159,10 @@ fn read_line(
                 };
                 tally.note_failure(&rest[..next.unwrap_or(rest.len())], reason);
             }
-            None => break,
         }
+    }
+    if line.len() > LONG_LINE && failures == 0 && tally.events == before {
+        tally.note_failure(line, &"it holds no event");
     }
     tally.stray += u64::from(tally.events == before);
     Ok(())

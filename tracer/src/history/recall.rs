@@ -26,7 +26,11 @@ pub fn recall(files: &Files, boot_id: &str, booted: Timestamp) -> anyhow::Result
     // The clock may have been set since the boot.
     let first_day = super::files::day_of(booted).yesterday()?;
     let (mut recalled, mut has_begun) = (Recalled::default(), false);
-    for (slot, _) in slots.into_iter().rev().filter(|it| it.0.day >= first_day) {
+    for (slot, _) in slots
+        .into_iter()
+        .rev()
+        .filter(|(slot, _)| slot.day >= first_day)
+    {
         read_events(Input::open(&files.path(slot))?, |event, _| {
             if event.origin.boot_id.as_deref() != Some(boot_id) {
                 return Ok(());
@@ -37,7 +41,7 @@ pub fn recall(files: &Files, boot_id: &str, booted: Timestamp) -> anyhow::Result
             if let Body::Kill(kill) = event.body
                 && kill.killer.kind == KillerKind::Kernel
             {
-                for tid in kill.victims.iter().filter_map(|it| it.tid) {
+                for tid in kill.victims.iter().filter_map(|victim| victim.tid) {
                     *recalled.victims.entry(tid).or_default() += 1;
                 }
             }

@@ -1,12 +1,13 @@
 use std::fs;
 use std::io::{Cursor, Write};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::reader::Tally;
 use super::*;
-use crate::event::{Body, Event, Loss, Lost, Origin, Source, Start, Step};
+use crate::event::{Body, Event, Loss, Lost, Origin, Source};
 use crate::input::Input;
 
 const RETENTION: Retention = Retention {
@@ -47,14 +48,14 @@ fn names(folder: &Path) -> Vec<String> {
     let files = find_files(folder, &mut |_, error| panic!("{error}"));
     files
         .iter()
-        .map(|it| it.file_name().unwrap().to_str().unwrap().into())
+        .map(|path| path.file_name().unwrap().to_str().unwrap().into())
         .collect()
 }
 
 fn read(folder: &Path) -> Vec<Event> {
     let texts = names(folder)
         .into_iter()
-        .map(|it| fs::read_to_string(folder.join(it)).unwrap());
+        .map(|name| fs::read_to_string(folder.join(name)).unwrap());
     texts.flat_map(|text| read_text(&text).0).collect()
 }
 
@@ -167,7 +168,7 @@ fn one_busy_day_stays_within_the_size_and_keeps_its_newest() {
     }
     let sizes = fs::read_dir(folder.path())
         .unwrap()
-        .map(|it| it.unwrap().metadata().unwrap().len());
+        .map(|entry| entry.unwrap().metadata().unwrap().len());
     assert!((max_bytes / 2..=max_bytes).contains(&sizes.sum()));
     let events = read(folder.path());
     assert!((950..1000).all(|number| events.contains(&numbered(number))));
@@ -198,34 +199,10 @@ fn a_link_in_place_of_a_file_is_not_followed() {
 }
 
 #[test]
-fn a_quiet_agent_leaves_heartbeats() {
-    let folder = tempfile::tempdir().unwrap();
-    let writer = Writer::new(folder.path(), "n1", RETENTION);
-    let mut recorder = Recorder::with_heartbeat(writer, Duration::from_millis(20)).unwrap();
-    let start = Start {
-        version: "0".into(),
-        kernel: "6".into(),
-        step: Step::Fentry,
-        hooks: Vec::new(),
-    };
-    recorder.record(&Event::new(
-        Origin::default(),
-        Source::Ebpf,
-        Body::Start(start),
-    ));
-    let deadline = Instant::now() + Duration::from_mins(1);
-    let vouches = |it: &Event| matches!(&it.body, Body::Heartbeat(it) if it.watched_ms >= 40);
-    while !read(folder.path()).iter().any(vouches) {
-        assert!(Instant::now() < deadline, "no heartbeat");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
-#[test]
 fn events_are_found_among_prefixes_and_strays() {
     let [one, two] = [1, 2].map(numbered);
-    let [a, b] = [&one, &two].map(|it| serde_json::to_string(it).unwrap());
-    let pretty = |it| serde_json::to_string_pretty(it).unwrap();
+    let [a, b] = [&one, &two].map(|event| serde_json::to_string(event).unwrap());
+    let pretty = |event| serde_json::to_string_pretty(event).unwrap();
     for text in [
         format!("[pod/oomwhy-x/agent] {a}\nINFO {{started}}\n2026-03-01T12:00:00Z stdout F {b}"),
         format!("{a}\r\n\r\n\0\0\0{b}\r\n"),

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::files::{Files, Retention, Slot, day_of};
 use super::lock::{try_lock, unlock};
 use crate::event::Event;
-use crate::output::json_line;
+use crate::render::json_line;
 
 /// How many files of one day may be locked by others before the writer gives up.
 const MAX_WRITERS: u32 = 64;
@@ -46,21 +46,21 @@ impl Writer {
     }
 
     /// Makes sure that the file for `now` is open, and returns whether it is a different one.
-    /// `last_words` go at the end of a file that is done with.
+    /// `closing` go at the end of a file that is done with.
     pub fn turn_to(
         &mut self,
         now: Timestamp,
-        last_words: impl FnOnce() -> Option<Event>,
+        closing: impl FnOnce() -> Option<Event>,
     ) -> io::Result<bool> {
         if let Some(open) = &self.open {
             let status = rustix::fs::fstat(&open.file).ok();
             let size = status
-                .filter(|it| it.st_nlink > 0)
-                .map(|it| it.st_size.unsigned_abs());
-            if open.slot.day == day_of(now) && size.is_some_and(|it| self.has_room(it)) {
+                .filter(|status| status.st_nlink > 0)
+                .map(|status| status.st_size.unsigned_abs());
+            if open.slot.day == day_of(now) && size.is_some_and(|size| self.has_room(size)) {
                 return Ok(false);
             }
-            if let Some(event) = last_words() {
+            if let Some(event) = closing() {
                 // The next file may work where this one does not.
                 let _ = self.append(&event).and_then(|()| self.sync());
             }
@@ -88,7 +88,12 @@ impl Writer {
             .mode(0o750)
             .create(&self.files.folder)?;
         let day = day_of(now);
-        let first = match self.files.list()?.into_iter().find(|it| it.0.day == day) {
+        let first = match self
+            .files
+            .list()?
+            .into_iter()
+            .find(|(slot, _)| slot.day == day)
+        {
             Some((slot, size)) => slot.number.saturating_add((!self.has_room(size)).into()),
             None => 1,
         };
@@ -106,7 +111,7 @@ impl Writer {
                 let mut last = [b'\n'];
                 file.read_at(&mut last, metadata.len().saturating_sub(1))?;
                 // Without this, a power cut can lose the file's name. Some filesystems refuse it.
-                let _ = File::open(&self.files.folder).and_then(|it| it.sync_all());
+                let _ = File::open(&self.files.folder).and_then(|folder| folder.sync_all());
                 let is_torn = last != [b'\n'];
                 return Ok(Open {
                     file,
@@ -120,13 +125,16 @@ impl Writer {
 
     /// After an error, `turn_to` opens the file anew.
     pub fn append(&mut self, event: &Event) -> io::Result<()> {
+        self.append_line(json_line(event).as_bytes())
+    }
+
+    /// The same for an event that is serialised already.
+    pub fn append_line(&mut self, line: &[u8]) -> io::Result<()> {
         let mut open = self.open.take().ok_or(io::ErrorKind::NotConnected)?;
-        let line = format!(
-            "{}{}",
-            if open.is_torn { "\n" } else { "" },
-            json_line(event)
-        );
-        open.file.write_all(line.as_bytes())?;
+        if open.is_torn {
+            open.file.write_all(b"\n")?;
+        }
+        open.file.write_all(line)?;
         open.is_torn = false;
         self.open = Some(open);
         Ok(())

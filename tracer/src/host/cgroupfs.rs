@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::{Procfs, Table, page_bytes, read, sum_known};
+use super::kernel_file::{Table, read, sum_known};
+use super::{Procfs, page_bytes};
 use crate::event::Memory;
 
 /// The root of every hierarchy has this id.
@@ -49,6 +50,8 @@ pub struct CgroupStat {
     pub reclaimable: u64,
     /// How many faults have had to wait for a disk.
     pub major_faults: u64,
+    /// Part of its kernel memory is compressed swap.
+    pub uses_zswap: bool,
 }
 
 impl Hierarchy {
@@ -56,11 +59,14 @@ impl Hierarchy {
         let mounts = procfs.read("self/mountinfo")?;
         let found = mounts.lines().filter_map(|line| {
             let (mount, filesystem) = line.split_once(" - ")?;
-            let mut fields = mount.split(' ').skip(3).map(|it| it.replace(r"\040", " "));
+            let mut fields = mount
+                .split(' ')
+                .skip(3)
+                .map(|field| field.replace(r"\040", " "));
             let (mounted_from, folder) = (fields.next()?, PathBuf::from(fields.next()?));
             let (kind, options) = filesystem.split_once(' ')?;
             let has_memory = match kind {
-                "cgroup" => options.split([' ', ',']).any(|it| it == "memory"),
+                "cgroup" => options.split([' ', ',']).any(|option| option == "memory"),
                 "cgroup2" => read(&folder.join("cgroup.controllers"))?.contains("memory"),
                 _ => false,
             };
@@ -92,7 +98,7 @@ impl Hierarchy {
     pub fn enclosing(&self, host_path: &str) -> Vec<PathBuf> {
         let below = Path::new(host_path.trim_start_matches('/')).ancestors();
         let known = below.filter(|_| self.is_whole());
-        known.map(|it| self.top.folder.join(it)).collect()
+        known.map(|path| self.top.folder.join(path)).collect()
     }
 
     pub fn cgroup_of(&self, procfs: &Procfs, pid: u32) -> Option<Cgroup> {
@@ -121,7 +127,9 @@ fn namespace_root(top: &Cgroup, procfs: &Procfs) -> Option<PathBuf> {
             own = Some(cgroup.folder.clone());
         }
     });
-    let path = procfs.cgroup_of(pid).filter(|it| !it.starts_with("/.."))?;
+    let path = procfs
+        .cgroup_of(pid)
+        .filter(|path| !path.starts_with("/.."))?;
     let depth = path.split('/').filter(|name| !name.is_empty()).count();
     own?.ancestors().nth(depth).map(Into::into)
 }
@@ -134,14 +142,14 @@ impl Cgroup {
 
     /// False once it is removed, even if another has taken its name.
     pub fn exists(&self) -> bool {
-        fs::metadata(&self.folder).is_ok_and(|it| it.ino() == self.id)
+        fs::metadata(&self.folder).is_ok_and(|metadata| metadata.ino() == self.id)
     }
 
     pub fn parent(&self) -> Option<Self> {
         let folder = self
             .folder
             .parent()
-            .filter(|it| it.join("cgroup.procs").exists())?;
+            .filter(|folder| folder.join("cgroup.procs").exists())?;
         Self::open(folder.into(), self.is_v1)
     }
 
@@ -153,11 +161,11 @@ impl Cgroup {
     fn walk_to(&self, depth: usize, visit: &mut impl FnMut(&Self)) {
         visit(self);
         // A folder has two links and one for each subfolder, so a leaf needs no listing.
-        if depth == 0 || fs::metadata(&self.folder).is_ok_and(|it| it.nlink() == 2) {
+        if depth == 0 || fs::metadata(&self.folder).is_ok_and(|metadata| metadata.nlink() == 2) {
             return;
         }
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 let child = Self {
                     folder: entry.path(),
                     id: entry.ino(),
@@ -253,18 +261,29 @@ impl Cgroup {
         } else {
             only_v2("kernel").or_else(|| sum_known([slab, page_tables, stacks, only_v2("percpu")]))
         };
+        let swap = if self.is_v1 {
+            Table(&text).number("total_swap")
+        } else {
+            self.number("memory.swap.current")
+        };
         Some(CgroupStat {
             split: Memory {
                 anon_bytes: get("anon", "total_rss"),
                 file_bytes: get("file", "total_cache")
-                    .map(|it| it.saturating_sub(shmem.unwrap_or(0))),
+                    .map(|cached| cached.saturating_sub(shmem.unwrap_or(0))),
                 shmem_bytes: shmem,
                 kernel_bytes: kernel,
                 socket_bytes: only_v2("sock"),
                 slab_bytes: slab,
                 page_tables_bytes: page_tables,
                 kernel_stack_bytes: stacks,
-                age_ms: None,
+                dirty_bytes: sum_known([
+                    get("file_dirty", "total_dirty"),
+                    get("file_writeback", "total_writeback"),
+                ]),
+                huge_page_bytes: only_v2("hugetlb").filter(|&bytes| bytes > 0),
+                swap_bytes: swap.filter(|&bytes| bytes > 0),
+                ..Memory::default()
             },
             reclaimable: sum_known([
                 get("active_file", "total_active_file"),
@@ -277,6 +296,7 @@ impl Cgroup {
                 },
             ])?,
             major_faults: get("pgmajfault", "total_pgmajfault").unwrap_or(0),
+            uses_zswap: only_v2("zswap") > Some(0),
         })
     }
 

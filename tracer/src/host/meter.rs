@@ -7,7 +7,8 @@
 use std::time::Duration;
 
 use super::cgroupfs::{Cgroup, CgroupStat};
-use super::{page_bytes, sum_known, uptime};
+use super::kernel_file::sum_known;
+use super::{page_bytes, uptime};
 
 /// Two of the kernel's rounds, and a margin. What is missing for longer has no row in the file.
 const LONGEST_LAG: Duration = Duration::from_secs(5);
@@ -54,6 +55,7 @@ impl Meter {
             split.shmem_bytes,
             split.kernel_bytes,
             split.socket_bytes,
+            split.huge_page_bytes,
         ])?;
         let is_at_odds = itemised.abs_diff(itemised.clamp(least, most))
             > most / SLACK_SHARE + SLACK_PAGES * page_bytes();
@@ -71,7 +73,7 @@ impl Meter {
 mod tests {
     use super::*;
     use crate::event::Memory;
-    use crate::words::GIB;
+    use crate::format::GIB;
 
     /// All in GiB, at a time in seconds.
     fn working_set(
@@ -87,10 +89,14 @@ mod tests {
                 ..Memory::default()
             },
             reclaimable: file * GIB,
-            major_faults: 0,
+            ..CgroupStat::default()
         };
-        let measured = meter.reconcile(Duration::from_secs(at), usage.map(|it| it * GIB), stat);
-        measured.map(|it| it.working_set / GIB)
+        let measured = meter.reconcile(
+            Duration::from_secs(at),
+            usage.map(|gibibytes| gibibytes * GIB),
+            stat,
+        );
+        measured.map(|measured| measured.working_set / GIB)
     }
 
     #[test]

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use oomwhy_common::{MAX_ENVIRONMENT, MAX_TEXT};
 
-use super::{Table, page_bytes, read, read_bytes, sum_known};
+use super::kernel_file::{Table, read, read_bytes, sum_known};
+use super::page_bytes;
 use crate::event::{self, Memory};
-use crate::incident::{Account, CommandLine, Environment, Process};
+use crate::incident::{Account, CommandLine, Environment, Process, Share};
 
 #[derive(Debug, Clone)]
 pub struct Procfs(PathBuf);
@@ -31,6 +32,7 @@ pub struct Stat {
     /// It is a zombie, with no thread left.
     pub has_exited: bool,
     pub has_terminal: bool,
+    pub threads: Option<u32>,
 }
 
 impl Procfs {
@@ -51,6 +53,9 @@ impl Procfs {
         let kib = |key| Table(&text).kib(key);
         let shmem = kib("Shmem")?;
         let kernel = [kib("Slab"), kib("PageTables"), kib("KernelStack")];
+        let swap = kib("SwapTotal")
+            .zip(kib("SwapFree"))
+            .map(|(total, free)| total.saturating_sub(free));
         Some(NodeMemory {
             total: kib("MemTotal")?,
             free: kib("MemFree")?,
@@ -58,21 +63,30 @@ impl Procfs {
             split: Memory {
                 anon_bytes: kib("AnonPages"),
                 file_bytes: sum_known([kib("Cached"), kib("Buffers")])
-                    .map(|it| it.saturating_sub(shmem)),
+                    .map(|cached| cached.saturating_sub(shmem)),
                 shmem_bytes: Some(shmem),
                 kernel_bytes: sum_known(kernel),
                 slab_bytes: kernel[0],
                 page_tables_bytes: kernel[1],
                 kernel_stack_bytes: kernel[2],
+                dirty_bytes: sum_known([kib("Dirty"), kib("Writeback")]),
+                huge_page_bytes: kib("Hugetlb").filter(|&bytes| bytes > 0),
+                swap_bytes: swap.filter(|&bytes| bytes > 0),
                 ..Memory::default()
             },
         })
     }
 
+    /// Whether pages from the pool of huge pages count against a cgroup's limit.
+    pub fn charges_huge_pages(&self) -> bool {
+        self.read("self/mounts")
+            .is_some_and(|mounts| mounts.contains("memory_hugetlb_accounting"))
+    }
+
     /// False in a pid namespace other than the host's, whose number is the same on every kernel.
     pub fn shows_all_processes(&self) -> bool {
         let namespace = fs::read_link(self.0.join("self/ns/pid"));
-        !namespace.is_ok_and(|it| it.as_os_str() != "pid:[4026531836]")
+        !namespace.is_ok_and(|link| link.as_os_str() != "pid:[4026531836]")
     }
 
     pub fn pids(&self) -> Vec<u32> {
@@ -85,7 +99,10 @@ impl Procfs {
     /// A process's anonymous memory, at a fraction of the cost of `process`.
     pub fn anon_bytes(&self, pid: u32) -> Option<u64> {
         let text = self.read(&format!("{pid}/statm"))?;
-        let mut pages = text.split(' ').skip(1).map(|it| it.parse::<u64>().ok());
+        let mut pages = text
+            .split(' ')
+            .skip(1)
+            .map(|count| count.parse::<u64>().ok());
         let (resident, shared) = (pages.next()??, pages.next()??);
         resident.saturating_sub(shared).checked_mul(page_bytes())
     }
@@ -106,6 +123,7 @@ impl Procfs {
             ),
             has_exited: rest.starts_with(['Z', 'X']) && field(20)? <= 1,
             has_terminal: field(7) > Some(0),
+            threads: field(20).and_then(|count| count.try_into().ok()),
         })
     }
 
@@ -127,7 +145,7 @@ impl Procfs {
             ns_pid: ns_pids
                 .split_whitespace()
                 .next_back()
-                .and_then(|it| it.parse().ok()),
+                .and_then(|pid| pid.parse().ok()),
             comm: Some(stat.comm),
             uid: status.number("Uid").and_then(|uid| uid.try_into().ok()),
             anon_rss_bytes: Some(status.kib("RssAnon")?),
@@ -145,7 +163,7 @@ impl Procfs {
     }
 
     /// Reads from the process's memory, which blocks for as long as it holds its own lock.
-    pub fn read_words(&self, process: &mut Process) -> Option<()> {
+    pub fn read_command_line(&self, process: &mut Process) -> Option<()> {
         let folder = self.0.join(process.facts.pid?.to_string());
         let arguments = read_bytes(&folder.join("cmdline"), MAX_TEXT + 1)?;
         let variables = read_bytes(&folder.join("environ"), MAX_ENVIRONMENT + 1);
@@ -175,7 +193,7 @@ impl Procfs {
         })
     }
 
-    /// Up to a size that only a cluster's environment modules reach. It blocks as `read_words` does.
+    /// Up to a size that only a cluster's environment modules reach. It blocks as `read_command_line` does.
     pub fn environment(&self, pid: u32) -> Option<Environment> {
         const MAX_BYTES: usize = 2 << 20;
         let bytes = read_bytes(&self.0.join(format!("{pid}/environ")), MAX_BYTES)?;
@@ -192,7 +210,7 @@ impl Procfs {
         (path.starts_with('/') && !is_device && !path.ends_with(" (deleted)")).then_some(path)
     }
 
-    /// Ending in NULs. It blocks as `read_words` does.
+    /// Ending in NULs. It blocks as `read_command_line` does.
     pub fn raw_arguments(&self, pid: u32, max_bytes: usize) -> Option<Vec<u8>> {
         read_bytes(&self.0.join(format!("{pid}/cmdline")), max_bytes)
     }
@@ -209,6 +227,11 @@ impl Procfs {
         head.windows(note.len()).any(|bytes| bytes == note)
     }
 
+    /// Whose share of the readers a read of this process's memory or files comes out of.
+    pub fn share_of(&self, pid: u32) -> Share {
+        Share::of_cgroup(&self.cgroup_of(pid).unwrap_or_default())
+    }
+
     /// The path of a process's memory cgroup, from the root of this cgroup namespace.
     pub fn cgroup_of(&self, pid: u32) -> Option<String> {
         let text = self.read(&format!("{pid}/cgroup"))?;
@@ -217,7 +240,7 @@ impl Procfs {
                 let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
                 controllers
                     .split(',')
-                    .any(|it| it == controller)
+                    .any(|name| name == controller)
                     .then(|| path.to_owned())
             })
         };
@@ -254,11 +277,11 @@ mod tests {
         let procfs = Procfs::at("/proc");
         let mut own = procfs.process(std::process::id(), Duration::ZERO).unwrap();
         let mut earlier = Process {
-            started: own.started.map(|it| it / 2),
+            started: own.started.map(|started| started / 2),
             ..own.clone()
         };
-        assert_eq!(procfs.read_words(&mut earlier), None);
-        procfs.read_words(&mut own).unwrap();
-        assert_eq!(own.arguments(), std::env::args().collect::<Vec<_>>());
+        assert_eq!(procfs.read_command_line(&mut earlier), None);
+        procfs.read_command_line(&mut own).unwrap();
+        assert!(own.arguments().eq(std::env::args()));
     }
 }

@@ -1,10 +1,12 @@
 //! A process's arguments and environment, as they lie in its memory.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
-#[derive(Debug, Clone, Default, PartialEq)]
+use crate::event::Arguments;
+
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct CommandLine {
-    pub arguments: Vec<String>,
+    pub arguments: Arguments,
     pub truncated: bool,
 }
 
@@ -24,7 +26,7 @@ impl CommandLine {
         Some(Self {
             arguments: kept
                 .split(|&byte| byte == 0)
-                .map(|argument| String::from_utf8_lossy(argument).into_owned())
+                .map(String::from_utf8_lossy)
                 .collect(),
             // Without a final NUL, a title has overflowed into the environment.
             truncated: !is_title && (cut || !padding.ends_with(b"\0")),
@@ -33,17 +35,18 @@ impl CommandLine {
 
     /// Keeps at most `max_bytes`, counting one for the end of each argument.
     pub fn truncate(&mut self, max_bytes: usize) {
-        let mut room = max_bytes;
-        for (index, argument) in self.arguments.iter_mut().enumerate() {
-            if argument.len() >= room {
-                let whole = argument.len() == room;
-                argument.truncate(argument.floor_char_boundary(room));
-                self.truncated |= !whole || index + 1 < self.arguments.len();
-                self.arguments.truncate(index + 1);
-                return;
-            }
-            room -= argument.len() + 1;
+        // The last argument's end need not fit.
+        if self.arguments.bytes() <= max_bytes + 1 {
+            return;
         }
+        let mut room = Some(max_bytes);
+        let kept = self.arguments.iter().map_while(|argument| {
+            let left = room?;
+            room = left.checked_sub(argument.len() + 1);
+            Some(&argument[..argument.floor_char_boundary(left)])
+        });
+        self.arguments = kept.collect();
+        self.truncated = true;
     }
 }
 
@@ -65,6 +68,7 @@ const ALLOWED: &[&str] = &[
     "SLURM_CPUS_ON_NODE",
     "SLURM_GPUS_ON_NODE",
     "SLURM_HET_SIZE",
+    "SLURM_JOB_ACCOUNT",
     "SLURM_JOB_GPUS",
     "SLURM_JOB_ID_HET_GROUP_0",
     "SLURM_JOB_NAME",
@@ -82,33 +86,38 @@ fn is_allowed(name: &str) -> bool {
     ALLOWED.contains(&name) || name.starts_with("SLURM_MEM_PER_")
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Environment(BTreeMap<String, String>);
+/// The allowed variables of any real process are far smaller than this.
+const MAX_KEPT_BYTES: usize = 16 << 10;
+
+/// Entries of the form `NAME=value`.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Environment(Arguments);
 
 impl Environment {
-    /// Picks the allowed variables out of NUL-terminated `NAME=value` entries.
+    /// Picks the allowed variables out of NUL-terminated entries.
     pub fn parse(bytes: &[u8]) -> Self {
-        let mut variables = BTreeMap::new();
-        for entry in bytes.split(|&byte| byte == 0) {
-            let entry = String::from_utf8_lossy(entry);
-            if let Some((name, value)) = entry.split_once('=').filter(|it| is_allowed(it.0)) {
-                // As with getenv, the first of two entries counts.
-                variables.entry(name.into()).or_insert_with(|| value.into());
-            }
-        }
-        Self(variables)
+        let mut room = MAX_KEPT_BYTES;
+        let is_kept = |entry: &Cow<str>| {
+            let is_wanted = entry
+                .split_once('=')
+                .is_some_and(|(name, _)| is_allowed(name));
+            let left = room.checked_sub(entry.len() + 1).filter(|_| is_wanted);
+            room = left.unwrap_or(room);
+            left.is_some()
+        };
+        let entries = bytes.split(|&byte| byte == 0).map(String::from_utf8_lossy);
+        Self(entries.filter(is_kept).collect())
     }
 
-    /// Every name and value.
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .iter()
-            .flat_map(|(name, value)| [name.as_str(), value])
+    pub fn bytes(&self) -> usize {
+        self.0.bytes()
     }
 
+    /// As with getenv, the first of two entries counts.
     pub fn get(&self, name: &str) -> Option<&str> {
         debug_assert!(is_allowed(name), "{name} is never kept");
-        self.0.get(name).map(String::as_str)
+        let mut entries = self.0.iter();
+        entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
 }
 
@@ -118,7 +127,10 @@ mod tests {
 
     fn parse(bytes: &[u8], cut: bool) -> (Vec<String>, bool) {
         let line = CommandLine::parse(bytes, cut).unwrap();
-        (line.arguments, line.truncated)
+        (
+            line.arguments.iter().map(Into::into).collect(),
+            line.truncated,
+        )
     }
 
     #[test]
@@ -155,16 +167,25 @@ mod tests {
     fn truncation_respects_characters() {
         let mut line = CommandLine::parse("ab\0cé\0d\0".as_bytes(), false).unwrap();
         line.truncate(5);
-        assert_eq!(line.arguments, ["ab", "c"]);
+        assert!(line.arguments.iter().eq(["ab", "c"]));
         assert!(line.truncated);
     }
 
     #[test]
     fn only_allowed_variables_are_kept() {
         let kept = Environment::parse(b"TOKEN=x\0GOMEMLIMITS=2\0GOMEMLIMIT=1GiB\0GOMEMLIMIT=3\0");
+        assert!(kept.0.iter().eq(["GOMEMLIMIT=1GiB", "GOMEMLIMIT=3"]));
+        assert_eq!(kept.get("GOMEMLIMIT"), Some("1GiB"));
+    }
+
+    #[test]
+    fn many_arguments_or_variables_take_no_more_room_than_their_text() {
+        let line = CommandLine::parse(&b"a\0".repeat(1900), false).unwrap();
         assert_eq!(
-            kept.0,
-            BTreeMap::from([("GOMEMLIMIT".into(), "1GiB".into())])
+            (line.arguments.iter().count(), line.arguments.bytes()),
+            (1900, 3800)
         );
+        let variables = Environment::parse(&b"SLURM_MEM_PER_CPU=1\0".repeat(3000));
+        assert!(variables.bytes() <= MAX_KEPT_BYTES);
     }
 }

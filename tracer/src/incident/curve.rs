@@ -14,6 +14,10 @@ const SPIKE_SPEED_UP: f64 = 10.0;
 /// What takes longer than this is growth, however still it was before.
 const LONGEST_SPIKE_S: f64 = 300.0;
 const SHORTEST_GROWTH_S: f64 = 10.0;
+/// A plateau stays above this share of the last level.
+const PLATEAU_SHARE: f64 = 0.85;
+/// After a plateau that is longer than this, and than three times the rise, the rise is old news.
+const LONGEST_PLATEAU_S: f64 = 300.0;
 /// Growth is steady when each quarter of its time brings a share of it in this range.
 const QUARTERS_SHARE: std::ops::RangeInclusive<f64> = 0.08..=0.45;
 
@@ -42,6 +46,11 @@ impl Rise {
 
     pub fn duration(self) -> Duration {
         Duration::try_from_secs_f64(self.seconds()).unwrap_or(Duration::MAX)
+    }
+
+    /// Whether it took only a small part of the time of `whole`.
+    pub fn is_sudden_within(self, whole: Self) -> bool {
+        self.seconds() <= LONGEST_SPIKE_S.min(whole.seconds() / SPIKE_SPEED_UP)
     }
 
     /// In bytes a second.
@@ -102,27 +111,107 @@ impl Curve {
         }
     }
 
-    /// The rise over the last `age`, if it began under half of the limit and was seen never to
-    /// level off.
-    pub fn unbroken_rise(&self, age: Duration) -> Option<Rise> {
-        let spots = self.since(age).spots;
-        let (&first, &last) = (spots.first()?, spots.last()?);
-        let pause = (age.as_secs_f64() / 3.0).max(2.0);
-        let is_unseen = first.time + age.as_secs_f64() >= pause
-            || spots.array_windows().any(|[a, b]| b.time - a.time >= pause);
-        let levels_off = spots.iter().any(|from| {
-            let later = spots.iter().find(|to| to.time - from.time >= pause);
-            later.is_some_and(|to| to.bytes - from.bytes < self.limit * NOISE)
-        });
-        let rise = Rise {
-            from: first,
+    /// With further memory, such as swap, given as offsets in milliseconds and bytes.
+    pub fn plus(mut self, more: &[(i64, u64)]) -> Self {
+        let spot = |&(offset_ms, bytes): &(i64, u64)| Spot {
+            time: offset_ms as f64 / 1000.0,
+            bytes: bytes as f64,
+        };
+        let more: Vec<_> = more.iter().map(spot).collect();
+        let start = more.first().map_or(f64::INFINITY, |first| first.time);
+        for spot in self.spots.iter_mut().filter(|spot| spot.time >= start) {
+            spot.bytes += level_at(&more, spot.time);
+        }
+        self
+    }
+
+    /// `None` before the first spot.
+    pub fn level_at(&self, time: f64) -> Option<f64> {
+        (self.spots.first()?.time <= time).then(|| level_at(&self.spots, time))
+    }
+
+    /// The curve up to where it stopped rising, and for how long it then stayed there. Before a
+    /// kill, a workload can spend a long time at its limit, giving up the last of its page cache.
+    pub fn without_plateau(&self) -> (Self, Option<Duration>) {
+        match self.plateau() {
+            Some(plateau) => (self.until(plateau.from.time), Some(plateau.duration())),
+            None => (self.clone(), None),
+        }
+    }
+
+    fn plateau(&self) -> Option<Rise> {
+        let (first, &last) = (self.spots.first()?, self.spots.last()?);
+        let below = self
+            .spots
+            .iter()
+            .rposition(|spot| spot.bytes < last.bytes * PLATEAU_SHARE)?;
+        let top = &self.spots[below + 1..];
+        let halfway = level_at(top, f64::midpoint(top.first()?.time, last.time));
+        let &knee = top
+            .iter()
+            .find(|spot| spot.bytes >= halfway - self.limit / 100.0)?;
+        let plateau = Rise {
+            from: knee,
             to: last,
         };
-        (first.bytes < self.limit / 2.0 && !is_unseen && !levels_off).then_some(rise)
+
+        // A steady rise takes as long for what came after the knee as for as much before it.
+        let height = plateau.bytes().max(self.limit * NOISE);
+        let before = |spot: &&Spot| spot.time < knee.time && spot.bytes <= knee.bytes - height;
+        let &foot = self.spots.iter().rfind(before)?;
+        let approach = Rise {
+            from: foot,
+            to: knee,
+        };
+        let is_flat = plateau.seconds() > (3.0 * height / approach.rate()).max(2.0);
+        let is_recent = plateau.seconds() <= LONGEST_PLATEAU_S.max(3.0 * (knee.time - first.time));
+        // A slow leak on top of a large start is growth, and no plateau.
+        let age = Duration::try_from_secs_f64(-knee.time).ok()?;
+        (is_flat && is_recent && self.since(age).growth().is_none()).then_some(plateau)
+    }
+
+    /// Whether it stood still for `calm` up to `time`.
+    fn is_calm_before(&self, time: f64, calm: Duration) -> bool {
+        let from = time - calm.as_secs_f64();
+        self.level_at(from).is_some() && self.climb(from, time) <= self.limit * NOISE
+    }
+
+    /// The shortest stretch up to the end over which it rose by a quarter of the limit.
+    pub fn last_large_rise(&self) -> Option<Rise> {
+        let &to = self.spots.last()?;
+        let mut rises = self.spots.iter().map(|&from| Rise { from, to });
+        rises.rfind(|rise| rise.bytes() >= self.limit * SPIKE_SHARE)
+    }
+
+    /// From the last time that it was at about its lowest.
+    pub fn since_lowest(&self) -> Option<Rise> {
+        let lowest = self.spots.iter().map(|spot| spot.bytes).reduce(f64::min)?;
+        let &from = self
+            .spots
+            .iter()
+            .rfind(|spot| spot.bytes <= lowest + self.limit / 100.0)?;
+        Some(Rise {
+            from,
+            to: *self.spots.last()?,
+        })
     }
 
     /// A last rise of a quarter of the limit or more, at ten times the rate just before it.
     pub fn spike(&self) -> Option<Rise> {
+        self.spike_where(|_| true)
+    }
+
+    /// A spike that began once it had stood still for `calm`. It may have faltered on its way up,
+    /// so that its steepest part is not the one that follows the calm.
+    pub fn spike_after(&self, calm: Duration) -> Option<Rise> {
+        // The foot that is found can lie a little way up the spike's own side.
+        self.spike_where(|rise| {
+            let ends_of_calm = [rise.from.time, rise.from.time - rise.seconds()];
+            (ends_of_calm.into_iter()).any(|end| self.is_calm_before(end, calm))
+        })
+    }
+
+    fn spike_where(&self, is_eligible: impl Fn(&Rise) -> bool) -> Option<Rise> {
         let (first, &to) = (self.spots.first()?, self.spots.last()?);
         let rises = self.spots.iter().map(|&from| Rise { from, to });
         let spikes = rises.filter(|rise| {
@@ -136,7 +225,9 @@ impl Curve {
         });
         // Points in the calm before it, and just up its side, pass too. The foot is the best at
         // being both low and late.
-        spikes.max_by(|a, b| (a.bytes() * a.rate()).total_cmp(&(b.bytes() * b.rate())))
+        spikes
+            .filter(is_eligible)
+            .max_by(|a, b| (a.bytes() * a.rate()).total_cmp(&(b.bytes() * b.rate())))
     }
 
     /// All the upward movement between two times, so that each tooth of a sawtooth counts.
@@ -188,8 +279,8 @@ impl Curve {
             rise.bytes() >= self.limit * NOISE
                 && rise.seconds() >= SHORTEST_GROWTH_S
                 && seen >= 4
-                && (0..4).all(|it| {
-                    QUARTERS_SHARE.contains(&((level(it + 1) - level(it)) / rise.bytes()))
+                && (0..4).all(|quarter| {
+                    QUARTERS_SHARE.contains(&((level(quarter + 1) - level(quarter)) / rise.bytes()))
                 })
         })?;
         Some(Growth {

@@ -17,6 +17,8 @@ pub struct Job {
     pub request: Option<Request>,
     pub has_gpus: bool,
     pub has_other_nodes: bool,
+    /// One of its tasks failed or was cancelled, or it lost a process. Its peak is then not its need.
+    pub has_failed: bool,
     /// Set on the node that runs the batch script.
     pub script_pid: Option<u32>,
     /// The file that the batch script writes to.

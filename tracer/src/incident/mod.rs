@@ -1,34 +1,65 @@
 //! What the stages share. It is private: only `publish` turns it into a public event, so what a
 //! diagnosis needs never has to become a public field.
 
+mod background;
 mod command_line;
+mod container;
 mod curve;
+mod ended;
 mod job;
+mod manifest;
+mod node;
 mod pod;
+mod process;
+mod programs;
 mod publish;
 mod ray;
+mod refusal;
 mod secrets;
+mod shape;
+mod share;
+mod size;
 mod tenant;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+pub use self::background::{Background, EarlierKill, EarlierKills, HigherLimit};
 pub use self::command_line::{CommandLine, Environment};
+pub use self::container::{ContainerMaker, ContainerSetup, SwapAllowance};
 pub use self::curve::{Curve, Growth, Rise};
+pub use self::ended::{EndedCgroup, JobSummary};
 pub use self::job::*;
+pub use self::node::{NodeState, PageRequest, Zones};
 pub use self::pod::*;
+pub use self::process::{Process, Signalled};
 pub use self::publish::CmdlinePolicy;
 pub use self::ray::RayNode;
-use crate::event::{self, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source, Workload};
+pub use self::refusal::{Refusal, Refused, Resource};
+use self::shape::Ages;
+pub use self::shape::{Pattern, Shape};
+pub use self::share::Share;
+pub use self::size::TOP_CONSUMERS;
+pub use self::size::{MAX_KILL_BYTES, SHORT_CMDLINE_BYTES};
+use crate::event::{
+    Allocations, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source, WarningKind, Workload,
+};
 
 /// The most processes of a scope that an incident carries.
 pub const MAX_CONSUMERS: usize = 256;
+/// The most victims that an event lists.
+pub const MAX_VICTIMS: usize = 4096;
 
 /// How the name of the cgroup that `oomwhy run` makes begins.
 pub const RUN_CGROUP_PREFIX: &str = "oomwhy-run-";
 
 /// A kill, a signal or a warning on its way through the stages, each of which adds what it knows.
-#[derive(Debug, Clone, PartialEq)]
+/// It is serialised only to be recorded for the tests of the diagnosis.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
     pub kind: Kind,
     pub source: Source,
@@ -43,13 +74,21 @@ pub struct Incident {
     /// The owner of the limit.
     pub workload: Option<Workload>,
     /// The pod that has the limit.
+    #[serde(skip)]
     pub pod: Option<Arc<Pod>>,
+    /// The container that has the limit, if it is Docker's or Podman's.
+    #[serde(skip)]
+    pub container: Option<Arc<ContainerSetup>>,
     /// The job that has the limit.
+    #[serde(skip)]
     pub job: Option<Arc<Job>>,
     /// When the limit is a node's, and Slurm runs jobs on it.
+    #[serde(skip)]
     pub job_limits: Option<JobLimits>,
     /// The chosen one first.
     pub victims: Vec<Process>,
+    /// How many more victims there were than there is room for.
+    pub victims_omitted: u64,
     pub trigger: Option<Process>,
     /// Who sent the signal, if a process did.
     pub sender: Option<Process>,
@@ -61,12 +100,21 @@ pub struct Incident {
     /// those too small to be among the `consumers`.
     pub process_anon_bytes: Option<u64>,
     pub memory: Option<Memory>,
+    /// What the kernel's report or /proc says of the whole node.
+    #[serde(skip)]
+    pub node: Option<NodeState>,
     /// Oldest first.
     pub timeline: Vec<Point>,
+    #[serde(default)]
+    pub background: Background,
+    /// For a `Failure` that the probes saw.
+    pub refusal: Option<Refusal>,
+    pub allocations: Option<Allocations>,
+    #[serde(skip)]
     pub diagnosis: Option<Diagnosis>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Kill(KillerKind),
     /// The kernel killed because an operator asked it to, with sysrq-f.
@@ -84,10 +132,12 @@ pub enum Kind {
     StuckVictim {
         since_kill: Duration,
     },
+    /// Something failed for lack of memory, and nothing was killed for it.
+    Failure(WarningKind),
 }
 
 /// Why a cgroup makes no progress though nothing is killed.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Stall {
     /// At its limit, it keeps rereading the pages that it has just evicted.
     Thrashing,
@@ -111,16 +161,22 @@ impl Incident {
             cgroup_id: None,
             workload: None,
             pod: None,
+            container: None,
             job: None,
             job_limits: None,
             victims: Vec::new(),
+            victims_omitted: 0,
             trigger: None,
             sender: None,
             threshold_bytes: None,
             consumers: Vec::new(),
             process_anon_bytes: None,
             memory: None,
+            node: None,
             timeline: Vec::new(),
+            background: Background::default(),
+            refusal: None,
+            allocations: None,
             diagnosis: None,
         }
     }
@@ -131,6 +187,14 @@ impl Incident {
 
     pub fn is_signal(&self) -> bool {
         matches!(self.kind, Kind::Signal { .. })
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.victims
+            .iter()
+            .chain(&self.trigger)
+            .chain(&self.sender)
+            .chain(&self.consumers)
     }
 
     pub fn processes_mut(&mut self) -> impl Iterator<Item = &mut Process> {
@@ -150,88 +214,68 @@ impl Incident {
         }
     }
 
-    /// The curve of the working set. What came before the birth of a process that holds half of
-    /// the limit, such as the earlier rounds of a crash loop, is no part of its story.
+    /// The working set, with what went to swap, for as far back as is known.
+    pub fn whole_curve(&self) -> Option<Curve> {
+        let mut swap = self.background.swap.clone();
+        if !swap.is_empty() {
+            swap.extend(self.scope.swap_usage_bytes.map(|bytes| (0, bytes)));
+        }
+        Some(Curve::new(&self.timeline, self.ceiling()?).plus(&swap))
+    }
+
+    /// What came before the birth of a process that holds half of the limit, such as the earlier
+    /// rounds of a crash loop, is no part of its story.
     pub fn curve(&self) -> Option<Curve> {
-        let limit = self.ceiling()?;
-        let curve = Curve::new(&self.timeline, limit);
-        let large = (self.consumers.iter().chain(self.victims.first()))
-            .filter(|it| it.facts.footprint() >= Some(limit / 2));
-        let youngest = large.filter_map(|it| it.facts.age_ms).min();
-        Some(match youngest {
-            Some(age_ms) => curve.since(Duration::from_millis(age_ms)),
+        let curve = self.whole_curve()?;
+        Some(match self.holder_age() {
+            Some(age) => curve.since(age),
             None => curve,
         })
+    }
+
+    pub fn shape(&self) -> Option<Shape> {
+        let ages = Ages {
+            workload: self.workload_age(),
+            holder: self.holder_age(),
+        };
+        Shape::of(&self.curve()?, ages)
+    }
+
+    fn holder_age(&self) -> Option<Duration> {
+        let half = self.ceiling()? / 2;
+        let large = self.consumers.iter().chain(self.victims.first());
+        let large = large.filter(|process| process.facts.footprint() >= Some(half));
+        // A fork of a large process is large from its birth, with pages that it never took.
+        let holders = large
+            .clone()
+            .filter(|process| !large.clone().any(|parent| process.is_forked_from(parent)));
+        holders
+            .filter_map(|process| process.facts.age_ms)
+            .min()
+            .map(Duration::from_millis)
+    }
+
+    /// The age of the oldest of the largest process, its like, its parent, and any that is large.
+    fn workload_age(&self) -> Option<Duration> {
+        let largest = self.consumers.first().or(self.victims.first())?;
+        let notable = self.ceiling()? / 8;
+        let belongs = |process: &&Process| {
+            let is_kin =
+                process.facts.comm == largest.facts.comm || process.facts.pid == largest.parent_pid;
+            is_kin && !process.is_launcher() || process.facts.footprint() >= Some(notable)
+        };
+        let ages = self
+            .consumers
+            .iter()
+            .filter(belongs)
+            .filter_map(|process| process.facts.age_ms);
+        Some(Duration::from_millis(
+            ages.fold(largest.facts.age_ms?, u64::max),
+        ))
     }
 
     pub fn sort_consumers(&mut self) {
         self.consumers
             .sort_by_key(|process| std::cmp::Reverse(process.facts.footprint()));
-    }
-}
-
-/// A process, with what must not be published as it is.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Process {
-    /// What the event will say. Its `cmdline` stays empty until `publish` has applied the policy.
-    pub facts: event::Process,
-    /// When it started, on the clock that starts at boot. Pids are reused; with this they are not.
-    pub started: Option<Duration>,
-    pub parent_pid: Option<u32>,
-    pub command_line: Option<CommandLine>,
-    /// `None` when it could not be read whole, so that a missing variable proves nothing.
-    pub environment: Option<Environment>,
-    /// The outermost pod in its cgroup's path, which is the one to tell.
-    pub pod: Option<Arc<Pod>>,
-    /// Its job, if Slurm itself made that job's cgroup.
-    pub job: Option<Arc<Job>>,
-    /// Its executable was seen to be built by Go.
-    pub is_go: bool,
-    /// What a `sender` did to it.
-    pub signalled: Option<Signalled>,
-    /// The Ray node that it is a worker of.
-    pub ray_node: Option<Arc<RayNode>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Signalled {
-    /// Or else only SIGTERM.
-    pub with_sigkill: bool,
-    pub by_ancestor: bool,
-}
-
-impl From<event::Process> for Process {
-    fn from(facts: event::Process) -> Self {
-        Self {
-            facts,
-            ..Self::default()
-        }
-    }
-}
-
-impl Process {
-    pub fn arguments(&self) -> &[String] {
-        self.command_line
-            .as_ref()
-            .map_or(&[], |line| &line.arguments)
-    }
-
-    /// The file name of its program.
-    pub fn program(&self) -> Option<&str> {
-        let path = self.arguments().first().or(self.facts.comm.as_ref())?;
-        path.rsplit('/').next()
-    }
-
-    /// Tells it from every other process of this boot.
-    pub fn id(&self) -> Option<(u32, Duration)> {
-        self.facts.pid.zip(self.started)
-    }
-
-    pub fn ray(&self) -> Option<&event::Ray> {
-        self.facts.workload.as_ref()?.ray.as_ref()
-    }
-
-    pub fn variable(&self, name: &str) -> Option<&str> {
-        self.environment.as_ref()?.get(name)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::words::parse_quantity;
+use crate::format::parse_quantity;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pod {
@@ -97,7 +97,7 @@ pub enum Manager {
 
 impl Resources {
     pub fn memory_limit(&self) -> Option<u64> {
-        parse_quantity(self.limits.get("memory")?).filter(|&it| it > 0)
+        parse_quantity(self.limits.get("memory")?).filter(|&bytes| bytes > 0)
     }
 
     pub fn memory_request(&self) -> Option<u64> {
@@ -111,13 +111,15 @@ impl Pod {
     }
 
     pub fn container(&self, name: &str) -> Option<&PodContainer> {
-        self.containers.iter().find(|it| it.name == name)
+        self.containers
+            .iter()
+            .find(|container| container.name == name)
     }
 }
 
 impl Reference {
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |it| it.0)
+        self.api_version.split_once('/').map_or("", |parts| parts.0)
     }
 
     /// Whether it is one of Kubernetes' own kinds that make pods from a template.

@@ -1,19 +1,15 @@
 //! The last stage: an incident becomes a public event of bounded size.
 
-use super::{Incident, Kind, Process, secrets};
+use super::size::{DETAILED_VICTIMS, SHORT_CMDLINE_BYTES, TOP_CONSUMERS};
+use super::{Incident, Kind, MAX_VICTIMS, Process, secrets};
 use crate::event::{
     self, Body, Event, Kill, Killer, KillerKind, Signal, Situation, Warning, WarningKind,
 };
 
-const MAX_VICTIMS: usize = 4096;
-const TOP_CONSUMERS: usize = 10;
-/// In a group kill, only this many victims keep a long command line.
-const DETAILED_VICTIMS: usize = 16;
 const LONG_CMDLINE_BYTES: usize = oomwhy_common::MAX_TEXT;
-const SHORT_CMDLINE_BYTES: usize = 256;
 
 /// How much of a command line an event shows.
-#[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum CmdlinePolicy {
     /// Leave command lines out
     None,
@@ -26,7 +22,7 @@ pub enum CmdlinePolicy {
 
 impl Incident {
     pub fn publish(self, policy: CmdlinePolicy) -> Event {
-        let omitted = self.victims.len().saturating_sub(MAX_VICTIMS) as u64;
+        let omitted = self.victims_omitted + self.victims.len().saturating_sub(MAX_VICTIMS) as u64;
         let victims = (self.victims.into_iter().take(MAX_VICTIMS).enumerate())
             .map(|(index, victim)| match index {
                 ..DETAILED_VICTIMS => victim.publish(policy, LONG_CMDLINE_BYTES),
@@ -40,6 +36,7 @@ impl Incident {
                 .collect(),
             memory: self.memory,
             timeline: self.timeline,
+            allocations: self.allocations,
             diagnosis: self.diagnosis,
         };
         let time_to_limit_ms = match self.kind {
@@ -48,10 +45,11 @@ impl Incident {
         };
         let body = match self.kind.public() {
             Public::Signal { may_be_for_memory } => Body::Signal(Box::new(Signal {
-                sender: (self.sender).map(|it| it.publish(policy, SHORT_CMDLINE_BYTES)),
+                sender: (self.sender).map(|sender| sender.publish(policy, SHORT_CMDLINE_BYTES)),
                 victims,
                 victims_omitted: (omitted > 0).then_some(omitted),
                 may_be_for_memory: may_be_for_memory.then_some(true),
+                diagnosis: situation.diagnosis,
             })),
             Public::Kill(kind, forced) => Body::Kill(Box::new(Kill {
                 killer: Killer {
@@ -62,7 +60,7 @@ impl Incident {
                 victims,
                 victims_omitted: (omitted > 0).then_some(omitted),
                 recovered: self.is_recovered.then_some(true),
-                trigger: (self.trigger).map(|it| it.publish(policy, LONG_CMDLINE_BYTES)),
+                trigger: (self.trigger).map(|trigger| trigger.publish(policy, LONG_CMDLINE_BYTES)),
                 situation,
             })),
             Public::Warning(kind) => Body::Warning(Box::new(Warning {
@@ -89,15 +87,24 @@ fn identify(origin: &event::Origin, uptime: Option<std::time::Duration>, body: &
         // A pod is evicted once, whichever agent learns of it and when.
         Body::Kill(kill)
             if kill.killer.kind == KillerKind::Kubelet
-                && let Some(workload) =
-                    kill.victims.first().and_then(|it| it.workload.as_ref())
+                && let Some(workload) = kill
+                    .victims
+                    .first()
+                    .and_then(|victim| victim.workload.as_ref())
                 && let Some(pod) = &workload.kubernetes =>
         {
             event::derive_id(&(&kill.killer.kind, &pod.pod_uid))
         }
         Body::Kill(kill) => {
             let chosen = kill.victims.first();
-            let victim = chosen.map(|it| (it.tid, &it.comm, it.anon_rss_bytes, it.file_rss_bytes));
+            let victim = chosen.map(|victim| {
+                (
+                    victim.tid,
+                    &victim.comm,
+                    victim.anon_rss_bytes,
+                    victim.file_rss_bytes,
+                )
+            });
             event::derive_id(&(origin, uptime, victim))
         }
         Body::Warning(warning) => event::derive_id(&(
@@ -106,9 +113,11 @@ fn identify(origin: &event::Origin, uptime: Option<std::time::Duration>, body: &
             &warning.kind,
             &warning.situation.scope.cgroup,
         )),
-        Body::Signal(signal) => {
-            event::derive_id(&(origin, uptime, signal.victims.first().map(|it| it.pid)))
-        }
+        Body::Signal(signal) => event::derive_id(&(
+            origin,
+            uptime,
+            signal.victims.first().map(|victim| victim.pid),
+        )),
         _ => event::derive_id(&(origin, uptime, body)),
     }
 }
@@ -132,6 +141,7 @@ impl Kind {
             Self::Forecast { .. } => Public::Warning(WarningKind::Forecast),
             Self::Stalled(_) => Public::Warning(WarningKind::Stalled),
             Self::StuckVictim { .. } => Public::Warning(WarningKind::StuckVictim),
+            Self::Failure(kind) => Public::Warning(kind),
         }
     }
 }
@@ -142,10 +152,12 @@ impl Process {
         if let Some(mut line) = self.command_line.filter(|_| policy != CmdlinePolicy::None) {
             // Masking comes first: a cut could hide the end of a URL's credentials.
             if policy == CmdlinePolicy::Masked {
-                secrets::mask(&mut line.arguments);
-                if let Some(last) = line.arguments.last_mut().filter(|_| line.truncated) {
+                let mut arguments: Vec<_> = line.arguments.iter().map(String::from).collect();
+                secrets::mask(&mut arguments);
+                if let Some(last) = arguments.last_mut().filter(|_| line.truncated) {
                     secrets::mask_cut_end(last);
                 }
+                line.arguments = arguments.into_iter().collect();
             }
             line.truncate(max_cmdline_bytes);
             facts.cmdline = Some(line.arguments);

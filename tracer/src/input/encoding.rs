@@ -3,6 +3,8 @@
 use std::io::{self, Cursor, Read};
 
 use anyhow::{Result, bail};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 const HEAD: usize = 4096;
@@ -40,7 +42,6 @@ const FOREIGN: &[(&[u8], &str)] = &[
 ];
 
 type Reader = Box<dyn Read>;
-type ReadUnit = fn([u8; 2]) -> u16;
 
 /// Also says whether there is nothing to read.
 pub fn decode(reader: Reader) -> Result<(Reader, bool)> {
@@ -53,28 +54,35 @@ pub fn decode(reader: Reader) -> Result<(Reader, bool)> {
     if let Some((_, advice)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
         bail!("{advice}");
     }
-    let mostly_zero = |first| {
-        let zeros = head.iter().skip(first).step_by(2).filter(|&&it| it == 0);
-        zeros.count() > head.len() / 4
-    };
-    let (mark, unit): (_, Option<ReadUnit>) = match head.as_slice() {
-        [0xef, 0xbb, 0xbf, ..] => (3, None),
-        [0xff, 0xfe, ..] => (2, Some(u16::from_le_bytes)),
-        [0xfe, 0xff, ..] => (2, Some(u16::from_be_bytes)),
-        _ if mostly_zero(1) && !mostly_zero(0) => (0, Some(u16::from_le_bytes)),
-        _ if mostly_zero(0) && !mostly_zero(1) => (0, Some(u16::from_be_bytes)),
-        _ => (0, None),
-    };
-    let mut reader: Reader = Box::new(Cursor::new(head.split_off(mark)).chain(reader));
-    if let Some(unit) = unit {
-        reader = Box::new(Utf16::new(reader, unit));
-    }
-    let (head, reader) = peek(reader)?;
+    let decoder = DecodeReaderBytesBuilder::new()
+        .encoding(unmarked_utf16(&head))
+        .strip_bom(true)
+        .utf8_passthru(true)
+        .build(Cursor::new(head).chain(reader));
+    let (head, reader) = peek(Box::new(decoder))?;
     if is_binary(&head) {
         bail!("it is a binary file, not text");
     }
     let is_empty = head.is_empty();
     Ok((Box::new(Cursor::new(head).chain(reader)), is_empty))
+}
+
+/// Without a byte-order mark, UTF-16 is known by the zero in every other byte of ASCII.
+fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
+    let mostly_zero = |first| {
+        let zeros = head
+            .iter()
+            .skip(first)
+            .step_by(2)
+            .filter(|&&byte| byte == 0);
+        zeros.count() > head.len() / 4
+    };
+    match (mostly_zero(0), mostly_zero(1)) {
+        _ if Encoding::for_bom(head).is_some() => None,
+        (false, true) => Some(UTF_16LE),
+        (true, false) => Some(UTF_16BE),
+        _ => None,
+    }
 }
 
 /// The first bytes, and the rest. It waits for no more than it needs to know a format.
@@ -99,46 +107,7 @@ fn peek(mut reader: Reader) -> io::Result<(Vec<u8>, Reader)> {
 fn is_binary(head: &[u8]) -> bool {
     let odd = head
         .iter()
-        .filter(|it| matches!(it, 1..=6 | 14..=26 | 28..=31));
-    let others = head.iter().filter(|&&it| it != 0);
+        .filter(|byte| matches!(byte, 1..=6 | 14..=26 | 28..=31));
+    let others = head.iter().filter(|&&byte| byte != 0);
     odd.count() > 2 + others.count() / 32
-}
-
-struct Utf16 {
-    reader: Reader,
-    unit: ReadUnit,
-    /// Half a unit, or half a pair of surrogates.
-    undecoded: Vec<u8>,
-    decoded: Cursor<String>,
-}
-
-impl Utf16 {
-    fn new(reader: Reader, unit: ReadUnit) -> Self {
-        Self {
-            reader,
-            unit,
-            undecoded: Vec::new(),
-            decoded: Cursor::default(),
-        }
-    }
-}
-
-impl Read for Utf16 {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            if let length @ 1.. = self.decoded.read(buffer)? {
-                return Ok(length);
-            }
-            let length = self.reader.read(buffer)?;
-            if length == 0 {
-                return Ok(0);
-            }
-            self.undecoded.extend(&buffer[..length]);
-            let (pairs, _) = self.undecoded.as_chunks();
-            let mut units: Vec<_> = pairs.iter().copied().map(self.unit).collect();
-            units.pop_if(|last| (0xd800..0xdc00).contains(last));
-            self.undecoded.drain(..2 * units.len());
-            self.decoded = Cursor::new(String::from_utf16_lossy(&units));
-        }
-    }
 }

@@ -1,7 +1,9 @@
 //! Files and pipes as people have them: compressed, in UTF-16, with any line ending.
 
 mod encoding;
+mod several;
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
@@ -10,12 +12,27 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::FileType;
 
-use crate::words::{Harmless, Size};
+pub use self::several::{carry_on, print};
 
 /// Small enough to stay in the processor's cache between being read and being searched.
 const BLOCK: usize = 128 << 10;
 /// The largest event is a few MiB.
 pub const MAX_LINE: usize = 16 << 20;
+const MAX_SKIPPED: usize = 256 << 20;
+
+/// The error for a line of more than `MAX_LINE` bytes.
+#[derive(Debug)]
+pub struct LineTooLong;
+
+impl fmt::Display for LineTooLong {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mebibytes = MAX_LINE >> 20;
+        write!(
+            f,
+            "it has a line longer than {mebibytes} MiB, so it is not a log"
+        )
+    }
+}
 
 /// Whether standard input is something to read, and not a terminal or /dev/null.
 pub fn is_piped() -> bool {
@@ -33,7 +50,8 @@ pub fn name(path: &Path) -> String {
     if path == "-" {
         "standard input".into()
     } else {
-        Harmless(&path.to_string_lossy()).to_string()
+        // The logger escapes all else, and takes a line feed for its own.
+        path.to_string_lossy().replace('\n', r"\n")
     }
 }
 
@@ -84,10 +102,7 @@ impl Input {
         while self.start == 0 {
             if self.end == self.buffer.len() {
                 if self.end >= MAX_LINE {
-                    bail!(
-                        "it has a line longer than {}, so it is not a log",
-                        Size(MAX_LINE as u64)
-                    );
+                    bail!(LineTooLong);
                 }
                 self.buffer.resize(2 * self.end, 0);
             }
@@ -109,6 +124,28 @@ impl Input {
             }
         }
         Ok(Some(&self.buffer[..self.start]))
+    }
+
+    /// After `LineTooLong`: the first `MAX_LINE` bytes of that line.
+    pub fn unfinished_line(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// After `LineTooLong`: goes on at the end of that line. Gives up on one that seems endless.
+    pub fn skip_line(&mut self) -> Result<()> {
+        (self.start, self.end) = (0, 0);
+        let mut skipped = 0;
+        while skipped < MAX_SKIPPED {
+            // No more than a block, so that what follows the line leaves room to read on.
+            let length = self.reader.read(&mut self.buffer[..BLOCK])?;
+            let ending = memchr::memchr2(b'\n', b'\r', &self.buffer[..length]);
+            if length == 0 || ending.is_some() {
+                (self.start, self.end) = (ending.unwrap_or(0), length);
+                return Ok(());
+            }
+            skipped += length;
+        }
+        bail!(LineTooLong)
     }
 }
 
@@ -163,7 +200,9 @@ mod tests {
 
     #[test]
     fn a_cut_archive_gives_its_start_and_an_error() {
-        let lines: Vec<_> = (0..50_000).map(|it| format!("line {it}\n")).collect();
+        let lines: Vec<_> = (0..50_000)
+            .map(|number| format!("line {number}\n"))
+            .collect();
         let mut bytes = gzip(lines.concat().as_bytes());
         bytes.truncate(bytes.len() / 2);
         let (text, outcome) = read(bytes);

@@ -17,7 +17,7 @@ const RUNS: usize = 5;
 const MAX_RATIO: f64 = 3.0;
 const MAX_MIB: f64 = 64.0;
 
-const REPORT: &str = include_str!("../../../tracer/src/kernel_log/fixtures/6.1-memcg.log");
+const REPORT: &str = include_str!("../../../tracer/src/sources/kernel_log/fixtures/6.1-memcg.log");
 /// With words that nearly match, as a real node's log has.
 const CHATTER: &[&str] = &[
     "systemd[1]: Started Session # of User backup.",
@@ -111,8 +111,8 @@ fn write_syslog(path: &Path) -> Result<usize> {
             kills += 1;
             let messages = REPORT
                 .lines()
-                .map(|it| it.split_once("] ").map_or(it, |it| it.1));
-            lines.extend(messages.map(|it| format!("{prefix} kernel: {it}\n")));
+                .map(|line| line.split_once("] ").map_or(line, |(_, message)| message));
+            lines.extend(messages.map(|message| format!("{prefix} kernel: {message}\n")));
         }
         for line in lines {
             file.write_all(line.as_bytes())?;

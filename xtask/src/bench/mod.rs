@@ -1,24 +1,32 @@
 //! The measurements behind docs/performance.md. Each fails if it misses its target.
 
+mod builds;
 mod logs;
+mod sizes;
 
 use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::guests;
+use crate::{guests, runtimes};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Part {
     /// Overhead, start, delay and completeness, beside the oomkill of libbpf-tools and of bpftrace
     Peers,
+    /// What sampling stacks costs real programs, beside memray, and the agent
+    Stacks,
     /// The memory of `trace` on every kernel
     Memory,
-    /// 500 idle cgroups, and 5,000 with churn
+    /// 500 idle cgroups, 5,000 with churn and in `top`, and the history of 250 pods
     Scale,
     /// The DaemonSet beside 250 pods
     Pods,
     /// Time and memory of `explain` on a 1 GiB log, and of `report` on a million events
     Logs,
+    /// The memory of `size` on 30 days of 1,000 nodes
+    Sizes,
+    /// The CPU time of a cold build, for each way to build
+    Builds,
 }
 
 /// One miss does not hide the other figures.
@@ -33,10 +41,13 @@ pub fn run(parts: &[Part]) -> Result<()> {
         .iter()
         .map(|part| match part {
             Part::Peers => in_debian("bench-peers"),
+            Part::Stacks => runtimes::bench(),
             Part::Memory => guests::bench_every_kernel(),
             Part::Scale => in_debian("bench-scale"),
             Part::Pods => in_debian("kubernetes/bench"),
             Part::Logs => logs::run(),
+            Part::Sizes => sizes::run(),
+            Part::Builds => builds::run(),
         })
         .collect();
     outcomes.into_iter().collect()

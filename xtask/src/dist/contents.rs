@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::licences;
-use crate::shell::{Run, VERSION, command, emptied, target_dir};
+use crate::shell::{Run, command, emptied, target_dir};
 
 const SETTINGS: &str = "\
 # Settings for oomwhy.service. `oomwhy trace --help` lists every variable.
@@ -20,7 +20,7 @@ const COMPLETIONS: &[(&str, &str)] = &[
     ("fish", "usr/share/fish/vendor_completions.d/oomwhy.fish"),
     ("zsh", "usr/share/zsh/site-functions/_oomwhy"),
 ];
-const MANUAL: &str = "usr/share/man/man1/oomwhy.1";
+const MANUAL: &str = "usr/share/man/man1";
 
 /// Returns a root folder. `native` is the same program, for this machine to run.
 pub fn stage(binary: &Path, native: &Path) -> Result<PathBuf> {
@@ -36,7 +36,7 @@ pub fn stage(binary: &Path, native: &Path) -> Result<PathBuf> {
     )?;
     put("etc/default/oomwhy", SETTINGS.as_bytes())?;
     put("usr/share/doc/oomwhy/copyright", copyright()?.as_bytes())?;
-    put(MANUAL, manual(native)?.as_bytes())?;
+    write_manual(native, &root.join(MANUAL))?;
     for (shell, path) in COMPLETIONS {
         put(
             path,
@@ -46,9 +46,6 @@ pub fn stage(binary: &Path, native: &Path) -> Result<PathBuf> {
                 .as_bytes(),
         )?;
     }
-    command(&format!("gzip -9n {MANUAL}"))
-        .current_dir(&root)
-        .run()?;
     command("chmod -R u=rwX,go=rX .").current_dir(&root).run()?;
     command("chmod 755 usr/bin/oomwhy")
         .current_dir(&root)
@@ -60,42 +57,19 @@ fn copyright() -> Result<String> {
     let mut text = fs::read_to_string("LICENSE-MIT")?;
     text += "\nAt your choice, the Apache License 2.0 applies instead.\n\n\
              The program is linked with the GNU C Library (LGPL-2.1-or-later), and with these crates:\n\n";
-    for it in licences::shipped()? {
-        writeln!(text, "{} {}: {}", it.name, it.version, it.licence)?;
+    for shipped in licences::shipped()? {
+        writeln!(
+            text,
+            "{} {}: {}",
+            shipped.name, shipped.version, shipped.licence
+        )?;
     }
     Ok(text)
 }
 
-/// Made of each command's `--help`, so that it can't fall behind.
-fn manual(native: &Path) -> Result<String> {
-    let help = |words: &[&str]| {
-        Command::new(native)
-            .args(words)
-            .arg("--help")
-            .env_clear()
-            .env("COLUMNS", "72")
-            .read()
-    };
-    let overview = help(&[])?;
-    let mut page = format!(
-        ".TH OOMWHY 1 \"\" \"oomwhy {VERSION}\"\n.SH NAME\noomwhy \\- explain out-of-memory kills\n"
-    );
-    let mut section = |title: &str, text: &str| {
-        let escaped = text
-            .replace('\\', r"\e")
-            .replace('-', r"\-")
-            .replace('\n', "\n\\&");
-        write!(page, ".SH {title}\n.nf\n\\&{escaped}\n.fi\n")
-    };
-    section("DESCRIPTION", &overview)?;
-    let listed = overview
-        .lines()
-        .skip_while(|it| *it != "Commands:")
-        .skip(1)
-        .take_while(|it| !it.is_empty());
-    let names = listed.filter_map(|it| it.strip_prefix("  ")?.split(' ').next());
-    for name in names.filter(|it| !["", "help"].contains(it)) {
-        section(&format!("OOMWHY {}", name.to_uppercase()), &help(&[name])?)?;
-    }
-    Ok(page)
+/// Writes a compressed page for each command.
+fn write_manual(native: &Path, folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    Command::new(native).arg("manual").arg(folder).run()?;
+    command("gzip -9n --recursive").arg(folder).run()
 }

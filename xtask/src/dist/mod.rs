@@ -51,7 +51,7 @@ pub fn build(architectures: &[Architecture]) -> Result<()> {
 fn write_checksums(folder: &Path) -> Result<()> {
     let mut names: Vec<_> = fs::read_dir(folder)?
         .flatten()
-        .map(|it| it.file_name())
+        .map(|entry| entry.file_name())
         .collect();
     names.sort();
     let mut sums = String::new();

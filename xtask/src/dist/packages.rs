@@ -95,7 +95,7 @@ cp -a '{}'/. %{{buildroot}}
 /usr/share/bash-completion/completions/oomwhy
 /usr/share/doc/oomwhy
 /usr/share/fish/vendor_completions.d/oomwhy.fish
-/usr/share/man/man1/oomwhy.1.gz
+/usr/share/man/man1/oomwhy*.1.gz
 /usr/share/zsh/site-functions/_oomwhy
 ",
         root.display()

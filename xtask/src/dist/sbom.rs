@@ -7,17 +7,18 @@ use crate::licences::{self, Crate};
 
 /// In CycloneDX 1.5.
 pub fn cyclone_dx() -> Result<String> {
-    let component = |it: &Crate| {
+    let component = |package: &Crate| {
         json!({
-            "type": if it.name == "oomwhy" { "application" } else { "library" },
-            "name": it.name,
-            "version": it.version,
-            "purl": format!("pkg:cargo/{}@{}", it.name, it.version.replace('+', "%2B")),
-            "licenses": [{ "expression": it.licence }],
+            "type": if package.name == "oomwhy" { "application" } else { "library" },
+            "name": package.name,
+            "version": package.version,
+            "purl": format!("pkg:cargo/{}@{}", package.name, package.version.replace('+', "%2B")),
+            "licenses": [{ "expression": package.licence }],
         })
     };
     let crates = licences::shipped()?;
-    let (own, others): (Vec<_>, Vec<_>) = crates.iter().partition(|it| it.name == "oomwhy");
+    let (own, others): (Vec<_>, Vec<_>) =
+        crates.iter().partition(|package| package.name == "oomwhy");
     let mut components: Vec<_> = others.into_iter().map(component).collect();
     components.push(json!({ "type": "library", "name": "glibc", "licenses": [{ "expression": "LGPL-2.1-or-later" }] }));
     let bill = json!({

@@ -20,3 +20,14 @@ labels:
   {{- toYaml . | nindent 2 }}
   {{- end }}
 {{- end }}
+
+{{- /* Takes the root and a path. Gives that file, with the labels as Prometheus has stored them. */}}
+{{- define "oomwhy.queries" -}}
+{{- $root := first . }}
+{{- $text := $root.Files.Get (last .) | trim }}
+{{- if $root.Values.metrics.exportedLabels }}
+{{- regexReplaceAll "([({ ])(namespace|container)(=~|[,)}])" $text "${1}exported_${2}${3}" }}
+{{- else }}
+{{- $text }}
+{{- end }}
+{{- end }}

@@ -46,6 +46,8 @@ spec:
             - trace
             - --output=json
             - --cmdline={{ .Values.cmdline }}
+            {{- /* YAML reads a bare on or off as a boolean. */}}
+            - --stacks={{ get (dict "true" "on" "false" "off") (toString .Values.stacks) | default .Values.stacks | default "auto" }}
             - --listen=:{{ .Values.metrics.port }}
             {{- if .Values.apiAccess }}
             - --kubernetes
@@ -56,6 +58,13 @@ spec:
             {{- end }}
             {{- with .Values.clusterName }}
             - {{ print "--cluster-name=" . | quote }}
+            {{- end }}
+            {{- with .Values.onEvent }}
+            {{- /* The kubelet would replace $(NAME) and $$. */}}
+            - {{ print "--on-event=" . | replace "$" "$$" | quote }}
+            {{- end }}
+            {{- with .Values.notify }}
+            - {{ print "--notify=" (join "," .) | quote }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -75,6 +84,15 @@ spec:
                 secretKeyRef:
                   name: {{ quote . }}
                   key: headers
+            {{- end }}
+            {{- with (.Values.webhook).urlSecret }}
+            - name: OOMWHY_WEBHOOK
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote . }}
+                  key: url
+            - name: OOMWHY_WEBHOOK_FORMAT
+              value: {{ $.Values.webhook.format | default "json" | quote }}
             {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
@@ -115,9 +133,9 @@ spec:
                 {{- range .Values.extraCapabilities }}
                 - {{ . }}
                 {{- end }}
-            {{- if .Values.openshift }}
+            {{- with .Values.seLinuxType | default (.Values.openshift | ternary "spc_t" "") }}
             seLinuxOptions:
-              type: spc_t
+              type: {{ quote . }}
             {{- end }}
             seccompProfile:
               type: {{ .Values.seccompProfile | default (.Values.openshift | ternary "Unconfined" "RuntimeDefault") }}

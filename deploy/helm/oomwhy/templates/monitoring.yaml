@@ -23,7 +23,7 @@ kind: PrometheusRule
 metadata:
   {{- include "oomwhy.monitoringMetadata" . | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+  {{- include "oomwhy.queries" (list . "files/alerts.yaml") | nindent 2 }}
 {{- end }}
 {{- if .Values.metrics.dashboard }}
 ---
@@ -34,5 +34,5 @@ metadata:
     grafana_dashboard: "1"
 data:
   oomwhy.json: |
-    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+    {{- include "oomwhy.queries" (list . "files/dashboard.json") | nindent 4 }}
 {{- end }}

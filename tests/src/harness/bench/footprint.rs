@@ -11,12 +11,23 @@ scenarios! {
 
 const MAX_IDLE_MIB: f64 = 8.0;
 const MAX_PEAK_MIB: f64 = 56.0;
+const MAX_PEAK_MIB_ON_6_12: f64 = 36.0;
 
 fn memory_of_trace(lab: &mut Lab) {
+    let cpus = lab.guest.possible_cpus();
+    assert_eq!(
+        lab.sh("cat /sys/devices/system/cpu/possible").trim(),
+        format!("0-{}", cpus - 1)
+    );
+    let max_peak = if lab.guest.name == "6.12" {
+        MAX_PEAK_MIB_ON_6_12
+    } else {
+        MAX_PEAK_MIB
+    };
     lab.cgroup("agent", "max");
     // From a disk, so that its own code is charged to it.
     lab.sh("cp /bin/oomwhy /disk; sync; echo 3 >/proc/sys/vm/drop_caches");
-    let trace = "/disk/oomwhy trace -o json";
+    let trace = "/disk/oomwhy trace -o json --source ebpf --stacks off";
     let shows_peak = lab.guest.is_v1() || lab.try_sh("test -e $CG/agent/memory.peak").status == 0;
     let by_probe = (!shows_peak).then(|| {
         let summary = lab.sh(&format!(
@@ -36,7 +47,7 @@ fn memory_of_trace(lab: &mut Lab) {
         lab.guest.name
     );
     assert!(
-        idle <= MAX_IDLE_MIB && peak <= MAX_PEAK_MIB,
+        idle <= MAX_IDLE_MIB && peak <= max_peak,
         "it missed its target"
     );
 }

@@ -14,11 +14,15 @@ scenarios! {
     libbpf_tools: Every,
     bpftrace: Every,
     start_to_attached: Every,
+    page_faults_with_stacks: Every,
 }
 
 const RUNS: usize = 5;
 const STORM_LOOPS: u64 = 4;
 const VICTIMS: u64 = 200;
+/// Follows whatever is timed. Reading the kernel's log takes the guest's only CPU from the tool,
+/// and takes more of it the longer the log is.
+const WAIT_IDLE: &str = "sleep 5";
 
 struct Tool {
     command: &'static str,
@@ -44,7 +48,7 @@ struct Figures {
 }
 
 const OOMWHY: Tool = Tool {
-    command: "oomwhy trace -o json",
+    command: "oomwhy trace -o json --stacks off",
     ready: r#""type":"start""#,
     kill: r#""type":"kill""#,
     victims: |lab| {
@@ -55,16 +59,20 @@ const OOMWHY: Tool = Tool {
         )
     },
 };
+const WITH_STACKS: Tool = Tool {
+    command: "oomwhy trace -o json --stacks on",
+    ..OOMWHY
+};
 const LIBBPF_TOOLS: Tool = peer("stdbuf -oL oomkill-libbpf");
 const BPFTRACE: Tool = peer("oomkill.bt");
 
 fn oomwhy(lab: &mut Lab) {
-    let it = OOMWHY.measure(lab);
-    let is_met = it.faults.ratio() <= 1.005
-        && it.forks.ratio() <= 1.01
-        && it.signals.added() <= 300.0
-        && it.slowest_line_ms <= 1500.0
-        && it.has_every_victim;
+    let figures = OOMWHY.measure(lab);
+    let is_met = figures.faults.ratio() <= 1.003
+        && figures.forks.ratio() <= 1.01
+        && figures.signals.added() <= 300.0
+        && figures.slowest_line_ms <= 1500.0
+        && figures.has_every_victim;
     assert!(is_met, "it missed a target");
 }
 
@@ -78,14 +86,30 @@ fn bpftrace(lab: &mut Lab) {
 
 /// The second start, since the clock leaps ahead while the guest waits for a disk.
 fn start_to_attached(lab: &mut Lab) {
-    for tool in [OOMWHY, LIBBPF_TOOLS, BPFTRACE] {
+    let [without_stacks, ..] = [OOMWHY, WITH_STACKS, LIBBPF_TOOLS, BPFTRACE].map(|tool| {
         let [_, warm_ms] = [(); 2].map(|()| {
             let ms = tool.start(lab);
             stop(lab);
             ms
         });
         println!("        {}: {warm_ms:.0} ms", tool.command);
-    }
+        warm_ms
+    });
+    assert!(without_stacks <= 600.0, "it missed its target");
+}
+
+/// The lower the limit, the more pages are sampled.
+fn page_faults_with_stacks(lab: &mut Lab) {
+    let limits = ["4G", "256M"];
+    let time = |lab: &mut Lab| limits.map(|limit| time_loop(lab, "faults", limit));
+    let before = time(lab);
+    WITH_STACKS.start(lab);
+    let with = time(lab);
+    stop(lab);
+    let after = time(lab);
+    let [loose, tight] = [0, 1].map(|index| with[index] / before[index].midpoint(after[index]));
+    println!("        page faults ×{loose:.4} under 4 GiB, ×{tight:.4} under 256 MiB");
+    assert!(loose <= 1.045, "it missed its target");
 }
 
 fn stop(lab: &mut Lab) {
@@ -160,7 +184,8 @@ impl Tool {
         lab.forget();
         lab.sh(&format!(
             ": >/run/out; echo starting >/dev/kmsg
-             (hog in=tool adj=-1000 exec {} 2>>/run/agent.log | hog stamp >>/run/out) >/dev/null 2>&1 &",
+             (hog in=tool adj=-1000 exec {} 2>>/run/agent.log | hog stamp >>/run/out) >/dev/null 2>&1 &
+             {WAIT_IDLE}",
             self.command
         ));
         between(lab, "starting", self.ready)
@@ -169,7 +194,9 @@ impl Tool {
     fn time_a_kill(&self, lab: &mut Lab) -> f64 {
         lab.cgroup("single", "32M");
         lab.forget();
-        lab.sh("sleep 5; hog in=single take=all || :");
+        lab.sh(&format!(
+            "sleep 5; hog in=single take=all || :; {WAIT_IDLE}"
+        ));
         between(lab, "invoked oom-killer", self.kill)
     }
 
@@ -194,19 +221,21 @@ impl Tool {
 
 /// The medians for page faults, forks and signals, in a cgroup with a limit.
 fn time_loops(lab: &mut Lab) -> [f64; 3] {
-    lab.cgroup("loop", "1G");
-    ["faults", "forks", "signals"].map(|name| {
-        let mut runs = [(); RUNS].map(|()| lab.number(&format!("hog in=loop time={name}")));
-        runs.sort_unstable();
-        runs[RUNS / 2] as f64
-    })
+    ["faults", "forks", "signals"].map(|name| time_loop(lab, name, "1G"))
+}
+
+fn time_loop(lab: &mut Lab, name: &str, limit: &str) -> f64 {
+    lab.cgroup("loop", limit);
+    let mut runs = [(); RUNS].map(|()| lab.number(&format!("hog in=loop time={name}")));
+    runs.sort_unstable();
+    runs[RUNS / 2] as f64
 }
 
 /// Milliseconds from one line of the kernel's log to another.
 fn between(lab: &mut Lab, first: &str, second: &str) -> f64 {
     lab.wait_until(second, |lab| {
         let seconds = |text| {
-            let line = lab.kernel_log.lines().find(|it| it.contains(text))?;
+            let line = lab.kernel_log.lines().find(|line| line.contains(text))?;
             line.split(['[', ']']).nth(1)?.trim().parse::<f64>().ok()
         };
         Some(1000.0 * (seconds(second)? - seconds(first)?))

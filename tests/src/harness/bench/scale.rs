@@ -1,4 +1,4 @@
-//! The agent on a node with many cgroups, under the DaemonSet's limit.
+//! A node with many cgroups: the agent under the DaemonSet's limit, and `top`.
 
 use super::{Sizes, mebibytes, peak, rss_anon};
 use crate::lab::Lab;
@@ -6,12 +6,17 @@ use crate::scenarios::scenarios;
 
 scenarios! {
     idle_at_500_cgroups: Every,
+    top_at_5000_cgroups: Every,
+    usage_of_250_pods: Every,
     churn_at_5000_cgroups: Every,
 }
 
 const MAX_INSTRUCTIONS_A_SECOND: f64 = 5e6;
 const ROUNDS: u64 = 12;
 const CHURN: u64 = 250;
+const MAX_FIRST_SCREEN_SECONDS: f64 = 2.0;
+const MAX_TOP_MIB: f64 = 32.0;
+const MAX_USAGE_MIB_A_DAY: f64 = 1.0;
 
 fn start(lab: &mut Lab) {
     lab.cgroup("agent", "64M");
@@ -47,6 +52,62 @@ fn idle_at_500_cgroups(lab: &mut Lab) {
     lab.stop_agent();
     lab.sh("echo 1 >$CG/many/cgroup.kill; sleep 5; rmdir $CG/many/[0-9]* $CG/agent");
     assert!(rate <= MAX_INSTRUCTIONS_A_SECOND, "it missed its target");
+}
+
+fn top_at_5000_cgroups(lab: &mut Lab) {
+    lab.cgroup("many/first", "max");
+    make(lab, 0, 5000, ":");
+    lab.write("/tmp/first_screen.py", include_str!("first_screen.py"));
+    let printed = lab.sh("python3 /tmp/first_screen.py");
+    lab.sh("rmdir $CG/many/[0-9]*");
+    let figures: Vec<f64> = printed.split_whitespace().flat_map(str::parse).collect();
+    let [workloads, seconds, peak] = figures[..] else {
+        panic!("{printed}");
+    };
+    println!(
+        "        {workloads} workloads: first screen after {seconds:.2} s; peak RSS {peak:.1} MiB"
+    );
+    assert!(workloads >= 5000.0);
+    assert!(
+        seconds <= MAX_FIRST_SCREEN_SECONDS && peak < MAX_TOP_MIB,
+        "it missed its target"
+    );
+}
+
+/// The agent is stopped for most of each hour, so that the guest's clock skips it. No API server
+/// runs, and the pods have the names that the kubelet's log files give.
+fn usage_of_250_pods(lab: &mut Lab) {
+    let parent = "kubepods.slice/kubepods-burstable.slice";
+    lab.cgroup(&format!("{parent}/first"), "max");
+    lab.sh(&format!(
+        "mkdir -p /var/log/containers; cd $CG/{parent}
+        for number in $(seq 1000 1249); do
+            name=checkout-7d9f8b6c5-$number id=$(printf %064d $number)
+            pod=kubepods-burstable-pod0123${{number}}_0123_4567_89ab_0123456789ab.slice
+            logs=/var/log/pods/shop_${{name}}_0123$number-0123-4567-89ab-0123456789ab/app
+            mkdir -p $logs $pod/cri-containerd-$id.scope; echo +memory >$pod/cgroup.subtree_control
+            echo 64M >$pod/cri-containerd-$id.scope/memory.max
+            ln -s $logs/0.log /var/log/containers/${{name}}_shop_app-$id.log
+            hog in={parent}/$pod/cri-containerd-$id.scope take=1M hold >/dev/null 2>&1 &
+        done"
+    ));
+    lab.start_agent("oomwhy trace -o json --history /var/tmp/history");
+    for _ in 0..48 {
+        lab.sh("sleep 3; kill -STOP $(cat /run/agent.pid); sleep 3597; kill -CONT $(cat /run/agent.pid)");
+    }
+    lab.stop_agent();
+    let days = lab
+        .sh(r#"for day in /var/tmp/history/*.jsonl; do grep '"type":"usage"' $day | wc -c; done"#);
+    let named =
+        lab.number(r#"grep -oh '"pod":"checkout[^"]*' /var/tmp/history/*.jsonl | sort -u | wc -l"#);
+    lab.sh("echo 1 >$CG/kubepods.slice/cgroup.kill; sleep 5; find $CG/kubepods.slice -depth -type d -delete");
+    let days: Vec<_> = days.lines().flat_map(str::parse).map(mebibytes).collect();
+    println!("        usage events of {named} pods, by day: {days:.2?} MiB");
+    assert!(named == 250 && days.len() >= 3);
+    assert!(
+        days.iter().all(|&day| day <= MAX_USAGE_MIB_A_DAY),
+        "it missed its target"
+    );
 }
 
 fn churn_at_5000_cgroups(lab: &mut Lab) {

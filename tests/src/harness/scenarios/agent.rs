@@ -10,6 +10,7 @@ scenarios! {
     stops_cleanly: One,
     only_the_agent_goes_without_huge_pages: One,
     verbose_shows_the_probes_log: One + OwnAgent,
+    stops_though_its_output_hangs: One + OwnAgent,
     obstacles_name_their_fix: One,
     schema_is_strict_and_open: One,
 }
@@ -47,10 +48,21 @@ fn verbose_shows_the_probes_log(lab: &mut Lab) {
     lab.hog("in=app take=all");
     lab.kill();
     lab.stop_agent();
-    assert_contains(
-        &lab.sh("cat /tmp/log"),
-        "decision closed: 1 victims sent, 0 dropped",
-    );
+    let log = lab.sh("cat /tmp/log");
+    assert_contains(&log, "decision closed: 1 victims sent, 0 dropped");
+}
+
+fn stops_though_its_output_hangs(lab: &mut Lab) {
+    lab.cgroup("app", "8M");
+    lab.cgroup("pipe", "max");
+    lab.sh("mkfifo /tmp/log; hog in=pipe exec cat /tmp/log >/dev/null 2>&1 & echo $! >/tmp/reader
+            (oomwhy trace -v -o json >/tmp/out 2>/tmp/log & echo $! >/tmp/pid; wait $! || echo $? >/tmp/status) >/dev/null 2>&1 &");
+    lab.wait_for("test -s /tmp/out");
+    lab.sh("kill -STOP $(cat /tmp/reader); hog in=pipe exec cat /dev/zero >/tmp/log 2>&1 &");
+    // With -v, each kill is a line on standard error.
+    lab.wait_for("hog in=app take=all || :; grep -q pipe_write /proc/$(cat /tmp/pid)/task/*/stack");
+    lab.sh("kill $(cat /tmp/pid)");
+    assert_eq!(lab.wait_for("cat /tmp/status").trim(), "1");
 }
 
 fn obstacles_name_their_fix(lab: &mut Lab) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::scenarios;
-use crate::checks::{MIB, assert_contains, assert_json, list, number};
+use crate::checks::{MIB, advice, advice_text, assert_contains, assert_json, list, number};
 use crate::lab::Lab;
 
 scenarios! {
@@ -21,7 +21,7 @@ scenarios! {
 }
 
 /// The kernel prints ten full reports in five seconds, and the split comes from those.
-const LET_THE_LOG_REST: &str = "sleep 5";
+const AWAIT_RATE_LIMIT: &str = "sleep 5";
 
 /// Asserts the cause, and returns all the advice as one text.
 #[track_caller]
@@ -67,7 +67,7 @@ fn numa_exhausted(lab: &mut Lab) {
 }
 
 fn shared_memory(lab: &mut Lab) {
-    lab.sh(LET_THE_LOG_REST);
+    lab.sh(AWAIT_RATE_LIMIT);
     for (name, limit, fill, heap) in [
         ("a", "16M", 99, "take=all"),
         ("b", "64M", 40, "take=all@16M"),
@@ -87,7 +87,7 @@ fn shared_memory(lab: &mut Lab) {
 }
 
 fn kernel_memory(lab: &mut Lab) {
-    lab.sh(LET_THE_LOG_REST);
+    lab.sh(AWAIT_RATE_LIMIT);
     for (name, limit, steps) in [
         ("a", "16M", "pipes=all"),
         ("b", "48M", "pipes=all@16M"),
@@ -102,7 +102,7 @@ fn kernel_memory(lab: &mut Lab) {
 }
 
 fn too_many_workers(lab: &mut Lab) {
-    lab.sh(LET_THE_LOG_REST);
+    lab.sh(AWAIT_RATE_LIMIT);
     for (name, limit, base, workers, each) in [
         ("a", "32M", 0, 4, 10),
         ("b", "96M", 0, 12, 10),
@@ -116,7 +116,7 @@ fn too_many_workers(lab: &mut Lab) {
         let advice = diagnosed(&lab.first_in("kill", name), "too_many_workers");
         let fit = advice
             .split_once("at most ")
-            .and_then(|it| it.1.split(' ').next()?.parse().ok());
+            .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
         let fit: u64 = fit.unwrap_or_else(|| panic!("no count in {advice}"));
 
         // The advice holds, and is not timid: the pages from before the fork count once.
@@ -130,20 +130,27 @@ fn too_many_workers(lab: &mut Lab) {
 }
 
 fn startup(lab: &mut Lab) {
+    // A stall of 2 s would be a pause in the rise, which a startup does not have.
     for (name, limit, steps) in [
         ("a", "16M", "take=all"),
         ("b", "200M", "take=all"),
         ("c", "64M", "take=all@8M"),
     ] {
-        lab.cgroup(name, limit);
-        lab.hog(&format!("in={name} {steps}"));
+        let cgroup = lab.without_a_stall(|lab, trial| {
+            let cgroup = format!("{name}{trial}");
+            lab.cgroup(&cgroup, limit);
+            lab.hog(&format!("in={cgroup} {steps}"));
+            cgroup
+        });
         assert_contains(
-            &diagnosed(&lab.first_in("kill", name), "startup"),
+            &diagnosed(&lab.first_in("kill", &cgroup), "startup"),
             "lower bound",
         );
     }
-    // In a crash loop, the earlier rounds are no part of the story.
-    lab.hog("in=c take=all");
+    // In a crash loop, the earlier rounds don't count.
+    lab.cgroup("loop", "64M");
+    lab.hog("in=loop take=all@32M");
+    lab.without_a_stall(|lab, _| lab.hog("in=loop take=all"));
     diagnosed(&last_kill(lab), "startup");
 }
 
@@ -202,7 +209,7 @@ fn steady_growth(lab: &mut Lab) {
         let kill = lab.first_in("kill", name);
         assert_contains(&diagnosed(&kill, "steady_growth"), "a leak, or rising load");
         assert!(
-            number(&kill["diagnosis"]["advice"][0]["suggested_bytes"])
+            number(&advice(&kill, "raise_limit")["suggested_bytes"])
                 > number(&kill["scope"]["limit_bytes"])
         );
         // A leak is warned of before its kill.
@@ -212,10 +219,7 @@ fn steady_growth(lab: &mut Lab) {
     }
     let kill = lab.first_in("kill", "mixed");
     assert_json!(kill, { "top_consumers": [{ "comm": "steady" }, { "pid": leaker }] });
-    assert_contains(
-        &kill["diagnosis"]["advice"][0]["text"].to_string(),
-        "leaker grew",
-    );
+    assert_contains(advice_text(&kill, "raise_limit"), "leaker grew");
 }
 
 /// The points after the last one that is still near `idle_bytes`.

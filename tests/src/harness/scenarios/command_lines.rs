@@ -25,6 +25,11 @@ fn secrets_stay_out(lab: &mut Lab) {
         "cmdline_truncated": false,
     });
     assert!(!kill.to_string().contains("hunter2"));
+
+    lab.hog("in=app take=all -- sh -c 'mysql -phunter2; curl -ume:hunter2'");
+    let kill = lab.kills().pop().expect("a second kill").to_string();
+    assert_contains(&kill, "mysql -p***; curl -ume:***");
+    assert!(!kill.contains("hunter2"));
 }
 
 fn long_command_line_is_cut(lab: &mut Lab) {
@@ -32,8 +37,10 @@ fn long_command_line_is_cut(lab: &mut Lab) {
     lab.hog("in=app take=all -- $(seq 10000)");
     let victim = &lab.kill()["victims"][0];
     assert_json!(victim, { "cmdline": ["hog", "in=app", "take=all", "--", "1", "2"], "cmdline_truncated": true });
-    let arguments = list(&victim["cmdline"]).iter().filter_map(|it| it.as_str());
-    assert!((4090..=4097).contains(&arguments.map(|it| it.len() + 1).sum::<usize>()));
+    let arguments = list(&victim["cmdline"])
+        .iter()
+        .filter_map(|argument| argument.as_str());
+    assert!((4090..=4097).contains(&arguments.map(|argument| argument.len() + 1).sum::<usize>()));
 }
 
 /// It takes a second of CPU time, several threads, and a page that the stack does not share.

@@ -1,9 +1,10 @@
 //! The worst moments. Nothing is lost, or a `loss` event counts exactly what was.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::aside::{await_lines, start_aside, stop_aside};
 use super::scenarios;
-use crate::checks::{assert_json, list, logged_victims, number};
+use crate::checks::{assert_json, logged_victims, number};
 use crate::lab::Lab;
 
 scenarios! {
@@ -15,52 +16,6 @@ scenarios! {
     reader_of_stdout_stops: OneV2 + OwnAgent,
     exporter_hangs: One + OwnAgent,
     kills_while_down_are_recovered_once: OneOfEach + OwnAgent,
-}
-
-/// A second agent, whose output is too large for the serial line and is counted in the guest.
-/// `then` takes its standard output.
-fn start_aside(lab: &mut Lab, flags: &str, then: &str) {
-    lab.sh(&format!(
-        "echo 0 >/proc/sys/vm/oom_dump_tasks; : >/tmp/out; mkfifo /tmp/pipe
-         hog adj=-1000 exec oomwhy trace -o json --warn none {flags} >/tmp/pipe 2>>/run/agent.log & echo $! >/tmp/pid
-         ({then}) </tmp/pipe >>/tmp/out 2>&1 & echo $! >/tmp/reader"
-    ));
-    lab.wait_for("test -s /tmp/out");
-}
-
-fn stop_aside(lab: &mut Lab) -> Tally {
-    lab.sh("kill $(cat /tmp/pid); while [ -e /proc/$(cat /tmp/reader) ]; do sleep 0.2; done");
-    lab.catch_up();
-    let text = lab.sh("hog tally </tmp/out");
-    let mut tally: Value = serde_json::from_str(&text).expect("a tally");
-    Tally {
-        kills: number(&tally["kills"]),
-        tids: list(&tally["tids"]).iter().map(number).collect(),
-        with_cmdline: number(&tally["with_cmdline"]),
-        lost: tally["lost"].take(),
-    }
-}
-
-struct Tally {
-    kills: u64,
-    tids: Vec<u64>,
-    with_cmdline: u64,
-    lost: Value,
-}
-
-impl Tally {
-    fn lost(&self, what: &str) -> u64 {
-        self.lost[what].as_u64().unwrap_or(0)
-    }
-
-    #[track_caller]
-    fn assert_whole(mut self, lab: &Lab, at_least: usize) {
-        self.tids.sort_unstable();
-        assert_eq!(self.lost, json!({}));
-        assert_eq!(self.tids, Vec::from_iter(logged_victims(&lab.kernel_log)));
-        assert_eq!(self.with_cmdline, self.tids.len() as u64);
-        assert!(self.tids.len() >= at_least, "{} victims", self.tids.len());
-    }
 }
 
 fn storm_with_the_agent_frozen(lab: &mut Lab) {
@@ -82,10 +37,6 @@ fn storm_with_the_agent_frozen(lab: &mut Lab) {
     lab.sh("kill -CONT $(cat /tmp/pid)");
     await_lines(lab, 1001);
     stop_aside(lab).assert_whole(lab, 1000);
-}
-
-fn await_lines(lab: &mut Lab, lines: u64) {
-    lab.wait_for(&format!("sleep 1; test $(wc -l </tmp/out) -ge {lines}"));
 }
 
 /// Kills `processes` in one go, in a cgroup `below` the one with the limit.
@@ -168,14 +119,20 @@ fn exporter_hangs(lab: &mut Lab) {
     lab.cgroup("receiver", "max");
     lab.sh("hog in=receiver exec nc -ll -p 4318 -e sleep 999 >/dev/null 2>&1 &");
     lab.start_agent("sh -c 'exec oomwhy trace -o json --warn none --otlp-endpoint http://127.0.0.1:4318 2>/dev/null'");
-    lab.events.retain(|it| it["type"] == "start");
+    lab.events.retain(|event| event["type"] == "start");
     kill_singles(lab, 5);
     assert_eq!(lab.kills().len(), 5);
     lab.stop_agent();
     let losses = lab.of_type("loss");
-    assert!(losses.iter().all(|it| it["what"] == "otlp"));
+    assert!(losses.iter().all(|loss| loss["what"] == "otlp"));
     // `start` and the kills. No event can count what comes after it.
-    assert_eq!(losses.iter().map(|it| number(&it["count"])).sum::<u64>(), 6);
+    assert_eq!(
+        losses
+            .iter()
+            .map(|loss| number(&loss["count"]))
+            .sum::<u64>(),
+        6
+    );
 }
 
 fn clock_is_stepped(lab: &mut Lab) {
@@ -187,11 +144,13 @@ fn clock_is_stepped(lab: &mut Lab) {
         ("2029-02-03 04:00", "2029-02-03T04:0"),
     ] {
         let seen = lab.kills().len();
-        lab.spawn("in=app take=3M ready sleep=5 create=/tmp/gate take=all");
+        lab.spawn("in=app take=3M ready sleep=8 create=/tmp/gate take=all");
         lab.sh(&format!("sleep 2; date -us '{step}'; cat /tmp/gate"));
         let kill = lab.wait_until("a kill", |lab| lab.kills().get(seen).cloned());
         assert!(
-            kill["time"].as_str().is_some_and(|it| it.starts_with(day)),
+            kill["time"]
+                .as_str()
+                .is_some_and(|time| time.starts_with(day)),
             "{kill}"
         );
         assert!(kill["timeline"][0]["offset_ms"].as_i64() > Some(-600_000));
@@ -236,7 +195,7 @@ fn kills_while_down_are_recovered_once(lab: &mut Lab) {
         up; down start TERM
         oomwhy report -o json /disk/history");
     let mut kills = lab.parse_events(&printed);
-    kills.sort_by_key(|it| it["time"].to_string());
+    kills.sort_by_key(|kill| kill["time"].to_string());
     let recovered =
         |comm| json!({ "recovered": true, "source": "kernel_log", "victims": [{ "comm": comm }] });
     assert_json!(json!(kills), [

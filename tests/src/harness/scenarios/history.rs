@@ -10,9 +10,9 @@ scenarios! {
     history_outlasts_sigkill_and_a_torn_line: One + OwnAgent,
     history_outlasts_a_power_cut: One + OwnAgent,
     history_tells_no_kill_from_not_watching: One + OwnAgent,
+    history_of_two_agents_has_each_kill_once: One + OwnAgent,
     history_on_a_full_disk: One + OwnAgent,
     history_on_a_read_only_disk: One + OwnAgent,
-    history_on_a_hung_disk: One + OwnAgent,
 }
 
 const TRACE: &str = "oomwhy trace -o json --history /disk/history";
@@ -27,7 +27,7 @@ fn one_more_kill(lab: &mut Lab) -> Vec<Value> {
 fn stored(lab: &mut Lab, kind: &str) -> Vec<Value> {
     let lines = lab.sh("oomwhy report -o json /disk/history");
     let mut events = lab.parse_events(&lines);
-    events.retain(|it| it["type"] == kind);
+    events.retain(|event| event["type"] == kind);
     events
 }
 
@@ -84,6 +84,28 @@ fn history_tells_no_kill_from_not_watching(lab: &mut Lab) {
     assert_contains(&lab.sh("oomwhy report --since 1s /disk/history"), "Unknown");
 }
 
+fn history_of_two_agents_has_each_kill_once(lab: &mut Lab) {
+    lab.start_agent(TRACE);
+    lab.cgroup("others", "max");
+    for (name, flags) in [
+        ("same", ""),
+        ("log", "--source kernel_log --node-name alias"),
+    ] {
+        lab.sh(&format!(
+            "hog in=others exec {TRACE} {flags} >/tmp/{name} 2>/dev/null &"
+        ));
+        lab.wait_for(&format!("test -s /tmp/{name}"));
+    }
+    one_more_kill(lab);
+    let kills = one_more_kill(lab).len();
+    let lines = r#"$(cat /disk/history/* | grep '"type":"kill"' | grep -vc recovered)"#;
+    lab.wait_for(&format!("test {lines} = {}", 3 * kills));
+    let mut stored = stored(lab, "kill");
+    stored.retain(|kill| kill["recovered"] != true);
+    assert_eq!(stored.len(), kills);
+    lab.stop_agent();
+}
+
 /// Tracing goes on, the loss is announced, and the history resumes once `mend` has run.
 fn survives(lab: &mut Lab, harm: &str, mend: &str) {
     lab.start_agent(&format!("sh -c 'exec {TRACE} 2>/dev/null'"));
@@ -112,17 +134,23 @@ fn history_on_a_full_disk(lab: &mut Lab) {
     );
     // Every event is either stored or counted, other than the counts themselves.
     let stored = lab.sh("cat /disk/history/*");
-    let start = lab.events.iter().rposition(|it| it["type"] == "start");
+    let start = lab
+        .events
+        .iter()
+        .rposition(|event| event["type"] == "start");
     let (losses, others): (Vec<_>, Vec<_>) =
-        (lab.events[start.expect("a start")..].iter()).partition(|it| it["type"] == "loss");
-    let is_stored = |it: &Value| {
+        (lab.events[start.expect("a start")..].iter()).partition(|event| event["type"] == "loss");
+    let is_stored = |event: &Value| {
         stored
             .lines()
-            .any(|line| serde_json::from_str::<Value>(line).is_ok_and(|read| read == *it))
+            .any(|line| serde_json::from_str::<Value>(line).is_ok_and(|read| read == *event))
     };
-    let missing = others.into_iter().filter(|it| !is_stored(it)).count();
+    let missing = others.into_iter().filter(|event| !is_stored(event)).count();
     assert_eq!(
-        losses.iter().map(|it| number(&it["count"])).sum::<u64>(),
+        losses
+            .iter()
+            .map(|loss| number(&loss["count"]))
+            .sum::<u64>(),
         missing as u64
     );
     lab.sh("umount /disk/history");
@@ -132,8 +160,4 @@ fn history_on_a_read_only_disk(lab: &mut Lab) {
     lab.sh("mkdir /disk/history; mount -t tmpfs -o ro tmpfs /disk/history");
     survives(lab, ":", "mount -o remount,rw /disk/history");
     lab.sh("umount /disk/history");
-}
-
-fn history_on_a_hung_disk(lab: &mut Lab) {
-    survives(lab, "fsfreeze --freeze /disk", "fsfreeze --unfreeze /disk");
 }

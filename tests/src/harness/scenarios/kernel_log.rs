@@ -1,6 +1,6 @@
 //! Without the probes: `trace` on the kernel's log, and `explain` on the machine itself.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::scenarios;
 use crate::checks::{MIB, assert_contains, assert_json, list};
@@ -65,19 +65,19 @@ fn log_past_the_rate_limit(lab: &mut Lab) {
     lab.start_agent("oomwhy trace -o json --source kernel_log");
     lab.cgroup("small", "2M");
     lab.cgroup("large", "3M");
-    lab.sh("for _ in $(seq 15); do for it in small large; do hog in=$it name=$it take=all || :; done; done");
-    let kills = lab.kills();
-    assert_eq!(kills.len(), 30);
-    for kill in kills
-        .iter()
-        .filter(|it| !it["scope"]["limit_bytes"].is_null())
-    {
-        let mebibytes = if kill["victims"][0]["comm"] == "small" {
-            2
-        } else {
-            3
-        };
-        assert_json!(kill["scope"], { "limit_bytes": mebibytes * MIB });
+    // The kernel's log says how many kills had a full report. Both kinds must be among them.
+    let (kills, reports) = lab.wait_until("kills with a report and without", |lab| {
+        lab.sh("for _ in $(seq 8); do for name in small large; do hog in=$name name=$name take=all || :; done; done");
+        let kills = lab.kills();
+        let reports = lab.kernel_log.matches("] memory: usage ").count();
+        (0 < reports && reports < kills.len()).then_some((kills, reports))
+    });
+    assert_eq!(kills.len() % 16, 0);
+    let has_limit = |kill: &&Value| !kill["scope"]["limit_bytes"].is_null();
+    assert_eq!(kills.iter().filter(has_limit).count(), reports);
+    for kill in kills.iter().filter(has_limit) {
+        let is_small = kill["victims"][0]["comm"] == "small";
+        assert_json!(kill["scope"], { "limit_bytes": if is_small { 2 * MIB } else { 3 * MIB } });
     }
 }
 

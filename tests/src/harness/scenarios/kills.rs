@@ -35,8 +35,17 @@ fn every_hook_attaches(lab: &mut Lab) {
         "fentry"
     };
     assert_json!(start, { "step": step, "kernel": lab.sh("uname -r").trim() });
-    assert_eq!(list(&start["hooks"]).len(), 7, "{start}");
-    assert_eq!(lab.sh("cat /run/agent.log"), "");
+    let hooks = match (step, lab.guest.samples_stacks()) {
+        ("fentry", true) => 12,
+        ("fentry", false) => 10,
+        _ => 9,
+    };
+    // The hook for a full tmpfs is part of transparent huge pages.
+    let missing = usize::from(lab.guest.is_realtime());
+    assert_eq!(list(&start["hooks"]).len(), hooks - missing, "{start}");
+    let log = lab.sh("cat /run/agent.log");
+    assert_eq!(log.lines().count(), missing, "{log}");
+    assert!(log.lines().all(|line| line.contains("/dev/shm")), "{log}");
     let page_kib = lab.number("awk '/^KernelPageSize/ { print $2; exit }' /proc/self/smaps");
     assert_eq!(page_kib << 10, lab.guest.page_bytes());
     // It tries fentry first, whatever the agent was told.
@@ -63,7 +72,7 @@ fn kills_itself_at_a_limit(lab: &mut Lab) {
     assert!(list(&kill["timeline"]).len() >= 6, "{kill}");
     let anon = number(&kill["victims"][0]["anon_rss_bytes"]);
     assert_contains(&lab.kernel_log, &format!("anon-rss:{}kB", anon / 1024));
-    // The consumer's figure is the probe's own, which lacks what each CPU has yet to add.
+    // Where the kernel's table has no exact figure, the probe's lacks what each CPU has yet to add.
     assert!(
         number(&kill["top_consumers"][0]["anon_rss_bytes"]).abs_diff(anon)
             < 256 * lab.guest.page_bytes()
@@ -90,7 +99,7 @@ fn group_kill_of_50(lab: &mut Lab) {
     assert_eq!(kills.len(), 1);
     assert_eq!(list(&kills[0]["victims"]).len(), 50);
     assert_json!(kills[0], { "scope": { "group_kill": true }, "victims": [{ "cmdline": ["hog", "in=app", "take=all"] }] });
-    assert_all_have_command_lines(&kills[0]);
+    assert_all_have_command_lines(lab, &kills[0]);
 }
 
 /// The death of an init kills its namespace, in a race with the kernel's own round.
@@ -104,14 +113,36 @@ fn group_kill_led_by_an_init(lab: &mut Lab) {
     let kills = lab.kills();
     assert_eq!(kills.len(), 1);
     assert_json!(kills[0], { "victims": [{ "comm": "init", "ns_pid": 1 }] });
-    assert_all_have_command_lines(&kills[0]);
+    assert_all_have_command_lines(lab, &kills[0]);
 }
 
-fn assert_all_have_command_lines(kill: &Value) {
-    for victim in list(&kill["victims"]) {
-        assert!(
-            victim["cmdline"][0].is_string(),
-            "{victim} has no command line"
+/// Under PREEMPT_RT a task can be preempted inside a probe. The kernel then skips that probe for
+/// other tasks on the same CPU, and counts each time.
+fn assert_all_have_command_lines(lab: &mut Lab, kill: &Value) {
+    const SKIPPED_TRACEPOINTS: &str = "awk '/^prog_type/ { type = $2 }
+        /^recursion_misses/ && type == 17 { sum += $2 } END { print sum + 0 }' \
+        $(grep -ls recursion_misses /proc/$(cat /run/agent.pid)/fdinfo/*)";
+    let skipped = if lab.guest.is_realtime() {
+        lab.number(SKIPPED_TRACEPOINTS)
+    } else {
+        0
+    };
+    let victims = list(&kill["victims"]).iter();
+    let without: Vec<_> = victims
+        .filter(|victim| victim["cmdline"][0].is_null())
+        .collect();
+    assert!(
+        without.len() as u64 <= skipped,
+        "{skipped} runs of a probe were skipped, and these have no command line: {without:?}"
+    );
+    if skipped > 0 {
+        let count = without.len();
+        let from_log = without
+            .iter()
+            .filter(|victim| victim["age_ms"].is_null())
+            .count();
+        println!(
+            "        {skipped} runs of a probe were skipped, and {count} victims lack a command line; {from_log} are from the log"
         );
     }
 }

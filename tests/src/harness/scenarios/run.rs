@@ -13,6 +13,8 @@ scenarios! {
     run_passes_everything_through: One,
     run_always_removes_its_cgroup: OneOfEach,
     run_without_privileges: OneOfEach,
+    run_delivers_each_signal_once: One,
+    run_inside_run_stays_inside: OneOfEach,
 }
 
 fn report(lab: &Lab, output: &Output) -> Value {
@@ -102,11 +104,7 @@ fn run_always_removes_its_cgroup(lab: &mut Lab) {
         "mkfifo /tmp/gate; oomwhy run -- sh -c 'touch /tmp/up; : >/tmp/gate' &
          until [ -e /tmp/up ]; do sleep 0.1; done; kill -9 $!; wait $! || cat /tmp/gate",
     );
-    lab.wait_until("the cgroup to go", |lab| {
-        lab.sh("find $CG -name 'oomwhy-run-*'")
-            .is_empty()
-            .then_some(())
-    });
+    lab.wait_for("test -z \"$(find $CG -name 'oomwhy-run-*')\"");
 }
 
 fn run_without_privileges(lab: &mut Lab) {
@@ -140,4 +138,52 @@ fn run_without_privileges(lab: &mut Lab) {
     let refused = lab.try_sh(&format!("{run} --memory-max 1G -- true"));
     assert_eq!(refused.status, 125);
     assert_contains(&refused.stderr, "Run it with sudo");
+}
+
+fn run_delivers_each_signal_once(lab: &mut Lab) {
+    for (prefix, target) in [
+        ("", "-$run"),
+        ("", "$run"),
+        // These reach the processes that `run` has started for itself, but not the command.
+        (
+            "",
+            "$(pidof oomwhy | tr ' ' '\\n' | grep -vx $(cat /run/agent.pid))",
+        ),
+        ("setsid", "-$run"),
+    ] {
+        // While `run` is stopped, the command takes a signal that reaches it directly. So a second
+        // one from `run` can't merge with it. USR1 comes after whatever `run` passes on.
+        let counted = lab.sh(&format!(
+            ": >/tmp/out; setsid oomwhy run -- {prefix} hog log-signals >/tmp/out & run=$!
+             until [ -s /tmp/out ]; do sleep 0.1; done
+             kill -STOP $run; kill -TERM {target}
+             until grep -q 'ShdPnd:.0*$' /proc/$(head -n 1 /tmp/out)/status; do sleep 0.1; done
+             kill -CONT $run
+             until grep -q TERM /tmp/out && grep -q 'ShdPnd:.0*$' /proc/$run/status; do sleep 0.1; done
+             sleep 1; kill -USR1 $run; wait $run; grep -c TERM /tmp/out"
+        ));
+        assert_eq!(counted, "1\n", "for {target} {prefix}");
+    }
+}
+
+fn run_inside_run_stays_inside(lab: &mut Lab) {
+    // Each of the two fits in the outer limit, and both together don't. The inner `run` is spared.
+    let inner = "hog adj=-1000 exec oomwhy run --memory-max 1G -- hog adj=0 name=inner take=70M";
+    let output = lab.try_sh(&format!(
+        "oomwhy run -o json --memory-max 128M -- sh -c \
+         'first=$(hog adj=-1000 take=70M ready hold 2>/dev/null &); {inner} 2>/dev/null; echo $?; kill $first'"
+    ));
+    assert_eq!(output.stdout, "137\n");
+    assert_json!(report(lab, &output), [
+        { "type": "kill", "victims": [{ "comm": "inner" }], "scope": { "limit_bytes": 128 * MIB } },
+        { "type": "summary", "kills": 1 }
+    ]);
+    assert_no_cgroup_is_left(lab);
+
+    // A lower limit of its own still holds, also for a second command.
+    let inner = "oomwhy run --memory-max 16M -- hog take=all 2>/dev/null";
+    let output = lab.try_sh(&format!("oomwhy run -o json -- sh -c '{inner}; {inner}'"));
+    let kill = json!({ "type": "kill", "scope": { "limit_bytes": 16 * MIB } });
+    assert_json!(report(lab, &output), [kill, kill, { "type": "summary", "kills": 2 }]);
+    assert_no_cgroup_is_left(lab);
 }

@@ -13,16 +13,19 @@ scenarios! {
     signals_are_kept_and_not_printed: One + OwnAgent,
     signals_are_rate_limited: One + OwnAgent,
     killers_names_can_be_taken: OneOfEach + OwnAgent,
+    a_flood_of_signals_hides_no_killer: OneOfEach + OwnAgent,
+    ray_monitor_kills_under_run: One + OwnAgent,
     ray_container_dies_whole: OneV2,
     ray_log_is_hostile: One + OwnAgent,
 }
 
 const TRACE: &str = "oomwhy trace -o json --signals";
 const ACTOR: &str = "66f6aaaaaaaaaaaaaaaaaaaa01000000";
+const REPORT: &str = "Killing 1 worker(s), kill details:\nSelected to kill: (Task: task name=secret, pid=2, worker ID=5c83)";
 
 fn signals(lab: &mut Lab, at_least: usize) -> Vec<Value> {
     lab.wait_until("signals", |lab| {
-        Some(lab.of_type("signal")).filter(|it| it.len() >= at_least)
+        Some(lab.of_type("signal")).filter(|signals| signals.len() >= at_least)
     })
 }
 
@@ -91,7 +94,7 @@ fn signals_are_rate_limited(lab: &mut Lab) {
     let lost: u64 = lab
         .of_type("loss")
         .iter()
-        .map(|it| number(&it["count"]))
+        .map(|loss| number(&loss["count"]))
         .sum();
     assert_eq!(told.len() as u64 + lost, SENT);
     assert!(lost > 0);
@@ -136,8 +139,7 @@ fn killers_names_can_be_taken(lab: &mut Lab) {
 
 /// A raylet with an actor as pid 2 of its namespace, and logs that only it can see. `then` runs in
 /// the raylet, in the folder of logs, before the actor takes its title.
-fn start_ray(lab: &mut Lab, then: &str, actor: &str, last: &str) {
-    lab.cgroup(&format!("{POD}/{CONTAINER}"), "64M");
+fn write_raylet(lab: &mut Lab, then: &str, actor: &str, last: &str) {
     lab.write(
         "/tmp/raylet",
         &format!(
@@ -152,6 +154,12 @@ fn start_ray(lab: &mut Lab, then: &str, actor: &str, last: &str) {
              sleep 99"
         ),
     );
+}
+
+/// Starts that raylet in a container.
+fn start_ray(lab: &mut Lab, then: &str, actor: &str, last: &str) {
+    lab.cgroup(&format!("{POD}/{CONTAINER}"), "64M");
+    write_raylet(lab, then, actor, last);
     lab.sh(&format!(
         "hog in={POD}/{CONTAINER} exec unshare -mpf sh /tmp/raylet --log_dir=/dev/shm/logs >/dev/null 2>&1 &"
     ));
@@ -167,13 +175,12 @@ fn ray_container_dies_whole(lab: &mut Lab) {
     assert!(
         list(&kill["victims"])
             .iter()
-            .any(|it| it["workload"]["ray"]["component"] == "raylet")
+            .any(|victim| victim["workload"]["ray"]["component"] == "raylet")
     );
     assert_contains(&kill["diagnosis"]["evidence"].to_string(), "raylet died");
 }
 
 fn ray_log_is_hostile(lab: &mut Lab) {
-    const REPORT: &str = "Killing 1 worker(s), kill details:\nSelected to kill: (Task: task name=secret, pid=2, worker ID=5c83)";
     // The container's own /dev/shm hides this one.
     lab.write("/dev/shm/host/raylet.out", REPORT);
     lab.write("/tmp/report", REPORT);
@@ -200,4 +207,59 @@ fn ray_log_is_hostile(lab: &mut Lab) {
             assert!(!json!(lab.events).to_string().contains("secret"), "{log}");
         }
     }
+}
+
+fn a_flood_of_signals_hides_no_killer(lab: &mut Lab) {
+    const EARLYOOM: &str = "system.slice/earlyoom.service";
+    lab.start_agent(
+        "sh -c 'exec oomwhy trace -v -o json --warn none --history /disk/history 2>/tmp/log'",
+    );
+    // Its long path and environment make each of the tenant's victims take 70 KiB of the ring.
+    let tenant = format!("{JOB}/{}", vec!["n".repeat(250); 12].join("/"));
+    lab.cgroup(&tenant, "max");
+    lab.cgroup(EARLYOOM, "max");
+    lab.cgroup("app", "max");
+    let app = lab.spawn("in=app take=8M ready hold");
+    lab.write("/tmp/report", REPORT);
+    let kill_when_told = "until [ -e /tmp/go ]; do sleep 0.2; done; kill -9 2; : >/tmp/killed";
+    start_ray(lab, "cp /tmp/report raylet.out", "hold", kill_when_told);
+
+    lab.sh("kill -STOP $(cat /run/agent.pid)");
+    for name in ["sh", "raylet"] {
+        lab.sh(&format!(
+            "echo $(BULK=$(printf %60000s) hog in={tenant} fork=300 ready hold &)"
+        ));
+        let kill_others = format!("kill -9 $(grep -vx $$ $CG/{tenant}/cgroup.procs) || :");
+        lab.sh(&named_shell(name, &tenant, &kill_others));
+        lab.wait_for(&format!("! grep -q . $CG/{tenant}/cgroup.procs"));
+    }
+    lab.sh(&named_shell("earlyoom", EARLYOOM, &format!("kill {app}")));
+    lab.wait_for(": >/tmp/go; test -e /tmp/killed");
+    lab.sh("kill -CONT $(cat /run/agent.pid)");
+
+    let kills = lab.wait_until("both kills", |lab| {
+        Some(lab.of_type("kill")).filter(|kills| kills.len() >= 2)
+    });
+    assert_json!(json!(kills), [
+        { "killer": { "kind": "earlyoom" }, "victims": [{ "pid": app }] },
+        { "killer": { "kind": "ray" }, "victims": [{ "ns_pid": 2 }] },
+        null,
+    ]);
+    lab.stop_agent();
+    lab.sh(r#"grep -q '"what":"signals"' /disk/history/*"#);
+    lab.sh("grep -q 'the ring buffer has no room' /tmp/log");
+}
+
+fn ray_monitor_kills_under_run(lab: &mut Lab) {
+    lab.write("/tmp/report", REPORT);
+    let kill_and_wait = "sleep 1; kill -9 2; for _ in $(seq 100); do grep -q killer /tmp/out && break; sleep 0.2; done; exit";
+    write_raylet(lab, "cp /tmp/report raylet.out", "hold", kill_and_wait);
+    let printed = lab.sh(
+        "oomwhy run -o json -- unshare -mpf sh /tmp/raylet --log_dir=/dev/shm/logs 2>/tmp/out; grep '^{' /tmp/out",
+    );
+    assert_json!(json!(lab.parse_events(&printed)), [
+        { "type": "kill", "killer": { "kind": "ray" }, "victims": [{ "ns_pid": 2 }] },
+        { "type": "summary", "kills": 1 },
+        null,
+    ]);
 }

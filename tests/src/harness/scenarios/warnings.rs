@@ -37,7 +37,7 @@ fn healthy_workloads_are_left_alone(lab: &mut Lab) {
 
 #[track_caller]
 fn assert_stalls(lab: &mut Lab, symptom: &str) -> serde_json::Value {
-    let is_stall = |it: &serde_json::Value| it["kind"] == "stalled";
+    let is_stall = |warning: &serde_json::Value| warning["kind"] == "stalled";
     let stall = lab.wait_until("a stall", |lab| {
         lab.all_in("warning", "app").into_iter().find(is_stall)
     });
@@ -47,7 +47,7 @@ fn assert_stalls(lab: &mut Lab, symptom: &str) -> serde_json::Value {
     assert_eq!(
         lab.of_type("warning")
             .iter()
-            .filter(|it| is_stall(it))
+            .filter(|warning| is_stall(warning))
             .count(),
         1
     );
@@ -88,7 +88,7 @@ fn stuck_victim(lab: &mut Lab) {
     let stuck = lab.spawn("in=app take=48M ready create=/disk/file");
     lab.wait_until_blocked(stuck);
     lab.hog("in=app adj=-500 take=24M");
-    let is_stuck = |it: &serde_json::Value| it["kind"] == "stuck_victim";
+    let is_stuck = |warning: &serde_json::Value| warning["kind"] == "stuck_victim";
     let warning = lab.wait_until("a stuck victim", |lab| {
         lab.of_type("warning").into_iter().find(is_stuck)
     });

@@ -29,7 +29,7 @@ pub const PREPARE: &str = "blockdev --flushbufs /dev/vdb; tar -xmf /dev/vdb -C /
     ip link add d0 up type dummy; ip address add 10.99.0.1/24 dev d0";
 
 pub fn start(options: &Options, system: &str) -> Result<Machine> {
-    let Some(kept) = options.keep.as_ref().map(|it| it.join(system)) else {
+    let Some(kept) = options.keep.as_ref().map(|folder| folder.join(system)) else {
         let folder = tempfile::tempdir()?;
         pack_build(options, folder.path())?;
         return Machine::start(qemu(options, system, folder.path())?, folder);

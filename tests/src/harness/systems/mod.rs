@@ -1,9 +1,14 @@
 //! Scenarios on real systems, each of which gets a boot of a full Debian guest to itself.
 
+mod containers;
 mod guest;
+mod hooks;
 mod kubernetes;
+mod monitoring;
 mod package;
+mod prometheus;
 mod ray;
+mod service;
 mod slurm;
 mod systemd;
 
@@ -14,8 +19,8 @@ use anyhow::{Context, Result, ensure};
 use crate::bench;
 use crate::checks::Schema;
 use crate::lab::Lab;
-use crate::machine::Guest;
-use crate::runner::{announce, attempt, catch_panics, sum_up};
+use crate::machine::{GUEST_DIED, Guest};
+use crate::runner::{END_OF_MESSAGE, announce, attempt, catch_panics, sum_up};
 use crate::scenarios::Scenario;
 
 const ALL: &[System] = &[
@@ -23,11 +28,10 @@ const ALL: &[System] = &[
     slurm::SYSTEM,
     ray::SYSTEM,
     kubernetes::SYSTEM,
+    containers::SYSTEM,
+    monitoring::SYSTEM,
 ];
 
-/// With a thread for each CPU, QEMU 7.2 races with the kernel patching its own code. The guest
-/// then dies with this on its console, through no fault of the scenario's.
-const EMULATOR_RACE: &str = "int3";
 const MAX_BOOTS: usize = 3;
 
 pub struct System {
@@ -61,19 +65,23 @@ fn named_path(text: &str) -> Result<(String, PathBuf)> {
     Ok((name.into(), path.into()))
 }
 
+/// The scenarios that the filters ask for, by system. A filter that matches nothing is an error.
 pub fn choose(filters: &[String]) -> Result<Vec<(&'static System, Vec<&'static Scenario>)>> {
-    let plan = ALL.iter().chain(bench::SYSTEMS).map(|system| {
-        let chosen = system.scenarios.iter().filter(|scenario| {
+    let (mut plan, mut unmatched) = (Vec::new(), filters.to_vec());
+    for system in ALL.iter().chain(bench::SYSTEMS) {
+        let mut chosen = Vec::new();
+        for scenario in system.scenarios {
             let name = format!("{}/{}", system.name, scenario.name);
-            // A benchmark runs only when it is asked for as one.
-            let is_bench = |text: &str| text.contains("bench");
-            let asks = |part: &String| name.contains(part) && is_bench(part) == is_bench(&name);
-            filters.iter().any(asks) || filters.is_empty() && !is_bench(&name)
-        });
-        (system, chosen.collect::<Vec<_>>())
-    });
-    let plan: Vec<_> = plan.filter(|(_, chosen)| !chosen.is_empty()).collect();
-    ensure!(!plan.is_empty(), "no scenario matches {filters:?}");
+            unmatched.retain(|filter| !bench::is_chosen(&name, std::slice::from_ref(filter)));
+            if bench::is_chosen(&name, filters) {
+                chosen.push(scenario);
+            }
+        }
+        if !chosen.is_empty() {
+            plan.push((system, chosen));
+        }
+    }
+    ensure!(unmatched.is_empty(), "no scenario matches {unmatched:?}");
     Ok(plan)
 }
 
@@ -140,11 +148,52 @@ impl System {
                 })
             });
             match outcome {
-                Err(story) if boots_left > 0 && story.contains(EMULATOR_RACE) => *kept = None,
+                Err(failure) if boots_left > 0 && is_emulator_crash(&failure) => {
+                    let (system, failure) = (self.name, failure.replace('\x1b', "\\x1b"));
+                    println!("again   {system}/{}\n{failure}\n", scenario.name);
+                    *kept = None;
+                }
                 outcome => return outcome,
             }
-            println!("again   {}: the emulator crashed the guest", self.name);
         }
         unreachable!("the last boot's outcome is returned")
+    }
+}
+
+/// With a thread for each CPU, QEMU 7.2 races with the kernel patching its own code, and the guest
+/// dies of an `int3` trap. Only that death earns a second try: an assertion that failed is final.
+fn is_emulator_crash(failure: &str) -> bool {
+    let message = failure.split(END_OF_MESSAGE).next().unwrap_or_default();
+    message
+        .split_once(GUEST_DIED)
+        .is_some_and(|(_, console)| console.contains(" int3: "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_filter_must_match() {
+        let filters = ["slurm/spike", "slurm/no_such"].map(String::from);
+        assert_eq!(choose(&filters[..1]).unwrap().len(), 1);
+        let error = choose(&filters).err().unwrap();
+        assert_eq!(
+            error.to_string(),
+            r#"no scenario matches ["slurm/no_such"]"#
+        );
+    }
+
+    #[test]
+    fn only_a_guest_that_died_of_the_race_is_tried_again() {
+        let oops = "[   9.1] Oops: int3: 0000 [#1] PREEMPT SMP NOPTI";
+        assert!(is_emulator_crash(&format!("{GUEST_DIED}{oops}")));
+        for failure in [
+            format!(".kills is 0, not 1{END_OF_MESSAGE}{oops}"),
+            format!("{GUEST_DIED}Kernel panic - not syncing{END_OF_MESSAGE}{oops}"),
+            "no endpoint3 in the output".into(),
+        ] {
+            assert!(!is_emulator_crash(&failure), "{failure}");
+        }
     }
 }

@@ -3,7 +3,7 @@
 use crate::checks::{assert_contains, logged_victims, reported_victims};
 use crate::lab::Lab;
 
-const MANUAL: &str = "/usr/share/man/man1/oomwhy.1.gz";
+const MANUAL: &str = "/usr/share/man/man1/oomwhy-trace.1.gz";
 
 pub fn deb_reports_a_kill(lab: &mut Lab) {
     let install = "rm -f /usr/sbin/policy-rc.d; dpkg --install /usr/local/share/oomwhy.deb";

@@ -1,10 +1,11 @@
 //! systemd, which the guest runs anyway, and the memory killers that run as its units.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::System;
+use super::hooks::hook_under_the_shipped_unit;
 use super::package::{deb_reports_a_kill, rpm_reports_a_kill};
-use crate::checks::{MIB, assert_json};
+use crate::checks::{MIB, assert_json, list};
 use crate::lab::Lab;
 use crate::scenarios::scenarios;
 
@@ -20,6 +21,7 @@ scenarios! {
     killed_by_earlyoom: Every,
     killed_by_oomd: Every,
     stopping_is_no_kill: Every,
+    hook_under_the_shipped_unit: Every,
     deb_reports_a_kill: Every,
     rpm_reports_a_kill: Every,
 }
@@ -87,12 +89,37 @@ fn killed_by_oomd(lab: &mut Lab) {
     lab.wait_for("systemctl show -P Result squeezed | grep -x oom-kill");
     lab.sh("systemctl stop systemd-oomd");
     lab.stop_agent();
+    let kills = lab.of_type("kill");
+    assert_json!(json!(kills), [{ "scope": { "level": "unit", "high_bytes": 32 * MIB } }]);
+    let mut victims = Vec::new();
+    for kill in &kills {
+        assert_json!(kill, { "killer": { "kind": "systemd_oomd" } });
+        victims.extend(list(&kill["victims"]));
+    }
     let victim = json!({ "workload": { "systemd": { "unit": "squeezed.service" } } });
-    assert_json!(json!(lab.of_type("kill")), [{
-        "killer": { "kind": "systemd_oomd" },
-        "scope": { "level": "unit", "high_bytes": 32 * MIB },
-        "victims": [victim, victim, victim, null],
-    }, null]);
+    assert_json!(json!(victims), [victim, victim, victim, null]);
+    // Its signals are one kill, unless the host has stalled the guest for 300 ms between two.
+    for [earlier, later] in kills.array_windows() {
+        assert!(
+            seconds_between(earlier, later) >= 0.29,
+            "one kill was split"
+        );
+    }
+}
+
+/// For events that are less than a minute apart.
+fn seconds_between(earlier: &Value, later: &Value) -> f64 {
+    let [earlier, later] = [earlier, later].map(|event| {
+        let seconds = event["time"].as_str().and_then(|time| {
+            time.strip_suffix('Z')?
+                .rsplit(':')
+                .next()?
+                .parse::<f64>()
+                .ok()
+        });
+        seconds.expect("a time")
+    });
+    (later - earlier).rem_euclid(60.0)
 }
 
 fn stopping_is_no_kill(lab: &mut Lab) {

@@ -1,6 +1,5 @@
 use super::*;
 use crate::event::{Cause, Memory};
-use crate::incident::Stall;
 
 fn of(command: &str) -> Diagnosis {
     diagnosed(kill(vec![process(900, command)]))
@@ -22,7 +21,7 @@ fn a_heap_setting_that_leaves_no_room_comes_first() {
     ] {
         let first = of(command).advice.remove(0).text;
         assert!(
-            first.starts_with(setting) && first.contains("no room"),
+            first.contains(setting) && first.contains("no room"),
             "{first}"
         );
     }
@@ -31,8 +30,7 @@ fn a_heap_setting_that_leaves_no_room_comes_first() {
 
 #[test]
 fn a_setting_is_called_missing_only_if_all_was_read() {
-    of("java -jar app.jar").assert_says("heap_setting", "for the node: try -Xmx767m");
-    of("node app.js").assert_says("heap_setting", "--max-old-space-size=767");
+    of("java -jar app.jar").assert_says("native_memory", "Without -Xmx");
     let go = Process {
         is_go: true,
         ..process(900, "server")
@@ -48,7 +46,10 @@ fn a_setting_is_called_missing_only_if_all_was_read() {
         of("java @options"),
         of("server"),
     ] {
-        assert_eq!(found.on("heap_setting"), "");
+        assert_eq!(
+            [found.on("heap_setting"), found.on("native_memory")],
+            ["", ""]
+        );
     }
 }
 
@@ -92,10 +93,7 @@ fn a_size_is_round_and_fits_the_node() {
         incident.scope.node_total_bytes = Some(mebibytes * MIB);
         diagnosed(incident)
     };
-    on_node(16_000).assert_says(
-        "raise_limit",
-        "1536M. Its usage at the kill is only a lower bound",
-    );
+    on_node(16_000).assert_says("raise_limit", "1536M");
     on_node(1500).assert_says("raise_limit", "1280M");
     on_node(1200).assert_says("larger_node", "would not fit this node");
     assert_eq!(on_node(1200).on("raise_limit"), "");
@@ -111,7 +109,7 @@ fn a_full_node_raises_no_limit_and_keeps_tenants_apart() {
     found.assert_says("relieve_node", "Start with unit secret.service");
     assert_eq!(found.on("raise_limit"), "");
 
-    let told = diagnosed(incident.as_seen_by(|it| it.facts.pid == Some(100)));
+    let told = diagnosed(incident.as_seen_by(|process| process.facts.pid == Some(100)));
     told.assert_says("relieve_node", "another workload");
     assert!(!format!("{told:?}").contains("secret"));
 }
@@ -142,21 +140,4 @@ fn a_large_node_has_room_between_round_sizes() {
     let found = diagnosed(incident);
     found.assert_says("raise_limit", "225G");
     found.assert_says("raise_limit", "may be too little");
-}
-
-#[test]
-fn a_throttled_cgroup_is_not_advised_into_its_hard_limit() {
-    let container = format!("/docker/{}", "a".repeat(64));
-    for (cgroup, high, expected) in [
-        (
-            "/system.slice/app.service",
-            900,
-            "and a MemoryMax above that",
-        ),
-        (&container, 256, "a memory.high of"),
-    ] {
-        let mut stall = kill_in(cgroup, vec![process(high, "app")]);
-        (stall.kind, stall.scope.high_bytes) = (Kind::Stalled(Stall::Throttled), Some(high * MIB));
-        diagnosed(stall).assert_says("raise_limit", expected);
-    }
 }

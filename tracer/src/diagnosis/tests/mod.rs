@@ -1,11 +1,15 @@
 mod advice;
+mod harmless;
+mod parts;
 mod ray;
+mod recorded_runtimes;
+
 mod timelines;
 
-use super::diagnose;
 use crate::event::{self, Constraint, Diagnosis, KillerKind, Point, Source};
+use crate::format::{GIB, MIB};
 use crate::incident::{CommandLine, Environment, Incident, Kind, Process};
-use crate::words::{GIB, MIB};
+use crate::platforms::Platforms;
 
 /// A kill at a cgroup's limit of 1 GiB on a node of 16, of the first of `processes`.
 fn kill_in(cgroup: &str, mut processes: Vec<Process>) -> Incident {
@@ -32,7 +36,7 @@ fn kill(processes: Vec<Process>) -> Incident {
 fn process(mebibytes: u64, command: &str) -> Process {
     let words: Vec<_> = command.split(' ').collect();
     let (variables, arguments) =
-        words.split_at(words.iter().position(|it| !it.contains('=')).unwrap());
+        words.split_at(words.iter().position(|word| !word.contains('=')).unwrap());
     let ended = |words: &[&str]| words.join("\0") + "\0";
     Process {
         command_line: CommandLine::parse(ended(arguments).as_bytes(), false),
@@ -47,18 +51,25 @@ fn process(mebibytes: u64, command: &str) -> Process {
 }
 
 fn diagnosed(mut incident: Incident) -> Diagnosis {
-    crate::workload::attribute(&mut incident);
+    Platforms::default().attribute(&mut incident);
     incident.sort_consumers();
-    diagnose(&mut incident);
+    Platforms::default().diagnose(&mut incident);
     incident.diagnosis.unwrap()
 }
 
 impl Diagnosis {
     /// The evidence or the advice of one kind, or nothing.
     fn on(&self, kind: &str) -> &str {
-        let evidence = self.evidence.iter().map(|it| (&it.kind, &it.text));
-        let mut all = evidence.chain(self.advice.iter().map(|it| (&it.kind, &it.text)));
-        all.find(|it| it.0 == kind).map_or("", |it| it.1)
+        let evidence = self
+            .evidence
+            .iter()
+            .map(|evidence| (&evidence.kind, &evidence.text));
+        let mut all = evidence.chain(
+            self.advice
+                .iter()
+                .map(|advice| (&advice.kind, &advice.text)),
+        );
+        all.find(|pair| pair.0 == kind).map_or("", |pair| pair.1)
     }
 
     #[track_caller]

@@ -81,13 +81,13 @@ fn with_timeline(points: impl Iterator<Item = (i64, u64, u64)>) -> Diagnosis {
 
 #[test]
 fn cache_and_level_teeth_are_no_growth() {
-    let caching = (0..=100).map(|it: u64| (it.cast_signed() - 100, 500 + 5 * it, 500));
+    let caching = (0..=100).map(|second: u64| (second.cast_signed() - 100, 500 + 5 * second, 500));
     assert_eq!(with_timeline(caching).cause, Cause::Unknown);
-    let teeth = (0..100).map(|it: u64| {
+    let teeth = (0..100).map(|second: u64| {
         (
-            it.cast_signed() - 99,
-            800 + it % 10 * 24,
-            800 + it % 10 * 24,
+            second.cast_signed() - 99,
+            800 + second % 10 * 24,
+            800 + second % 10 * 24,
         )
     });
     with_timeline(teeth).assert_says("timeline", "the troughs did not keep rising");
@@ -107,19 +107,19 @@ proptest! {
     /// A log can claim any figure.
     #[test]
     fn no_figures_panic_or_lower_the_limit(
-        sizes in prop::collection::vec((any::<u64>(), 0..64u32).prop_map(|(it, shift)| it >> shift), 16),
+        sizes in prop::collection::vec((any::<u64>(), 0..64u32).prop_map(|(bits, shift)| bits >> shift), 16),
         offsets in prop::collection::vec(-10_000_000..0i64, 8),
     ) {
         let mut incident = kill(vec![process(1, "java"); 4]);
         let mut size = sizes.into_iter();
         (incident.scope.limit_bytes, incident.scope.usage_bytes) = (size.next(), size.next());
         (incident.scope.node_total_bytes, incident.threshold_bytes) = (size.next(), size.next());
-        incident.consumers.iter_mut().for_each(|it| it.facts.anon_rss_bytes = size.next());
+        incident.consumers.iter_mut().for_each(|process| process.facts.anon_rss_bytes = size.next());
         let points = offsets.into_iter().zip(size);
         incident.timeline = points.map(|(offset_ms, bytes)| Point { offset_ms, ..Point::at_kill(bytes) }).collect();
-        incident.timeline.sort_by_key(|it| it.offset_ms);
+        incident.timeline.sort_by_key(|point| point.offset_ms);
         let scope = incident.scope.clone();
-        for suggested in diagnosed(incident).advice.iter().filter_map(|it| it.suggested_bytes) {
+        for suggested in diagnosed(incident).advice.iter().filter_map(|advice| advice.suggested_bytes) {
             prop_assert!(Some(suggested) > scope.limit_bytes && Some(suggested) < scope.node_total_bytes);
         }
     }
@@ -137,4 +137,48 @@ fn a_start_that_is_only_warned_of_may_yet_level_off() {
     };
     warning.timeline = (0..=10).map(point).collect();
     diagnosed(warning).assert_says("raise_limit", "may yet level off");
+}
+
+#[test]
+fn a_spike_that_gathers_speed_after_a_pause_is_no_start() {
+    let mut young = process(1000, "app");
+    young.facts.age_ms = Some(8200);
+    let mut incident = kill(vec![young]);
+    let calm = [(-8100, 28), (-8050, 384), (-490, 384), (-60, 416)];
+    let side = (0..=18).map(|step: u64| (step.cast_signed() - 18, 448 + 32 * step));
+    let point = |(offset_ms, mebibytes): (i64, u64)| Point {
+        offset_ms,
+        ..Point::at_kill(mebibytes * MIB)
+    };
+    incident.timeline = calm.into_iter().chain(side).map(point).collect();
+    assert_eq!(diagnosed(incident).cause, Cause::Spike);
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    /// As on a busy machine, where a process waits for a CPU in the middle of one allocation.
+    #[test]
+    fn a_spike_that_falters_after_a_pause_is_no_start(
+        wait_ms in 0..4000i64,
+        steps_before_the_wait in 1..17i64,
+        step_ms in 1..30i64,
+    ) {
+        let foot_ms = -20 * step_ms - wait_ms;
+        let calm = [(-20_100, 12), (-20_000, 384), (-10_000, 384), (-600, 384)];
+        let calm = calm.map(|(offset_ms, mebibytes)| (foot_ms + offset_ms, mebibytes));
+        let side = (1..=20).map(|step| {
+            let waited = if step > steps_before_the_wait { wait_ms } else { 0 };
+            (foot_ms + step * step_ms + waited, 384 + 32 * step.cast_unsigned())
+        });
+        let point = |(offset_ms, mebibytes): (i64, u64)| Point {
+            offset_ms,
+            ..Point::at_kill(mebibytes * MIB)
+        };
+        let mut young = process(1000, "app");
+        young.facts.age_ms = Some((20_200 - foot_ms).cast_unsigned());
+        let mut incident = kill(vec![young]);
+        incident.timeline = calm.into_iter().chain(side).map(point).collect();
+        prop_assert_eq!(diagnosed(incident).cause, Cause::Spike);
+    }
 }

@@ -36,7 +36,7 @@ pub fn post(path: &str, object: &Value) -> String {
 pub fn wait_for_item(lab: &mut Lab, path: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
     lab.wait_until(&format!("an item of {path}"), |lab| {
         let items = &get(lab, path)["items"];
-        list(items).iter().find(|it| is_wanted(it)).cloned()
+        list(items).iter().find(|item| is_wanted(item)).cloned()
     })
 }
 
@@ -57,7 +57,7 @@ pub fn events_on(lab: &mut Lab, object: &Value) -> Vec<Value> {
 
 #[track_caller]
 pub fn wait_for_event(lab: &mut Lab, object: &Value, reason: &str) -> Value {
-    wait_for_item(lab, &events_path(object), |it| it["reason"] == reason)
+    wait_for_item(lab, &events_path(object), |event| event["reason"] == reason)
 }
 
 #[track_caller]

@@ -28,7 +28,7 @@ pub fn bench_250_pods(lab: &mut Lab) {
         );
         lab.sh(&format!(
             "{} >/dev/null; cd $CG/{PARENT}
-             for it in $(cat /run/batch-{round}); do echo 1 >$it/cgroup.kill; done; sleep 2; rmdir $(cat /run/batch-{round})",
+             for cgroup in $(cat /run/batch-{round}); do echo 1 >$cgroup/cgroup.kill; done; sleep 2; rmdir $(cat /run/batch-{round})",
             api::curl("DELETE", &selected)
         ));
         add(lab, BATCHES + round);
@@ -59,7 +59,7 @@ fn assert_newest_pod_is_named(lab: &mut Lab) {
 fn add(lab: &mut Lab, batch: usize) {
     let mut app = container("app", "sleep inf", "16Mi");
     app["env"] = (0..40)
-        .map(|it| json!({ "name": format!("SETTING_{it}"), "value": "v".repeat(80) }))
+        .map(|index| json!({ "name": format!("SETTING_{index}"), "value": "v".repeat(80) }))
         .collect();
     let mut object = pod("", &[app]);
     object["metadata"] =
@@ -77,6 +77,6 @@ fn add(lab: &mut Lab, batch: usize) {
     lab.write(&format!("/run/batch-{batch}"), &names.join(" "));
     lab.sh(&format!(
         "cd $CG/{PARENT}; mkdir $(cat /run/batch-{batch})
-         for it in $(cat /run/batch-{batch}); do echo 16M >$it/memory.max; hog in={PARENT}/$it take=2M hold >/dev/null 2>&1 & done"
+         for cgroup in $(cat /run/batch-{batch}); do echo 16M >$cgroup/memory.max; hog in={PARENT}/$cgroup take=2M hold >/dev/null 2>&1 & done"
     ));
 }

@@ -36,15 +36,24 @@ pub fn helm(lab: &mut Lab, release: &str, flags: &str, is_new: impl Fn(&Value) -
         "helm upgrade --install {release} {CHART} -n {release} --create-namespace --disable-openapi-validation {flags}"
     ));
     api::wait_for_item(lab, &format!("/api/v1/namespaces/{release}/pods"), |pod| {
-        let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
-        is_new(pod) && list(&pod["status"]["conditions"]).iter().any(is_ready)
+        is_new(pod) && is_ready(pod)
     })
+}
+
+fn is_ready(pod: &Value) -> bool {
+    let mut conditions = list(&pod["status"]["conditions"]).iter();
+    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
+
+/// An agent reports kills some seconds before the kubelet has found it ready.
+pub fn wait_until_ready(lab: &mut Lab) {
+    api::wait_for_item(lab, AGENTS, is_ready);
 }
 
 /// The runtime's logs of the agent's container: one for each run.
 pub fn log_folder(agent: &Value) -> String {
     let [namespace, name, uid] =
-        ["namespace", "name", "uid"].map(|it| text(&agent["metadata"][it]));
+        ["namespace", "name", "uid"].map(|field| text(&agent["metadata"][field]));
     format!("/var/log/pods/{namespace}_{name}_{uid}/oomwhy")
 }
 
@@ -66,7 +75,7 @@ fn follow(lab: &mut Lab, agent: &Value) {
 
 /// The pod.
 pub fn agent(lab: &mut Lab) -> Value {
-    api::wait_for_item(lab, AGENTS, |it| it["spec"]["nodeName"] == "node1")
+    api::wait_for_item(lab, AGENTS, |pod| pod["spec"]["nodeName"] == "node1")
 }
 
 /// A command that prints the agent's metrics.

@@ -37,7 +37,7 @@ pub fn api_server_away(lab: &mut Lab) {
     open(lab, "local");
     let kill = lab.wait_until("the static pod's kill", |lab| {
         let mut kills = lab.of_type("kill").into_iter();
-        kills.find(|it| names(it)["pod"] == "local-node1")
+        kills.find(|kill| names(kill)["pod"] == "local-node1")
     });
     assert_json!(names(&kill), { "namespace": TENANT, "container": "agent", "memory_limit_bytes": null });
     assert_contains(
@@ -59,6 +59,8 @@ pub fn api_server_away(lab: &mut Lab) {
 
 pub fn doctor(lab: &mut Lab) {
     let machine_sets = "/apis/machine.openshift.io/v1beta1/namespaces/default/machinesets";
+    // The scenario before may have restarted it.
+    chart::wait_until_ready(lab);
     assert_json!(checks(lab, 0), [{ "check": "coverage", "status": "ok" }, { "status": "ok" }, null]);
 
     for (name, labels) in [

@@ -69,15 +69,18 @@ pub fn eviction(lab: &mut Lab) {
     let missed = pod_of(lab, "batch", is_running);
     chart::signal(lab, "STOP");
     open(lab, "batch");
-    pod_of(lab, "batch", |it| {
-        it["metadata"]["uid"] == missed["metadata"]["uid"] && it["status"]["reason"] == "Evicted"
+    pod_of(lab, "batch", |pod| {
+        pod["metadata"]["uid"] == missed["metadata"]["uid"] && pod["status"]["reason"] == "Evicted"
     });
     chart::signal(lab, "KILL");
     kill_in(lab, &missed, 0);
     let kills = lab.of_type("kill");
     let reported: Vec<&Value> = (kills.iter().map(names))
-        .filter(|it| it["container"] == "batch")
-        .map(|it| &it["pod_uid"])
+        .filter(|names| names["container"] == "batch")
+        .map(|names| &names["pod_uid"])
         .collect();
-    assert_eq!(reported, [&first, &missed].map(|it| &it["metadata"]["uid"]));
+    assert_eq!(
+        reported,
+        [&first, &missed].map(|pod| &pod["metadata"]["uid"])
+    );
 }

@@ -28,8 +28,10 @@ pub fn crash_loop(lab: &mut Lab) {
             "scope": { "level": "pod", "container": "manager", "limit_bytes": 320 * MIB },
             "victims": [{ "ns_pid": 1, "workload": { "container": { "runtime": "containerd", "image": IMAGE } } }],
             // Only the kernel's log has the split of the very moment.
-            "memory": { "age_ms": null, "shmem_bytes": 0 },
+            "memory": { "age_ms": null },
         });
+        let shmem = number(&kill["memory"]["shmem_bytes"]);
+        assert_contains(&lab.kernel_log, &format!("] shmem {shmem}"));
         assert_json!(names(&kill), {
             "namespace": TENANT,
             "pod": name,
@@ -44,14 +46,14 @@ pub fn crash_loop(lab: &mut Lab) {
 
     api::wait_for_event(lab, &looping, KILLED);
     let description = lab.sh(&format!("kubectl describe pod -n {TENANT} {name}"));
-    let line = description.lines().find(|it| it.contains(KILLED));
+    let line = description.lines().find(|line| line.contains(KILLED));
     let line = line.unwrap_or_else(|| panic!("no Event in:\n{description}"));
     assert_contains(line, "Warning");
     assert_contains(line, "The container reached its 320 MiB limit");
 
     let on_owner = lab.wait_until("the repeats to be counted", |lab| {
         let events = api::events_on(lab, &deployment);
-        let is_counted = |it: &Value| it["series"]["count"].as_u64() >= Some(2);
+        let is_counted = |event: &Value| event["series"]["count"].as_u64() >= Some(2);
         events.into_iter().find(is_counted)
     });
     assert_contains(text(&on_owner["message"]), name);
@@ -59,7 +61,7 @@ pub fn crash_loop(lab: &mut Lab) {
     let (_, command) = line.split_once("Run: ").expect("a command");
     assert_contains(command, "kubectl set resources deployment/operator");
     lab.sh(command);
-    let fixed = pod_of(lab, "operator", |it| it["metadata"]["name"] != name);
+    let fixed = pod_of(lab, "operator", |pod| pod["metadata"]["name"] != name);
     let uid = text(&fixed["metadata"]["uid"]);
     // Its first run has printed its pid, and so has all the memory that it wants.
     lab.wait_for(&format!("grep 'F 1$' /var/log/pods/*{uid}/manager/0.log"));
@@ -122,7 +124,7 @@ pub fn deleted_pod_and_otlp(lab: &mut Lab) {
     let script = format!("exec {} take=all", gated_hog(lab, "brief"));
     let deployment = deploy(lab, &pod("brief", &[container("task", &script, "48Mi")]));
     let brief = pod_of(lab, "brief", is_running);
-    let [name, uid] = ["name", "uid"].map(|it| text(&brief["metadata"][it]));
+    let [name, uid] = ["name", "uid"].map(|field| text(&brief["metadata"][field]));
     let path = format!("/api/v1/namespaces/{TENANT}/pods/{name}?gracePeriodSeconds=0");
     let cgroup_uid = uid.replace('-', "_");
 
@@ -194,7 +196,7 @@ pub fn node_wide_oom(lab: &mut Lab) {
     assert_contains(advice_text(&kill, "autoscaler"), "requests");
 
     let event = api::wait_for_event(lab, &cart, KILLED);
-    for told in [event, export::record_of(lab, &kill)].map(|it| it.to_string()) {
+    for told in [event, export::record_of(lab, &kill)].map(|record| record.to_string()) {
         assert_contains(&told, "another workload");
         let vault_uid = text(&vault["metadata"]["uid"]).replace('-', "_");
         for secret in [NEIGHBOUR, "vault", "ledger", &vault_uid] {
@@ -242,9 +244,9 @@ pub fn ray_pod_near_its_limit(lab: &mut Lab) {
 
 fn warning_in(lab: &mut Lab, pod: &Value) -> Value {
     lab.wait_until("a pod to be near its limit", |lab| {
-        lab.of_type("warning").into_iter().find(|it| {
-            it["kind"] == "near_limit"
-                && it["workload"]["kubernetes"]["pod_uid"] == pod["metadata"]["uid"]
+        lab.of_type("warning").into_iter().find(|warning| {
+            warning["kind"] == "near_limit"
+                && warning["workload"]["kubernetes"]["pod_uid"] == pod["metadata"]["uid"]
         })
     })
 }

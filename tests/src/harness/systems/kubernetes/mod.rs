@@ -7,20 +7,26 @@ mod bench;
 mod chart;
 mod cluster;
 mod evictions;
+mod explain;
 mod export;
 mod kills;
 mod node;
+mod sizes;
+mod stacks;
 mod workloads;
 
 use self::advice::lasting_advice;
 use self::bench::bench_250_pods;
 use self::cluster::{api_server_away, doctor, other_profiles};
 use self::evictions::eviction;
+use self::explain::explain_reads_kubectl;
 use self::export::prometheus_alert;
 use self::kills::{
     child_kill, crash_loop, deleted_pod_and_otlp, full_empty_dir, node_wide_oom,
     ray_pod_near_its_limit,
 };
+use self::sizes::pods_fit_their_sizes;
+use self::stacks::stacks_of_a_pod;
 use super::System;
 use crate::lab::Lab;
 use crate::scenarios::scenarios;
@@ -35,10 +41,13 @@ pub const SYSTEM: System = System {
 // Those that need the kubelet's other settings are together, so that it restarts once.
 scenarios! {
     crash_loop: Every,
+    stacks_of_a_pod: Every,
     full_empty_dir: Every,
     deleted_pod_and_otlp: Every,
     ray_pod_near_its_limit: Every,
     lasting_advice: Every,
+    explain_reads_kubectl: Every,
+    pods_fit_their_sizes: Every,
     prometheus_alert: Every,
     node_wide_oom: Every,
     child_kill: Every,

@@ -111,6 +111,13 @@ fn start_containerd(lab: &mut Lab) {
 
 /// busybox and `hog`. Left to itself it sleeps, so it also serves as the pods' sandbox.
 fn import_workload_image(lab: &mut Lab) {
+    let fill = "mkdir bin; cp /usr/bin/busybox /usr/local/bin/hog bin
+        for name in sh sleep dd; do ln -s busybox bin/$name; done";
+    import_image(lab, IMAGE, fill);
+}
+
+/// `fill` is a script that puts the image's files in its working directory.
+pub fn import_image(lab: &mut Lab, name: &str, fill: &str) {
     let config = json!({
         "architecture": "amd64",
         "os": "linux",
@@ -118,11 +125,10 @@ fn import_workload_image(lab: &mut Lab) {
         "rootfs": { "type": "layers", "diff_ids": ["sha256:HASH"] },
     });
     let manifest =
-        json!([{ "Config": "config.json", "RepoTags": [IMAGE], "Layers": ["layer.tar"] }]);
+        json!([{ "Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"] }]);
     lab.sh(&format!(
-        "cd $(mktemp -d); mkdir bin; cp /usr/bin/busybox /usr/local/bin/hog bin
-        for name in sh sleep dd; do ln -s busybox bin/$name; done
-        tar -cf layer.tar bin
+        "cd $(mktemp -d); {fill}
+        tar -cf layer.tar *
         echo '{config}' | sed s/HASH/$(sha256sum layer.tar | head -c 64)/ >config.json
         echo '{manifest}' >manifest.json
         tar -c *.json layer.tar | ctr -n k8s.io images import -"

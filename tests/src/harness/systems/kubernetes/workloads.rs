@@ -102,7 +102,9 @@ pub fn kill_in(lab: &mut Lab, pod: &Value, index: usize) -> Value {
     let uid = text(&pod["metadata"]["uid"]);
     let kill = lab.wait_until(&format!("kill {index} in pod {uid}"), |lab| {
         let kills = lab.of_type("kill").into_iter();
-        kills.filter(|it| names(it)["pod_uid"] == uid).nth(index)
+        kills
+            .filter(|kill| names(kill)["pod_uid"] == uid)
+            .nth(index)
     });
     let logged = logged_victims(&lab.kernel_log);
     for victim in reported_victims(std::slice::from_ref(&kill)) {

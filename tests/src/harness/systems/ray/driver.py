@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import time
+import traceback
 from pathlib import Path
 from typing import Any, Callable
 
@@ -66,10 +67,11 @@ def sleep() -> None:
 
 
 def outcome(references: Any) -> str:
-    """The name of the first error, or `done`."""
+    """The name of the first error, or `done`. Its traceback is left in /mnt/error."""
     try:
         ray.get(references)
     except ray.exceptions.RayError as error:
+        Path("/mnt/error").write_text(traceback.format_exc())
         return type(error).__name__
     return "done"
 

@@ -1,11 +1,13 @@
 //! Real Ray, in a container of its own namespaces inside a pod's cgroup, with a moved temp folder.
+//! The agent runs under the unit that ships.
 
 use serde_json::{Value, json};
 
-use super::System;
+use super::{System, service};
 use crate::checks::{MIB, assert_contains, assert_json, list, number};
 use crate::lab::Lab;
 use crate::scenarios::scenarios;
+use crate::sites::{line_with, share_of_first};
 
 pub const SYSTEM: System = System {
     name: "ray",
@@ -22,7 +24,7 @@ scenarios! {
     other_ends_are_no_kills: Every,
 }
 
-const TRACE: &str = "oomwhy trace -o json --signals --history /var/tmp/history";
+const SETTINGS: &str = "OOMWHY_SIGNALS=1";
 const POD: &str = "kubepods/burstable/pod0123abcd-0123-4567-89ab-0123456789ab";
 const LIMIT: u64 = 1600 * MIB;
 /// The container's /mnt.
@@ -35,13 +37,14 @@ fn container() -> String {
 
 /// Charges Ray's code to another cgroup, or the container would thrash for minutes before a kill.
 fn set_up(lab: &mut Lab) {
+    service::set_up(lab, "");
     lab.sh(r"find /opt/lab/ray/lib /usr/lib/python3* /usr/lib/x86_64-linux-gnu /usr/bin/python3* -type f \
         \( -name '*.so*' -o -name 'python3*' -o -name raylet -o -name gcs_server \) \
         ! -name 'libLLVM*' ! -name 'libclang*' -exec cat {} + >/dev/null");
 }
 
 fn begin(lab: &mut Lab) {
-    lab.start_agent(TRACE);
+    service::run_agent(lab, SETTINGS);
     if lab.try_sh("pkill -CONT -x raylet").status != 0 {
         let container = container();
         lab.cgroup(&container, &LIMIT.to_string());
@@ -98,11 +101,16 @@ fn killed_by_the_monitor(lab: &mut Lab) {
     // Short of the limit, or the kernel would race the monitor.
     let answer = ask(lab, &json!(["grow", 0.96, 0.1, true]));
     assert_eq!(answer, "OutOfMemoryError");
+    let explained = lab.sh(&format!("oomwhy explain -o json {MNT}/error"));
+    assert_json!(json!(lab.parse_events(&explained)), [{
+        "killer": { "kind": "ray" },
+        "victims": [{ "workload": { "ray": { "actor_class": "ConsumerActor" } } }],
+    }, null]);
     lab.sh(&format!("truncate -s 0 {LOGS}/*{}*", ids["worker_id"]));
-    let is_actors = |it: &Value| {
-        list(&it["victims"])
+    let is_actors = |kill: &Value| {
+        list(&kill["victims"])
             .iter()
-            .any(|it| it["ns_pid"] == ids["pid"])
+            .any(|victim| victim["ns_pid"] == ids["pid"])
     };
     let kill = lab.wait_until("the actor's kill", |lab| {
         lab.kills().into_iter().find(is_actors)
@@ -114,18 +122,21 @@ fn killed_by_the_monitor(lab: &mut Lab) {
     });
     let victim = list(&kill["victims"])
         .iter()
-        .find(|it| it["ns_pid"] == ids["pid"]);
+        .find(|victim| victim["ns_pid"] == ids["pid"]);
     let ray = &victim.expect("the actor")["workload"]["ray"];
     assert_json!(ray, ids);
     assert_json!(ray, { "task": "ConsumerActor.grow" });
     assert_contains(&ray["actor_name"].to_string(), "consumer-");
     assert!(list(&kill["timeline"]).len() > 4);
+    let line = line_with(include_str!("driver.py"), "(mebibytes * MIB)");
+    assert!(share_of_first(&kill["allocations"], "filled", Some(line)) > 50);
+    assert_json!(kill["allocations"]["sites"][0], { "pid": victim.expect("the actor")["pid"] });
     assert_contains(&kill["diagnosis"]["summary"].to_string(), "threshold, 95%");
     assert_eq!(lab.of_type("signal"), [] as [Value; 0]);
 
     for key in ["actor_class", "actor_id", "job_id", "worker_id", "pid"] {
         let found = lab.wait_for(&format!(
-            "oomwhy report -o json --actor {} /var/tmp/history | grep {}",
+            "oomwhy report -o json --actor {} /var/lib/oomwhy | grep {}",
             ids[key], kill["id"]
         ));
         assert!(lab.parse_events(&found).contains(&kill), "by {key}");
@@ -134,10 +145,15 @@ fn killed_by_the_monitor(lab: &mut Lab) {
 
 /// With raylet stopped there is no monitor, as in the Ray that only raises an error at 95%.
 fn warned_and_killed_by_the_kernel(lab: &mut Lab) {
+    // An agent that has just warned of this container would not do so again.
+    service::stop_agent(lab);
+    service::run_agent(lab, SETTINGS);
     let ids = make_actor(lab, "unwatched");
     lab.sh("pkill -STOP -x raylet");
     assert_eq!(ask(lab, &json!(["grow", 0.95, 0.1])), "done");
-    let is_near = |it: &Value| it["kind"] == "near_limit" && it["scope"]["limit_bytes"] == LIMIT;
+    let is_near = |warning: &Value| {
+        warning["kind"] == "near_limit" && warning["scope"]["limit_bytes"] == LIMIT
+    };
     let warning = lab.wait_until("a warning", |lab| {
         lab.of_type("warning").into_iter().find(is_near)
     });
@@ -174,7 +190,7 @@ fn tasks_that_do_not_fit_together(lab: &mut Lab) {
     let advised = |key: &str| -> u64 {
         let value = advice
             .split_once(key)
-            .and_then(|it| it.1.split(['*', ' ']).next()?.parse().ok());
+            .and_then(|(_, rest)| rest.split(['*', ' ']).next()?.parse().ok());
         value.unwrap_or_else(|| panic!("no {key} in {advice}"))
     };
     let kills = lab.kills().len();
@@ -189,7 +205,7 @@ fn tasks_that_do_not_fit_together(lab: &mut Lab) {
 
 fn logs_that_lead_elsewhere(lab: &mut Lab) {
     const SECRET: &str = "5ec5ec5ec5ec5ec5ec5ec5ec01000000";
-    lab.stop_agent();
+    service::stop_agent(lab);
     let ids = make_actor(lab, "hostile");
     let pid = host_pid(lab, &ids);
     lab.write(
@@ -201,7 +217,7 @@ fn logs_that_lead_elsewhere(lab: &mut Lab) {
          for log in {LOGS}/*{0}*.out; do rm $log; mkfifo $log; done",
         ids["worker_id"]
     ));
-    lab.start_agent(TRACE);
+    service::run_agent(lab, SETTINGS);
     lab.cgroup(&format!("{POD}/tight"), "4M");
     lab.sh(&format!("echo {pid} >$CG/{POD}/tight/cgroup.procs"));
     order(lab, &json!(["grow", 2, 0]));
@@ -223,7 +239,7 @@ fn other_ends_are_no_kills(lab: &mut Lab) {
         ask(lab, &json!(["kill_actor"]));
         is_gone(lab, pid);
         if hang != ":" {
-            let is_its = |it: &Value| it["victims"][0]["pid"] == pid;
+            let is_its = |event: &Value| event["victims"][0]["pid"] == pid;
             let signal = lab.wait_until("a signal", |lab| {
                 lab.of_type("signal").into_iter().find(is_its)
             });
@@ -242,6 +258,6 @@ fn other_ends_are_no_kills(lab: &mut Lab) {
 
     lab.sh("nsenter -at $(pidof raylet) env RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 PYTHONPATH=/opt/lab/ray/lib python3 -m ray.scripts.scripts stop");
     lab.wait_for("! pidof raylet");
-    lab.stop_agent();
+    service::stop_agent(lab);
     assert_eq!(lab.of_type("kill"), [] as [Value; 0]);
 }

@@ -3,6 +3,8 @@
 use serde_json::Value;
 
 use crate::lab::Lab;
+use crate::systems::service;
+pub use crate::systems::service::run_agent;
 
 const SLURM_CONF: &str = "ClusterName=lab
 SlurmctldHost=node1(127.0.0.1)
@@ -32,11 +34,7 @@ pub const SETTINGS: &str = "OOMWHY_JOB_NOTES=beside\nOOMWHY_JOB_HISTORY=/shared/
 pub fn set_up(lab: &mut Lab) {
     lab.write("/etc/slurm/slurm.conf", SLURM_CONF);
     lab.write("/etc/slurm/cgroup.conf", CGROUP_CONF);
-    lab.write(
-        "/etc/systemd/system/oomwhy.service.d/lab.conf",
-        "[Service]\nStandardOutput=append:/run/events\nStandardError=append:/run/agent.log
-        Environment=OOMWHY_OUTPUT=json OOMWHY_STALLED_AFTER=4s",
-    );
+    service::set_up(lab, "OOMWHY_STALLED_AFTER=4s");
     // A filesystem of its own can be frozen.
     lab.sh(
         "groupadd research; useradd --create-home --uid 1001 other; usermod -aG research user
@@ -56,22 +54,6 @@ pub fn begin(lab: &mut Lab) {
     lab.wait_for("! ls -d /sys/fs/cgroup/system.slice/*slurmstepd.scope/job_*");
     lab.sh("rm -rf /home/user/* /home/other/*; mkdir -p -m 1777 /shared/jobs");
     run_agent(lab, SETTINGS);
-}
-
-/// Restarts the agent, unless this build of it already runs with these settings.
-pub fn run_agent(lab: &mut Lab, settings: &str) {
-    lab.write("/run/settings", settings);
-    lab.forget();
-    let is_current =
-        "cmp /run/settings /etc/default/oomwhy; [ /etc/default/oomwhy -nt /usr/local/bin/oomwhy ]";
-    if lab.try_sh(is_current).status != 0 {
-        lab.sh("cp /run/settings /etc/default/oomwhy
-            unit=/usr/local/share/deploy/systemd/oomwhy.service
-            cmp -s $unit /etc/systemd/system/oomwhy.service || { cp $unit /etc/systemd/system; systemctl daemon-reload; }
-            systemctl restart oomwhy");
-        let start = lab.wait_until("the agent to start", |lab| lab.of_type("start").pop());
-        assert_eq!(start["step"], "fentry");
-    }
 }
 
 /// A command line that runs as `user`, at home.
@@ -101,8 +83,8 @@ pub fn record_in_state(lab: &mut Lab, job: impl std::fmt::Display, state: &str) 
 #[track_caller]
 pub fn summary(lab: &mut Lab, job: u64, step: Option<&str>) -> Value {
     lab.wait_until("a summary", |lab| {
-        lab.of_type("summary").into_iter().find(|it| {
-            let slurm = &it["workload"]["slurm"];
+        lab.of_type("summary").into_iter().find(|summary| {
+            let slurm = &summary["workload"]["slurm"];
             slurm["job_id"] == job && slurm["step"].as_str() == step
         })
     })
@@ -111,7 +93,7 @@ pub fn summary(lab: &mut Lab, job: u64, step: Option<&str>) -> Value {
 /// Waits for the first kill in a job.
 #[track_caller]
 pub fn kill_in(lab: &mut Lab, job: u64) -> Value {
-    let is_there = |it: &Value| it["victims"][0]["workload"]["slurm"]["job_id"] == job;
+    let is_there = |kill: &Value| kill["victims"][0]["workload"]["slurm"]["job_id"] == job;
     lab.wait_until("a kill", |lab| {
         lab.of_type("kill").into_iter().find(is_there)
     })

@@ -6,7 +6,7 @@ use crate::lab::Lab;
 
 /// The first option in `text` that starts with `name`.
 fn option_in(text: &str, name: &str) -> String {
-    let word = text.split(' ').find(|it| it.starts_with(name));
+    let word = text.split(' ').find(|word| word.starts_with(name));
     let word = word.unwrap_or_else(|| panic!("{name} is not in {text}"));
     word.trim_end_matches(['.', ',', ';']).into()
 }
@@ -148,7 +148,7 @@ pub fn step_with_its_own_limit_on_a_second_node(lab: &mut Lab) {
         "scope": { "level": "slurm_step", "limit_bytes": 40 * MIB, "group_kill": true },
         "victims": [{ "workload": { "slurm": { "task": 1, "rank": 1, "memory_request_bytes": 400 * MIB } } }],
     });
-    assert_contains(advice_text(&kill, "raise_limit"), "on this step's srun.");
+    assert_contains(advice_text(&kill, "raise_limit"), "on this step's srun");
     assert_contains(
         &kill["scope"]["cgroup"].to_string(),
         "node2_slurmstepd.scope",

@@ -1,13 +1,19 @@
 //! Slurm. What it records of each job is the reference, beside the kernel's log.
 
 mod cluster;
+mod failures;
 mod jobs;
+mod sizes;
+mod stacks;
 mod tenants;
 
+use self::failures::no_smaller_request_after_a_failure;
 use self::jobs::{
     array_task_and_heterogeneous_job, child_of_a_batch_script, rank_of_a_job_that_hangs,
     sigkill_is_no_oom, spike_between_two_polls, step_with_its_own_limit_on_a_second_node,
 };
+use self::sizes::{jobs_fit_their_sizes, no_size_from_jobs_that_ended_early};
+use self::stacks::stacks_of_a_job;
 use self::tenants::{
     node_shared_by_two_users, notes_at_hostile_paths, shared_folder_closed_to_root_and_hung,
 };
@@ -27,8 +33,12 @@ scenarios! {
     array_task_and_heterogeneous_job: Every,
     step_with_its_own_limit_on_a_second_node: Every,
     spike_between_two_polls: Every,
+    stacks_of_a_job: Every,
     sigkill_is_no_oom: Every,
+    no_smaller_request_after_a_failure: Every,
     node_shared_by_two_users: Every,
     notes_at_hostile_paths: Every,
     shared_folder_closed_to_root_and_hung: Every,
+    jobs_fit_their_sizes: Every,
+    no_size_from_jobs_that_ended_early: Every,
 }

@@ -8,7 +8,7 @@ fn wait_for_loss(lab: &mut Lab, what: &str) {
     lab.wait_until("a loss", |lab| {
         lab.of_type("loss")
             .into_iter()
-            .find(|it| it["what"] == what)
+            .find(|loss| loss["what"] == what)
     });
 }
 

@@ -1,0 +1,141 @@
+//! Decides whether a new page is sampled.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::programs::FEntryContext;
+use oomwhy_stacks_common::{
+    BLOCK_PAGES, Field, NO_ADDRESS, NO_SLOT, PAGE_BYTES, Placement, Tag, fingerprint, page_in_file,
+    rank, sampled_page,
+};
+
+use crate::memory::{Kernel, layout};
+use crate::slots::Slot;
+use crate::task::Task;
+use crate::{stack, tables};
+
+/// The lowest bit of `folio.mapping` marks an anonymous folio.
+const ANONYMOUS: u64 = 1;
+
+/// A folio is aligned to its size. So the number of its first page alone rules out 15 calls in 16,
+/// with no read.
+pub fn may_be_sampled(page: u64) -> bool {
+    let alignment = (page | BLOCK_PAGES) & (page | BLOCK_PAGES).wrapping_neg();
+    sampled_page(page / BLOCK_PAGES).wrapping_sub(page) < alignment
+}
+
+#[inline(never)]
+pub fn sample_anonymous(address: u64, context: &FEntryContext) {
+    let [folio, vma] = arguments(context).map(Kernel);
+    let Some(candidate) = Candidate::new(folio, address / PAGE_BYTES) else {
+        return;
+    };
+    // khugepaged maps pages for other processes.
+    if vma.follow(Field::VmaMm) != Task::current().mm() {
+        return;
+    }
+    // The folio's own fields are not set yet.
+    let mapping = vma.read::<u64>(Field::VmaAnon) + ANONYMOUS;
+    let distance = address.wrapping_sub(vma.read(Field::VmaStart)) / PAGE_BYTES;
+    let index = distance.wrapping_add(vma.read(Field::VmaPageOffset));
+    candidate.sample(fingerprint(mapping, index), false, context);
+}
+
+pub fn sample_shared(context: &FEntryContext) {
+    let [folio, mapping, index] = arguments(context);
+    let page = page_in_file(mapping, index);
+    if may_be_sampled(page)
+        && let Some(candidate) = Candidate::new(Kernel(folio), page)
+        // A kernel thread has no code to name.
+        && Task::current().mm() != Kernel::NULL
+    {
+        candidate.sample(fingerprint(mapping, index), true, context);
+    }
+}
+
+/// Copies of the hooked function's first arguments. The verifier allows no arithmetic on the originals.
+fn arguments<const N: usize>(context: &FEntryContext) -> [u64; N]
+where
+    [u64; N]: bytemuck::Pod,
+{
+    Kernel(context.as_ptr() as u64).load()
+}
+
+/// A new folio that has a page which its cgroup's limit asks to be sampled.
+struct Candidate {
+    folio: Kernel,
+    first_block: u64,
+    blocks: u64,
+    memcg: Kernel,
+    ceiling: u64,
+}
+
+#[expect(
+    clippy::inline_always,
+    reason = "a call would take more of the 512 bytes of stack"
+)]
+impl Candidate {
+    /// `page` is the number of the folio's first page.
+    #[inline(always)]
+    fn new(folio: Kernel, page: u64) -> Option<Self> {
+        let (first_block, pages) = (page / BLOCK_PAGES, pages_in(folio));
+        if sampled_page(first_block).wrapping_sub(page) >= pages {
+            return None;
+        }
+        let pid = (bpf_get_current_pid_tgid() >> 32) as u32;
+        let memcg = Task::current().memcg();
+        let ceiling = tables::highest_threshold(memcg.0);
+        // Most calls that come this far end here, before a table is looked for.
+        if ceiling == 0 || pages <= BLOCK_PAGES && rank(first_block, pid) >= ceiling {
+            return None;
+        }
+        Some(Self {
+            folio,
+            first_block,
+            blocks: pages.div_ceil(BLOCK_PAGES),
+            memcg,
+            ceiling,
+        })
+    }
+
+    #[inline(always)]
+    fn sample(self, fingerprint: u16, is_shared: bool, context: &FEntryContext) {
+        let Some(table) = tables::find_or_take(self.memcg) else {
+            return;
+        };
+        table.follow_limit(self.ceiling);
+        let mut placement = Placement {
+            first_block: self.first_block,
+            id: table.next_id(),
+            is_shared: is_shared.into(),
+            slots: [NO_SLOT; _],
+        };
+        let mut slot = Slot {
+            folio: self.folio.0,
+            block: self.first_block,
+            owner: Task::current().owner(),
+            id: placement.id | if is_shared { NO_ADDRESS } else { 0 },
+            fingerprint,
+            reserved: 0,
+        };
+        for number in &mut placement.slots {
+            *number = table.insert(&slot);
+            slot.block += 1;
+            if slot.block >= self.first_block + self.blocks {
+                break;
+            }
+        }
+        let [low, high]: [u64; 2] = bytemuck::cast(placement.slots);
+        let is_placed = low & high != u64::MAX;
+        // Past the budget a page still takes its slot, or an older sample would pass for it.
+        if is_placed && table.take_budget() {
+            stack::send(Tag::PAGE, table, &placement, context);
+        }
+    }
+}
+
+fn pages_in(folio: Kernel) -> u64 {
+    if folio.load::<u64>() >> (layout(Field::HeadFlag) % 64) & 1 == 0 {
+        return 1;
+    }
+    1 << (folio.read::<u8>(Field::FolioOrder) % 32)
+}

@@ -1,0 +1,55 @@
+//! Takes the current thread's stack, in the way that suits its runtime, and sends it.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::programs::FEntryContext;
+use oomwhy_stacks_common::{Executable, Placement, Runtime, RuntimeKind, Tag};
+
+use crate::buffers::{self, Lease};
+use crate::memory::boot_ns;
+use crate::record::Record;
+use crate::ring::{self, RING};
+use crate::tables::Table;
+use crate::task::Task;
+use crate::{native, python};
+
+/// The agent fills it in, and sets its size.
+#[map]
+static RUNTIMES: LruHashMap<Executable, Runtime> = LruHashMap::with_max_entries(1, 0);
+
+#[inline(never)]
+pub fn send(tag: Tag, table: &Table, placement: &Placement, context: &FEntryContext) {
+    if !ring::has_room_for_sample() {
+        return;
+    }
+    let lease = Lease::take();
+    let Some(record) = buffers::record(lease.number) else {
+        return;
+    };
+    let task = Task::current();
+    record.clear();
+    record.sample.tag = tag;
+    record.sample.table = table.number;
+    record.sample.owner = task.owner();
+    record.sample.start_boot_ns = task.start_boot_ns();
+    record.sample.boot_ns = boot_ns();
+    record.sample.executable = task.executable(table.cgroup_id);
+    record.sample.placement = *placement;
+    take_stack(record, lease.number, context);
+    // A sample that is lost only lowers the coverage.
+    let _ = RING.output::<[u8]>(record.bytes(), 0);
+}
+
+fn take_stack(record: &mut Record, number: u32, context: &FEntryContext) {
+    // SAFETY: if the entry is replaced meanwhile, its memory stays a valid `Runtime`.
+    if let Some(runtime) = unsafe { RUNTIMES.get(record.sample.executable) } {
+        record.sample.runtime = runtime.kind;
+        if runtime.kind == RuntimeKind::OPAQUE {
+            return;
+        }
+        if runtime.kind == RuntimeKind::PYTHON && python::walk(record, number, &runtime.python) {
+            return;
+        }
+    }
+    native::copy(record, context);
+}

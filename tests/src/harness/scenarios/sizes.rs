@@ -1,0 +1,77 @@
+//! `size`, from what the agent has recorded of real cgroups.
+
+use serde_json::Value;
+
+use super::scenarios;
+use crate::checks::{MIB, assert_json, number};
+use crate::lab::Lab;
+
+scenarios! {
+    sizes_count_spikes_and_no_page_cache: OneOfEach + OwnAgent,
+}
+
+fn unit(lab: &mut Lab, name: &str, limit: &str) -> String {
+    let path = format!("system.slice/{name}.service");
+    lab.cgroup(&path, limit);
+    path
+}
+
+fn sizes(lab: &mut Lab) -> Vec<Value> {
+    let lines = lab.sh("oomwhy size -o json /disk/history");
+    lab.parse_events(&lines)
+}
+
+#[track_caller]
+fn size_of(lab: &mut Lab, name: &str) -> Value {
+    lab.wait_until(&format!("a size for {name}"), |lab| {
+        let is_wanted =
+            |size: &Value| size["workload"]["systemd"]["unit"] == format!("{name}.service");
+        sizes(lab).into_iter().find(is_wanted)
+    })
+}
+
+fn sizes_count_spikes_and_no_page_cache(lab: &mut Lab) {
+    let older = unit(lab, "older", "256M");
+    lab.spawn(&format!("in={older} take=20M ready hold"));
+    lab.start_agent("oomwhy trace -o json --history /disk/history");
+
+    // It comes and goes between two samples, or nearly.
+    let brief = unit(lab, "brief", "256M");
+    lab.sh(&format!(
+        "hog in={brief} take=40M; until rmdir $CG/{brief}; do sleep 0.1; done"
+    ));
+    let spiky = unit(lab, "spiky", "512M");
+    lab.hog(&format!(
+        "in={spiky} take=10M sleep=2 take=90M free=90M sleep=2"
+    ));
+    let reader = unit(lab, "reader", "256M");
+    lab.hog(&format!(
+        "in={reader} exec sh -c 'dd if=/dev/zero of=/disk/large bs=1M count=100 conv=fsync; hog take=4M sleep=3'"
+    ));
+    let killed = unit(lab, "killed", "32M");
+    lab.hog(&format!("in={killed} take=all"));
+    lab.kill();
+
+    for (name, least, most) in [("brief", 40, 48), ("spiky", 100, 110), ("reader", 4, 16)] {
+        let size = size_of(lab, name);
+        let peak = number(&size["peak_working_set_bytes"]) / MIB;
+        assert!((least..=most).contains(&peak), "{size}");
+        let suggested = number(&size["suggested_bytes"]);
+        assert!(
+            suggested > peak * MIB && suggested < number(&size["limit_bytes"]) / 2,
+            "{size}"
+        );
+        let command = format!(
+            "systemctl set-property -- {name}.service MemoryMax={}M",
+            suggested / MIB
+        );
+        assert_json!(size, { "whole_runs": 1, "kills": 0, "advice": [{ "command": command }] });
+    }
+    assert!(number(&size_of(lab, "killed")["suggested_bytes"]) > 32 * MIB);
+
+    lab.stop_agent();
+    assert_json!(size_of(lab, "older"), { "suggested_bytes": null, "advice": [{ "kind": "too_little_data" }] });
+    assert_eq!(lab.of_type("usage"), [] as [Value; 0]);
+    let usages = lab.sh(r#"grep -h '"type":"usage"' /disk/history/*"#);
+    assert_eq!(lab.parse_events(&usages).len(), 5, "{usages}");
+}

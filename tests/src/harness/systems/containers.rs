@@ -1,0 +1,133 @@
+//! Debian's Docker, Compose and Podman. Each scenario makes the change that it is advised to.
+
+use serde_json::{Value, json};
+
+use super::{System, service};
+use crate::checks::{MIB, advice, assert_contains, assert_json};
+use crate::lab::Lab;
+use crate::scenarios::scenarios;
+
+pub const SYSTEM: System = System {
+    name: "containers",
+    set_up,
+    begin,
+    scenarios: ALL,
+};
+
+scenarios! {
+    docker_update: Every,
+    docker_inspect: Every,
+    compose_service: Every,
+    podman_update: Every,
+    removed_at_exit: Every,
+}
+
+const IMAGE: &str = "localhost/app:1";
+const LIMITED: &str = "--network none --pull never --memory 32m";
+/// It fits the limit that is advised.
+const WORK: &str = "/hog take=40M";
+
+fn set_up(lab: &mut Lab) {
+    lab.wait_for("systemctl is-active multi-user.target");
+    service::set_up(lab, "");
+    lab.sh("cp -as --update=none /opt/lab/containers/usr /; cp -a /opt/lab/containers/etc /
+        modprobe overlay
+        systemd-run -u dockerd -p Delegate=yes dockerd --bridge=none --iptables=false --ip6tables=false
+        tar -C /usr/local/bin -cf /run/image.tar hog");
+    lab.wait_for(&format!("docker import /run/image.tar {IMAGE}"));
+    lab.sh(&format!("podman import /run/image.tar {IMAGE}"));
+}
+
+fn begin(lab: &mut Lab) {
+    lab.sh("ls /var/lib/docker/containers | xargs -r docker rm --force");
+    service::run_agent(lab, "OOMWHY_WARN=none");
+    lab.forget();
+}
+
+/// Runs a command that must end in a kill in the container `name`, and returns that.
+fn killed(lab: &mut Lab, command: &str, runtime: &str, name: &str) -> Value {
+    lab.forget();
+    let outcome = lab.try_sh(command);
+    assert_eq!(outcome.status, 137, "{}", outcome.stderr);
+    let kill = lab.kill();
+    let workload = json!({ "container": { "name": name, "runtime": runtime, "image": IMAGE } });
+    assert_json!(kill, {
+        "scope": { "level": "container", "limit_bytes": 32 * MIB },
+        "victims": [{ "comm": "hog", "workload": workload }],
+    });
+    kill
+}
+
+fn update(lab: &mut Lab, engine: &str) {
+    let run = format!("{engine} run --name web --init {LIMITED} {IMAGE} {WORK}");
+    let kill = killed(lab, &run, engine, "web");
+    let command = advice(&kill, "raise_limit")["command"]
+        .as_str()
+        .expect("a command");
+    assert!(
+        command.starts_with(&format!("{engine} update ")),
+        "{command}"
+    );
+    lab.sh(&format!(
+        "{command}; {engine} start --attach web; {engine} rm web"
+    ));
+}
+
+fn docker_update(lab: &mut Lab) {
+    update(lab, "docker");
+}
+
+fn podman_update(lab: &mut Lab) {
+    update(lab, "podman");
+}
+
+fn docker_inspect(lab: &mut Lab) {
+    killed(
+        lab,
+        &format!("docker run --name full {LIMITED} {IMAGE} {WORK}"),
+        "docker",
+        "full",
+    );
+    lab.sh(&format!(
+        "docker run --detach --name stopped {LIMITED} {IMAGE} /hog hold; docker kill stopped"
+    ));
+    let text = lab.sh("docker inspect full stopped | tee /run/inspected | oomwhy explain -o json");
+    let named = |name| json!([{ "workload": { "container": { "name": name } } }]);
+    assert_json!(json!(lab.parse_events(&text)), [
+        { "type": "kill", "victims": named("full"), "scope": { "limit_bytes": 32 * MIB } },
+        { "type": "signal", "victims": named("stopped"), "may_be_for_memory": true },
+        null,
+    ]);
+}
+
+fn compose_service(lab: &mut Lab) {
+    const UP: &str = "cd /srv/shop; docker compose up --exit-code-from api";
+    let write = |lab: &mut Lab, limit: &str| {
+        let service =
+            format!("image: {IMAGE}, command: {WORK}, network_mode: none, pull_policy: never");
+        lab.write(
+            "/srv/shop/compose.yaml",
+            &format!("services: {{ api: {{ {service}, {limit} }} }}"),
+        );
+    };
+    write(lab, "mem_limit: 32m");
+    let kill = killed(lab, UP, "docker", "shop-api-1");
+    let advice = advice(&kill, "raise_limit");
+    assert_contains(
+        &advice["text"].to_string(),
+        "service api in /srv/shop/compose.yaml",
+    );
+    assert_json!(advice, { "command": null });
+    write(lab, advice["fragment"].as_str().expect("a fragment"));
+    lab.sh(UP);
+}
+
+fn removed_at_exit(lab: &mut Lab) {
+    for engine in ["docker", "podman"] {
+        let run = format!("{engine} run --rm --name brief {LIMITED} {IMAGE} {WORK}");
+        let kill = killed(lab, &run, engine, "brief");
+        let advice = advice(&kill, "raise_limit");
+        assert_contains(&advice["text"].to_string(), "--memory=");
+        assert_json!(advice, { "command": null });
+    }
+}

@@ -1,0 +1,166 @@
+//! `oomwhy doctor`: says what works here, what doesn't, and the fix.
+
+mod check;
+#[cfg(feature = "kubernetes")]
+mod cluster;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use self::check::{Check, Status};
+use crate::host::{Hierarchy, Host};
+use crate::render::{Format, Page, Text, json_line};
+use crate::sources::kernel_log::Follower;
+use crate::sources::probes::{Attach, Probes};
+use crate::sources::stacks::Stacks;
+
+pub struct Doctor {
+    pub output: Format,
+    /// Check the Kubernetes cluster of the user's kubeconfig, in place of this machine.
+    pub cluster: bool,
+}
+
+impl Doctor {
+    /// Exits with 1 if `trace` can't have its probes, or a node of the cluster has no agent.
+    pub fn run(self) -> Result<ExitCode> {
+        let checks = if self.cluster {
+            #[cfg(not(feature = "kubernetes"))]
+            anyhow::bail!("--cluster: this oomwhy was built without the feature `kubernetes`");
+            #[cfg(feature = "kubernetes")]
+            cluster::checks()?
+        } else {
+            machine()
+        };
+        let report = match self.output {
+            Format::Text => as_text(&checks),
+            Format::Json => checks.iter().map(json_line).collect(),
+        };
+        io::stdout().write_all(report.as_bytes())?;
+        let has_failed = checks.iter().any(|check| check.status == Status::Failed);
+        Ok(if has_failed {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        })
+    }
+}
+
+fn machine() -> Vec<Check> {
+    let host = Host::new(None);
+    let mut checks = vec![Check::ok(
+        "kernel",
+        format!("Linux {} on {}", host.kernel, std::env::consts::ARCH),
+    )];
+    checks.extend(probes());
+    if checks.iter().all(|check| check.status != Status::Failed) {
+        checks.push(stacks(&host));
+    }
+    checks.extend([kernel_log(), cgroups(&host), processes(&host)]);
+    checks
+}
+
+/// Features are found by trying them: version numbers say little about a vendor's kernel.
+fn probes() -> Vec<Check> {
+    let probes = match Probes::attach(Attach::Auto) {
+        Ok(probes) => probes,
+        Err(obstacle) => {
+            let blocked = Check::blocked("probes", &obstacle);
+            return vec![Check {
+                status: Status::Failed,
+                ..blocked
+            }];
+        }
+    };
+    let features = probes.features.iter().map(|(feature, state)| match state {
+        Ok(()) => Check::ok(feature.name, feature.hook_names().join(", ")),
+        Err(obstacle) => Check::blocked(feature.name, obstacle),
+    });
+    let step = Check::ok("probes", format!("attached by {}", probes.step));
+    let facts =
+        (probes.unknown_facts.iter()).map(|(fact, obstacle)| Check::blocked(fact, obstacle));
+    std::iter::once(step).chain(features).chain(facts).collect()
+}
+
+fn stacks(host: &Host) -> Check {
+    const NAME: &str = "stacks";
+    match Stacks::check(&host.procfs) {
+        Ok(hooks) if hooks.shared.is_some() => Check::ok(NAME, hooks.names().join(", ")),
+        Ok(_) => Check::limited(
+            NAME,
+            "this kernel offers no hook on shared memory, so writers to tmpfs are not named",
+            "Nothing else is affected. Another build of the kernel may have the hook.",
+        ),
+        Err(error) => Check::limited(
+            NAME,
+            format!("{error}, so no line of code is named"),
+            "Stacks need x86-64 or arm64, a kernel with fentry and pages of 4 KiB, and the host's pid namespace.",
+        ),
+    }
+}
+
+fn kernel_log() -> Check {
+    match Follower::from_now() {
+        Ok(_) => Check::ok("kernel log", "readable"),
+        Err(_) => Check::limited(
+            "kernel log",
+            "not readable, so a kill's memory split comes from the last sample",
+            "Run it with sudo, or grant CAP_SYSLOG.",
+        ),
+    }
+}
+
+fn cgroups(host: &Host) -> Check {
+    const NAME: &str = "cgroups";
+    match Hierarchy::find(&host.procfs) {
+        Some(hierarchy) if hierarchy.is_whole() => {
+            let version = if hierarchy.top.is_v1 { "v1" } else { "v2" };
+            Check::ok(
+                NAME,
+                format!("{version} at {}", hierarchy.top.folder.display()),
+            )
+        }
+        Some(_) => Check::limited(
+            NAME,
+            "only one branch is mounted, so other cgroups get no warnings and no long timelines",
+            "Mount the host's /sys/fs/cgroup anywhere in the container, read-only.",
+        ),
+        None => Check::limited(
+            NAME,
+            "no memory controller is mounted, so there are warnings for the node only",
+            "Mount /sys/fs/cgroup. If /proc/cmdline has cgroup_disable=memory, boot with cgroup_enable=memory.",
+        ),
+    }
+}
+
+fn processes(host: &Host) -> Check {
+    const NAME: &str = "processes";
+    if host.procfs.shows_all_processes() {
+        Check::ok(NAME, "in the host's pid namespace")
+    } else {
+        Check::limited(
+            NAME,
+            "the host's are hidden, so consumers that survive have no command line or growth",
+            "Share the host's pid namespace: hostPID in a pod, --pid=host in Docker.",
+        )
+    }
+}
+
+fn as_text(checks: &[Check]) -> String {
+    let options = Text::for_stream(io::stdout());
+    let mut page = Page::new(&options);
+    for check in checks {
+        let label = match check.status {
+            Status::Ok => "ok",
+            Status::Limited => "limited",
+            Status::Failed => "FAILED",
+        };
+        let finding = format!("{}: {}", check.name, check.detail);
+        page.row(
+            label,
+            std::iter::once(finding).chain(check.fix.map(Into::into)),
+        );
+    }
+    page.finish()
+}

@@ -1,0 +1,9 @@
+//! What each command does, given its options. `cli` turns flags into those.
+
+pub mod doctor;
+pub mod explain;
+pub mod report;
+pub mod run;
+pub mod size;
+pub mod top;
+pub mod trace;

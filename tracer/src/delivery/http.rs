@@ -1,0 +1,211 @@
+//! Posts to one URL, and retries exactly what the OTLP specification says may be retried.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::{Request, Uri};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use jiff::Timestamp;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::network::Backoff;
+
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+const POST_WAIT: Duration = Duration::from_secs(30);
+/// Once a receiver has said that it took a request, a slow answer is no reason to send it again.
+const ANSWER_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
+
+pub type Header = (HeaderName, HeaderValue);
+
+pub struct Endpoint {
+    pub url: Uri,
+    pub content_type: &'static str,
+    pub headers: Vec<Header>,
+    /// How the log speaks of a post, such as "posting to the webhook". The URL may be a secret.
+    pub activity: String,
+}
+
+pub struct Transport {
+    /// How long a receiver has to answer.
+    pub timeout: Duration,
+    /// A PEM file with the certificates to trust, in place of the system's.
+    pub roots: Option<PathBuf>,
+    /// The PEM files of a client's certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+impl Default for Transport {
+    fn default() -> Self {
+        Self {
+            timeout: POST_WAIT,
+            roots: None,
+            identity: None,
+        }
+    }
+}
+
+pub struct Poster {
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    endpoint: Endpoint,
+    timeout: Duration,
+    last_complaint: Option<String>,
+}
+
+enum Outcome {
+    Accepted(Bytes),
+    Refused(String),
+    Retry { after: Duration, reason: String },
+}
+
+/// An http or https URL with a host.
+pub fn parse_url(text: &str) -> Option<Uri> {
+    text.parse::<Uri>().ok().filter(|url| {
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && url.host().is_some_and(|host| !host.is_empty())
+    })
+}
+
+impl Poster {
+    pub fn new(endpoint: Endpoint) -> Result<Self> {
+        Self::with_transport(endpoint, &Transport::default())
+    }
+
+    pub fn with_transport(endpoint: Endpoint, transport: &Transport) -> Result<Self> {
+        let mut roots = rustls::RootCertStore::empty();
+        if let Some(file) = &transport.roots {
+            roots.add_parsable_certificates(certificates_in(file)?);
+        } else if endpoint.url.scheme_str() == Some("https") {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            // The image has no files but the binary.
+            if roots.is_empty() {
+                roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+            }
+        }
+        #[expect(
+            deprecated,
+            reason = "the other provider is far larger, and slow to build"
+        )]
+        let tls = rustls::ClientConfig::builder_with_provider(
+            rustls::crypto::ring::default_provider().into(),
+        )
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+        let tls = match &transport.identity {
+            Some((certificate, key)) => {
+                let key = PrivateKeyDer::from_pem_file(key)
+                    .with_context(|| format!("can't read a key from {}", key.display()))?;
+                tls.with_client_auth_cert(certificates_in(certificate)?, key)?
+            }
+            None => tls.with_no_client_auth(),
+        };
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_or_http()
+            .enable_http1()
+            .build();
+        // Events are rare, and a connection kept that long would only have gone stale.
+        let client = Client::builder(TokioExecutor::new())
+            .pool_max_idle_per_host(0)
+            .build(connector);
+        Ok(Self {
+            client,
+            endpoint,
+            timeout: transport.timeout,
+            last_complaint: None,
+        })
+    }
+
+    /// Tries until the receiver has decided. Returns its answer, or `None` if it refused.
+    pub async fn post(&mut self, body: Bytes) -> Option<Bytes> {
+        let mut backoff = Backoff::default();
+        loop {
+            let outcome = self.try_once(body.clone()).await;
+            match outcome.unwrap_or_else(|error| self.unreachable(&error)) {
+                Outcome::Accepted(answer) => return Some(answer),
+                Outcome::Refused(reason) => {
+                    self.complain(Some(reason));
+                    return None;
+                }
+                Outcome::Retry { after, reason } => {
+                    self.complain(Some(reason));
+                    tokio::time::sleep(after.max(backoff.next_wait())).await;
+                }
+            }
+        }
+    }
+
+    /// Logs a complaint unless it repeats the last one. `None` says that all is well again.
+    pub fn complain(&mut self, complaint: Option<String>) {
+        if let Some(text) = &complaint
+            && complaint != self.last_complaint
+        {
+            log::warn!("{}: {text:.200}", self.endpoint.activity);
+        }
+        self.last_complaint = complaint;
+    }
+
+    fn unreachable(&self, error: &anyhow::Error) -> Outcome {
+        // An error about a certificate quotes the host, which some services make the secret.
+        let host = format!("{:?}", self.endpoint.url.host().unwrap_or_default());
+        Outcome::Retry {
+            after: Duration::ZERO,
+            reason: error.root_cause().to_string().replace(&host, "in the URL"),
+        }
+    }
+
+    async fn try_once(&self, body: Bytes) -> Result<Outcome> {
+        let mut request = Request::post(&self.endpoint.url)
+            .header(header::CONTENT_TYPE, self.endpoint.content_type)
+            .header(
+                header::USER_AGENT,
+                concat!("oomwhy/", env!("CARGO_PKG_VERSION")),
+            )
+            .body(Full::new(body))?;
+        (request.headers_mut()).extend(self.endpoint.headers.iter().cloned());
+        let response = tokio::time::timeout(self.timeout, self.client.request(request)).await;
+        let (head, answer) = response.ok().context("no answer")??.into_parts();
+        Ok(match head.status.as_u16() {
+            200..300 => {
+                let answer = Limited::new(answer, MAX_ANSWER_BYTES).collect();
+                match tokio::time::timeout(ANSWER_WAIT, answer).await {
+                    Ok(Ok(answer)) => Outcome::Accepted(answer.to_bytes()),
+                    _ => Outcome::Accepted(Bytes::new()),
+                }
+            }
+            429 | 502..=504 => {
+                let after = head.headers.get(header::RETRY_AFTER).and_then(retry_after);
+                Outcome::Retry {
+                    after: after.unwrap_or_default().min(LONGEST_RETRY_AFTER),
+                    reason: head.status.to_string(),
+                }
+            }
+            _ => Outcome::Refused(head.status.to_string()),
+        })
+    }
+}
+
+fn certificates_in(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let all: Vec<_> = CertificateDer::pem_file_iter(file)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("can't read {}", file.display()))?;
+    ensure!(!all.is_empty(), "{} holds no certificate", file.display());
+    Ok(all)
+}
+
+/// Seconds, or a date.
+fn retry_after(value: &HeaderValue) -> Option<Duration> {
+    let text = value.to_str().ok()?;
+    text.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        date.duration_since(Timestamp::now()).try_into().ok()
+    })
+}

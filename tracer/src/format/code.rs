@@ -1,0 +1,150 @@
+//! The lines of code that took memory, as people read them.
+
+use std::cmp::Reverse;
+
+use super::frames::{file_name, leading_frame, python_package};
+use super::size::{Size, whole};
+use crate::event::{Allocations, Frame, Language, Site};
+
+const CALLERS_SHOWN: usize = 2;
+/// A share is from a few hundred samples, and no more exact than this.
+const PERCENT_STEP: u64 = 5;
+
+/// The sites that have the same leading frame, in any process and from any caller.
+pub struct CodeLine<'a> {
+    pub bytes: u64,
+    /// How long ago its memory was first touched, on average.
+    pub age_ms: Option<u64>,
+    pub frame: &'a Frame,
+    /// Those that all of its sites share, innermost first.
+    callers: &'a [Frame],
+    /// The function of a Python package that all of its sites call.
+    callee: Option<String>,
+}
+
+/// Largest first.
+pub fn code_lines(sites: &[Site]) -> Vec<CodeLine<'_>> {
+    let mut lines = Vec::<CodeLine>::new();
+    for new in sites.iter().filter_map(CodeLine::of) {
+        let is_same = |line: &&mut CodeLine| reads_the_same(line.frame, new.frame);
+        match lines.iter_mut().find(is_same) {
+            Some(line) => line.add(&new),
+            None => lines.push(new),
+        }
+    }
+    lines.sort_by_key(|line| Reverse(line.bytes));
+    lines
+}
+
+/// One sentence on the largest line, for where there is little room.
+pub fn largest_code_line(allocations: &Allocations) -> Option<String> {
+    let (sites, sampled, kind, verb) = match &allocations.shared_memory {
+        Some(shared) if shared.sampled_bytes > allocations.sampled_bytes => (
+            &shared.sites,
+            shared.sampled_bytes,
+            " of shared memory",
+            "written",
+        ),
+        _ => (&allocations.sites, allocations.sampled_bytes, "", "touched"),
+    };
+    let line = code_lines(sites).into_iter().next()?;
+    let percent = sampled_percent(line.bytes, sampled)?;
+    let (name, sampled) = (line.name(), Size(sampled));
+    let sentence =
+        format!("Of {sampled}{kind} sampled, {percent}% was first {verb} by {name:.160}.");
+    Some(sentence).filter(|_| percent > 0)
+}
+
+/// `part` of `whole` in percent, rounded to what samples can tell, and at most 100.
+pub fn sampled_percent(part: u64, whole: u64) -> Option<u64> {
+    let steps =
+        u128::from(part.min(whole)) * u128::from(100 / PERCENT_STEP) + u128::from(whole / 2);
+    Some(u64::try_from(steps.checked_div(whole.into())?).ok()? * PERCENT_STEP)
+}
+
+/// The mean of two ages, each weighed by its bytes.
+pub fn mean_age(ages: [(Option<u64>, u64); 2]) -> Option<u64> {
+    let [(first, first_bytes), (second, second_bytes)] = ages;
+    let share = first_bytes as f64 / (first_bytes as f64 + second_bytes as f64);
+    Some(whole(
+        first? as f64 * share + second? as f64 * (1.0 - share),
+    ))
+}
+
+impl<'a> CodeLine<'a> {
+    fn of(site: &'a Site) -> Option<Self> {
+        let (inner, rest) = site.frames.split_at(leading_frame(&site.frames));
+        let (frame, callers) = rest.split_first()?;
+        Some(Self {
+            bytes: site.bytes,
+            age_ms: site.age_ms,
+            frame,
+            callers,
+            callee: inner.last().and_then(package_call),
+        })
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.age_ms = mean_age([(self.age_ms, self.bytes), (other.age_ms, other.bytes)]);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        let pairs = self.callers.iter().zip(other.callers);
+        self.callers = &self.callers[..pairs
+            .take_while(|(ours, theirs)| reads_the_same(ours, theirs))
+            .count()];
+        self.callee
+            .take_if(|callee| Some(&*callee) != other.callee.as_ref());
+    }
+
+    /// `load_shard (data.py:88)`, or `pandas.concat, called by merge_all (etl.py:12)`
+    pub fn name(&self) -> String {
+        let name = frame_name(self.frame);
+        match &self.callee {
+            Some(callee) => format!("{callee}, called by {name}"),
+            None => name,
+        }
+    }
+
+    /// Its name, and then ` ← run (actor.py:41)` for each of the nearest callers.
+    pub fn name_with_callers(&self) -> String {
+        let callers = self.callers.iter().take(CALLERS_SHOWN).map(frame_name);
+        let names: Vec<_> = std::iter::once(self.name()).chain(callers).collect();
+        names.join(" ← ")
+    }
+}
+
+/// A function that has a name and no lines is one place, at whichever offset.
+fn reads_the_same(one: &Frame, other: &Frame) -> bool {
+    (&one.function, &one.file, one.line) == (&other.function, &other.file, other.line)
+        && (one.function.is_some() || one.offset == other.offset)
+}
+
+/// `pandas.concat`
+fn package_call(frame: &Frame) -> Option<String> {
+    if frame.language != Some(Language::Python) {
+        return None;
+    }
+    let package = python_package(frame.file.as_ref()?)?;
+    match frame.function.as_deref()? {
+        "<module>" => Some(format!("import {package}")),
+        // A decorator's wrapper is not what the user wrote.
+        function if function.contains('<') => Some(package.into()),
+        function => Some(format!("{package}.{function}")),
+    }
+}
+
+/// `load_shard (data.py:88)`, `load_mesh (solver)` or `solver+0x1a2b`
+pub fn frame_name(frame: &Frame) -> String {
+    let file = frame.file.as_deref().map(file_name);
+    let place = match (file, frame.line, frame.offset) {
+        (Some(file), Some(line), _) => Some(format!("{file}:{line}")),
+        (Some(file), None, Some(offset)) if frame.function.is_none() => {
+            Some(format!("{file}+{offset:#x}"))
+        }
+        _ => file.map(Into::into),
+    };
+    match (&frame.function, place) {
+        (Some(function), Some(place)) => format!("{function} ({place})"),
+        (Some(function), None) => function.clone(),
+        (None, place) => place.unwrap_or_else(|| "unknown".into()),
+    }
+}

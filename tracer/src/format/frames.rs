@@ -1,0 +1,171 @@
+//! Which of a stack's frames are the user's own code. It goes by paths and names, and only decides
+//! which frame is shown first.
+
+use crate::event::{Frame, Language};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    Own,
+    Package,
+    /// The language's own library, or an allocator.
+    Standard,
+}
+
+const PYTHON_PACKAGES: [&str; 2] = ["/site-packages/", "/dist-packages/"];
+const STANDARD_FOLDERS: &[&str] = &["/usr/include/", "/include/c++/", "/rustc/", "/rustlib/"];
+const STANDARD_LIBRARIES: &[&str] = &[
+    "ld-",
+    "libc.",
+    "libc-",
+    "libc++",
+    "libstdc++",
+    "libgcc",
+    "libgfortran",
+    "libpthread",
+    "libjemalloc",
+    "libtcmalloc",
+    "libmimalloc",
+];
+/// For static executables, where the file does not tell.
+const STANDARD_PREFIXES: &[&str] = &[
+    "std::",
+    "core::",
+    "alloc::",
+    "__",
+    "_int_",
+    "_start",
+    "operator new",
+    "je_",
+    "tc_",
+    "mi_",
+    "_mi_",
+];
+const STANDARD_FUNCTIONS: &[&str] = &[
+    "malloc",
+    "calloc",
+    "realloc",
+    "sysmalloc",
+    "memset",
+    "memcpy",
+    "memmove",
+];
+
+/// The index of the innermost frame of the user's own code, or else of a package's.
+pub fn leading_frame(frames: &[Frame]) -> usize {
+    let indices = 0..frames.len();
+    (indices.min_by_key(|&index| origin(&frames[index]))).unwrap_or(0)
+}
+
+fn origin(frame: &Frame) -> Origin {
+    let file = frame.file.as_deref().unwrap_or_default();
+    let function = frame.function.as_deref().unwrap_or_default();
+    match frame.language {
+        Some(Language::Python) => python_origin(file),
+        Some(Language::Go) => go_origin(file, function),
+        _ => native_origin(file, function.trim_start_matches('<')),
+    }
+}
+
+fn python_origin(file: &str) -> Origin {
+    // A package's launcher, such as /usr/bin/gunicorn, is nobody's own code.
+    let is_launcher = file.rsplit('/').nth(1) == Some("bin") && !file_name(file).contains('.');
+    if python_package(file).is_some() {
+        Origin::Package
+    } else if file.contains("/lib/python3")
+        || file.contains("/lib64/python3")
+        || file.starts_with("<frozen ")
+        || is_launcher
+    {
+        Origin::Standard
+    } else {
+        Origin::Own
+    }
+}
+
+fn go_origin(file: &str, function: &str) -> Origin {
+    // The path of a standard package has no host name, and is the end of its folder's path.
+    let package = function.split('.').next().unwrap_or_default();
+    let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
+    let is_in_go = ["/usr/local/go/", "/usr/lib/go", "/toolchain@"].map(|root| file.contains(root));
+    if package == "runtime" || package == folder || is_in_go.contains(&true) {
+        Origin::Standard
+    } else if file.contains('@') || file.contains("/vendor/") {
+        Origin::Package
+    } else {
+        Origin::Own
+    }
+}
+
+fn native_origin(file: &str, function: &str) -> Origin {
+    let name = file_name(file);
+    let is_shared_library = name.contains(".so");
+    // Its own frames show only where a thread runs no Python code, as while it starts.
+    let is_interpreter = name.trim_start_matches("lib").starts_with("python3");
+    if is_interpreter
+        || STANDARD_FOLDERS.iter().any(|folder| file.contains(folder))
+        || is_shared_library && STANDARD_LIBRARIES.iter().any(|lib| name.starts_with(lib))
+        || STANDARD_PREFIXES
+            .iter()
+            .any(|prefix| function.starts_with(prefix))
+        || STANDARD_FUNCTIONS.contains(&function)
+    {
+        Origin::Standard
+    } else if file.contains("/.cargo/registry/")
+        || file.starts_with("/rust/deps/")
+        || is_shared_library && (file.contains("/lib/") || file.contains("/lib64/"))
+    {
+        Origin::Package
+    } else {
+        Origin::Own
+    }
+}
+
+/// `pandas`, for a file that is installed with that package.
+pub(super) fn python_package(file: &str) -> Option<&str> {
+    let inside = (PYTHON_PACKAGES.iter()).find_map(|folder| file.rsplit_once(folder))?;
+    inside.1.split(['/', '.']).next()
+}
+
+pub(super) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lead(language: &Language, calls: &[(&str, &str)]) -> usize {
+        let frame = |&(function, file): &(&str, &str)| Frame {
+            function: Some(function.into()),
+            file: Some(file.into()),
+            language: Some(language.clone()),
+            ..Frame::default()
+        };
+        leading_frame(&calls.iter().map(frame).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn own_code_leads_and_then_a_package() {
+        let json = ("loads", "/usr/lib/python3.13/json/__init__.py");
+        let server = ("handle", "/env/lib/python3.13/site-packages/server/app.py");
+        let python = |calls: &[_]| lead(&Language::Python, calls);
+        assert_eq!(python(&[json, server, ("main", "/app/main.py")]), 2);
+        let launched = [json, server, ("<module>", "/env/bin/server")];
+        assert_eq!(python(&launched), 1);
+        assert_eq!(python(&[]), 0);
+
+        let native = [
+            ("__memset_avx2", "/app/solver"),
+            ("resize", "/usr/include/c++/12/bits/stl_vector.h"),
+            ("dgemm", "/usr/lib/libblas.so.3"),
+            ("assemble", "/app/solver"),
+        ];
+        assert_eq!(lead(&Language::Native, &native), 3);
+        let go = [
+            ("runtime.memmove", "/opt/go/src/runtime/memmove_amd64.s"),
+            ("bytes.Repeat", "bytes/bytes.go"),
+            ("main.keep", "example.org/service/main.go"),
+        ];
+        assert_eq!(lead(&Language::Go, &go), 2);
+    }
+}

@@ -1,0 +1,26 @@
+//! Sizes, durations and names as people read and type them.
+
+mod code;
+mod duration;
+mod fields;
+mod frames;
+mod moment;
+mod names;
+mod quantity;
+mod recurring_name;
+mod signal;
+mod size;
+
+pub use self::code::{
+    CodeLine, code_lines, frame_name, largest_code_line, mean_age, sampled_percent,
+};
+pub use self::duration::{parse_duration, span};
+pub use self::fields::{field, leading_size};
+pub use self::frames::leading_frame;
+pub use self::moment::parse_moment;
+pub use self::names::{Harmless, count, shell_word};
+pub use self::quantity::parse_quantity;
+pub use self::recurring_name::recurring_name;
+pub use self::signal::signal_name;
+pub use self::size::{GIB, MIB, Size, parse_size, spelled, whole};
+pub use crate::event::{process_name, scope_name, workload_name};

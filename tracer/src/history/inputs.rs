@@ -1,0 +1,90 @@
+//! The files that `report` and `size` read.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::reader::{Tally, find_files};
+use crate::format::count;
+use crate::input::{self, Input};
+
+/// Where the systemd unit and the chart keep the history.
+pub const DEFAULT_FOLDER: &str = "/var/lib/oomwhy";
+
+pub struct Inputs {
+    pub files: Vec<PathBuf>,
+    /// Whether every folder could be listed.
+    pub is_whole: bool,
+    is_default: bool,
+}
+
+impl Inputs {
+    /// With no path, a pipe or else the usual folder is read.
+    pub fn list(mut paths: Vec<PathBuf>) -> Result<Self> {
+        let is_default = paths.is_empty();
+        if paths.is_empty() && input::is_piped() {
+            paths.push("-".into());
+        } else if paths.is_empty() {
+            let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+            let own =
+                variable("OOMWHY_JOB_HISTORY").filter(|_| !rustix::process::geteuid().is_root());
+            let named = own.or_else(|| variable("OOMWHY_HISTORY"));
+            let folder = PathBuf::from(named.unwrap_or(DEFAULT_FOLDER.into()));
+            ensure!(
+                folder.try_exists().unwrap_or(true),
+                "there is no history in {0}, so oomwhy was not watching.\n\
+             `oomwhy trace --history {0}` keeps one, and `oomwhy explain` reads the kernel's log.",
+                folder.display()
+            );
+            paths.push(folder);
+        }
+        let mut is_whole = true;
+        let mut unreadable = |folder: &Path, error| {
+            log::error!("can't read {}: {error}", input::name(folder));
+            is_whole = false;
+        };
+        let files = paths.into_iter().flat_map(|path| {
+            if path.is_dir() {
+                find_files(&path, &mut unreadable)
+            } else {
+                vec![path]
+            }
+        });
+        let files = files.collect();
+        Ok(Self {
+            files,
+            is_whole,
+            is_default,
+        })
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Input> {
+        let input = Input::open(path)?;
+        if input.is_empty && self.is_default && path == "-" {
+            log::warn!(
+                "standard input is empty; to read a history instead, name its folder, such as {DEFAULT_FOLDER}"
+            );
+        }
+        Ok(input)
+    }
+}
+
+impl Tally {
+    /// Tells of damage, and refuses an input that is no history at all.
+    pub fn check(&self, path: &Path) -> Result<()> {
+        if let Some(damage) = &self.first_damage {
+            let (events, name) = (count(self.damaged, "damaged event"), input::name(path));
+            log::warn!("skipped {events} in {name}; the first is on {damage}");
+        }
+        // A history file that a crash left with half a line is no mistake of the user's.
+        let is_history = path
+            .extension()
+            .is_some_and(|extension| extension == "jsonl")
+            && self.stray == 1;
+        ensure!(
+            self.events + self.damaged > 0 || self.stray == 0 || is_history,
+            "it holds no events. report and size read what `-o json` prints; for a kernel log, use explain"
+        );
+        Ok(())
+    }
+}

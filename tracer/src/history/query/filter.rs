@@ -1,0 +1,175 @@
+//! Which events a question is about.
+
+use jiff::Timestamp;
+
+use crate::event::{Body, Event, Level, Process, Situation, Workload};
+
+/// An event must pass every filter that is given.
+#[derive(Debug, Default)]
+pub struct Filter {
+    /// From this time on: 2h, 7d, yesterday, 2026-03-14, "2026-03-14 09:30"
+    pub since: Option<Timestamp>,
+    /// Up to this time
+    pub until: Option<Timestamp>,
+    /// A pod: its name, NAMESPACE/NAME, or its UID
+    pub pod: Option<String>,
+    /// A Kubernetes namespace
+    pub namespace: Option<String>,
+    /// A Slurm job: its id, 123_4, 123+1 or its SLUID, and perhaps .STEP
+    pub job: Option<String>,
+    /// The owner of a victim or a job: a name or a uid
+    pub user: Option<String>,
+    /// What `user` is on this machine.
+    pub uid: Option<u32>,
+    /// A Ray worker: its actor's class, name or id, its task, or its worker id, job id or pid
+    pub actor: Option<String>,
+    /// A machine
+    pub node: Option<String>,
+    /// A diagnosis
+    pub cause: Option<String>,
+}
+
+impl Filter {
+    pub fn has_subject(&self) -> bool {
+        [
+            &self.pod,
+            &self.namespace,
+            &self.job,
+            &self.user,
+            &self.actor,
+            &self.cause,
+        ]
+        .iter()
+        .any(|filter| filter.is_some())
+    }
+
+    /// Either name may lack its domain.
+    pub fn matches_node(&self, node: Option<&str>) -> bool {
+        let wanted = self.node.as_deref();
+        let short = node.and_then(|name| name.split('.').next());
+        passes(wanted, [node, short]) || wanted.and_then(|name| name.split('.').next()) == node
+    }
+
+    /// `None` when it takes a time to tell, and there is none.
+    pub fn matches_time(&self, time: Option<Timestamp>) -> Option<bool> {
+        if self.since.or(self.until).is_none() {
+            return Some(true);
+        }
+        let time = time?;
+        Some(
+            self.since.is_none_or(|since| since <= time)
+                && self.until.is_none_or(|until| time <= until),
+        )
+    }
+
+    /// Signals are common, so they are only part of the answer about one pod, job or actor, or if
+    /// they may have been for memory.
+    pub fn matches_subject(&self, event: &Event) -> bool {
+        let any_of = |victims: &[Process]| {
+            victims
+                .iter()
+                .any(|victim| self.matches_owner(victim.workload.as_ref(), victim.uid))
+        };
+        match &event.body {
+            Body::Kill(kill) => {
+                self.matches_cause(Some(&kill.situation))
+                    && (any_of(&kill.victims) || self.matches_owner(None, None))
+            }
+            Body::Warning(warning) => {
+                let consumers = &warning.situation.top_consumers[..];
+                // A node that runs out of memory concerns every job on it.
+                let is_node = warning.situation.scope.level == Some(Level::Node);
+                let largest = match consumers.get(..1) {
+                    Some(first) if !is_node || self.job.is_none() => first,
+                    _ => consumers,
+                };
+                self.matches_cause(Some(&warning.situation))
+                    && (self.matches_owner(warning.workload.as_ref(), None)
+                        || any_of(&warning.victims)
+                        || any_of(largest))
+            }
+            Body::Signal(signal) => {
+                let is_about_one = self.pod.is_some() || self.job.is_some() || self.actor.is_some();
+                (is_about_one || signal.may_be_for_memory == Some(true))
+                    && self.matches_cause(None)
+                    && any_of(&signal.victims)
+            }
+            Body::Summary(summary) => {
+                self.matches_cause(None) && self.matches_owner(summary.workload.as_ref(), None)
+            }
+            _ => false,
+        }
+    }
+
+    fn matches_cause(&self, situation: Option<&Situation>) -> bool {
+        let cause = situation
+            .and_then(|situation| situation.diagnosis.as_ref())
+            .map(|diagnosis| diagnosis.cause.as_str());
+        passes(self.cause.as_deref(), [cause])
+    }
+
+    pub fn matches_owner(&self, workload: Option<&Workload>, uid: Option<u32>) -> bool {
+        let pod = workload.and_then(|workload| workload.kubernetes.as_ref());
+        let job = workload.and_then(|workload| workload.slurm.as_ref());
+        let ray = workload.and_then(|workload| workload.ray.as_ref());
+        let namespace = pod.and_then(|pod| pod.namespace.as_deref());
+
+        let is_pod = |wanted: &str| {
+            let (within, name) = wanted.split_once('/').unzip();
+            let names = [
+                pod.and_then(|pod| pod.pod.as_deref()),
+                pod.map(|pod| &*pod.pod_uid),
+            ];
+            passes(within.filter(|prefix| *prefix != "pod"), [namespace])
+                && passes(name.or(Some(wanted)), names)
+        };
+        let is_job = |wanted: &str| {
+            let (id, step) = wanted.split_once('.').unzip();
+            let ids = job.map(|job| {
+                let whole = job.array_job_id.or(job.het_job_id);
+                let [own, whole] = [job.job_id, whole].map(|id| id.map(|id| id.to_string()));
+                [own, whole, Some(job.typed_id()), job.sluid.clone()]
+            });
+            let ids = ids.unwrap_or_default();
+            passes(id.or(Some(wanted)), ids.each_ref().map(Option::as_deref))
+                && passes(step, [job.and_then(|job| job.step.as_deref())])
+        };
+        let is_user = |wanted: &str| {
+            passes(Some(wanted), [job.and_then(|job| job.user.as_deref())])
+                || self.uid.is_some() && [uid, job.and_then(|job| job.uid)].contains(&self.uid)
+        };
+        let ray_pid = ray.and_then(|ray| Some(ray.pid?.to_string()));
+        let actors = ray.map(|ray| {
+            [
+                &ray.actor_class,
+                &ray.actor_name,
+                &ray.task,
+                &ray.title,
+                &ray.actor_id,
+                &ray.worker_id,
+                &ray.job_id,
+                &ray_pid,
+            ]
+            .map(Option::as_deref)
+        });
+
+        passes(self.namespace.as_deref(), [namespace])
+            && passes(self.actor.as_deref(), actors.unwrap_or_default())
+            && self.pod.as_deref().is_none_or(is_pod)
+            && self.job.as_deref().is_none_or(is_job)
+            && self.user.as_deref().is_none_or(is_user)
+    }
+}
+
+/// Whether nothing is wanted, or one of the `names` is.
+fn passes<const N: usize>(wanted: Option<&str>, names: [Option<&str>; N]) -> bool {
+    wanted.is_none_or(|wanted| {
+        names
+            .into_iter()
+            .flatten()
+            .any(|name| match wanted.strip_suffix('*') {
+                Some(prefix) => name.starts_with(prefix),
+                None => name == wanted,
+            })
+    })
+}

@@ -1,0 +1,110 @@
+//! Users, from the node and never from a workload's environment.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Mutex;
+
+const MAX_REMEMBERED: usize = 256;
+
+#[derive(Debug, PartialEq)]
+pub struct User {
+    pub name: String,
+    pub uid: u32,
+    pub home: String,
+}
+
+/// From `/etc/passwd` of the machine at `root`. It never waits for the network.
+pub fn local(root: &Path, is_wanted: impl Fn(&User) -> bool) -> Option<User> {
+    let table = fs::read_to_string(root.join("etc/passwd")).ok()?;
+    table.lines().filter_map(parse).find(is_wanted)
+}
+
+pub fn local_name(uid: u32) -> Option<String> {
+    Some(local(Path::new("/"), |user| user.uid == uid)?.name)
+}
+
+/// Also asks LDAP and the like. It waits for as long as they do, and meanwhile nobody else asks.
+pub fn name(uid: u32) -> Option<String> {
+    static REMEMBERED: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
+    local_name(uid).or_else(|| {
+        let mut remembered = REMEMBERED.try_lock().ok()?;
+        if let Some(name) = remembered.get(&uid) {
+            return Some(name.clone());
+        }
+        let user = in_directory(&uid.to_string()).filter(|user| user.uid == uid)?;
+        if remembered.len() == MAX_REMEMBERED {
+            remembered.clear();
+        }
+        remembered.insert(uid, user.name.clone());
+        Some(user.name)
+    })
+}
+
+/// Also asks LDAP and the like, and waits for as long as they do.
+pub fn named(name: &str) -> Option<User> {
+    let is_wanted = |user: &User| user.name == name;
+    local(Path::new("/"), is_wanted).or_else(|| in_directory(name).filter(is_wanted))
+}
+
+/// The ids of the groups that the user is in.
+pub fn groups(name: &str) -> Vec<u32> {
+    let listed = ask("id", &["-G", "--", name]).unwrap_or_default();
+    let ids = listed.split_whitespace().map(str::parse);
+    ids.flatten().collect()
+}
+
+fn in_directory(name_or_uid: &str) -> Option<User> {
+    let entries = ask("getent", &["passwd", "--", name_or_uid])?;
+    entries.lines().find_map(parse)
+}
+
+/// The system's own tools know users from LDAP too, which a static binary can't look up.
+fn ask(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program)
+        .args(arguments)
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .output()
+        .ok()?;
+    String::from_utf8(output.stdout)
+        .ok()
+        .filter(|_| output.status.success())
+}
+
+fn parse(line: &str) -> Option<User> {
+    let [name, _, uid, _, _, home, ..] = line.split(':').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some(User {
+        name: name.into(),
+        uid: uid.parse().ok()?,
+        home: home.into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_that_are_no_users_are_passed_over() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir(root.path().join("etc")).unwrap();
+        let table = "# local users\n+::::::\nweb:x:1000:100:A site:/srv/web:/bin/sh\n";
+        fs::write(root.path().join("etc/passwd"), table).unwrap();
+        let expected = User {
+            name: "web".into(),
+            uid: 1000,
+            home: "/srv/web".into(),
+        };
+        assert_eq!(local(root.path(), |_| true), Some(expected));
+    }
+
+    #[test]
+    fn a_number_is_no_name() {
+        assert_eq!(named("root").map(|user| user.uid), Some(0));
+        assert_eq!(named("0"), None);
+    }
+}

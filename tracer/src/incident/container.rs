@@ -1,0 +1,31 @@
+//! How a container of Docker's or Podman's was made, as far as advice needs it.
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ContainerSetup {
+    pub maker: ContainerMaker,
+    /// With a rootless engine, the user whose it is.
+    pub owner_uid: Option<u32>,
+    /// It was started with `--rm`, so a kill may have left nothing to change.
+    pub is_removed_at_exit: bool,
+    /// How much it may swap, if the engine has that on record.
+    pub swap: Option<SwapAllowance>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum ContainerMaker {
+    #[default]
+    Command,
+    Compose {
+        service: String,
+        files: Option<String>,
+    },
+    Swarm {
+        service: String,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum SwapAllowance {
+    Bytes(u64),
+    Unlimited,
+}

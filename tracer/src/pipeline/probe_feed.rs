@@ -1,0 +1,126 @@
+//! Kills and signals as the probes see them.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use super::feed::{Feed, News};
+use crate::event::{Loss, Step};
+use crate::host;
+use crate::platforms::Platforms;
+use crate::sources::probes::assembly::{Assembler, Decoder, Failures};
+use crate::sources::probes::{Attach, Obstacle, Probes};
+
+pub struct ProbeFeed {
+    probes: Probes,
+    records: RecordReader,
+}
+
+/// Turns records into news. It knows neither the ring nor a clock, so recorded ones replay through it.
+pub(super) struct RecordReader {
+    assembler: Assembler,
+    failures: Failures,
+    platforms: Platforms,
+}
+
+impl RecordReader {
+    pub fn new(decoder: Decoder, platforms: Platforms) -> Self {
+        Self {
+            assembler: Assembler::new(decoder),
+            failures: Failures::new(decoder),
+            platforms,
+        }
+    }
+
+    pub fn push(&mut self, record: &[u8], now: Duration, tell: &mut dyn FnMut(News)) {
+        if let Some(failure) = self.failures.decode(record) {
+            let warning = failure
+                .warning
+                .map(|warning| News::Incident(Box::new(warning)));
+            return failure
+                .cgroup
+                .map(News::ProcessFailed)
+                .into_iter()
+                .chain(warning)
+                .for_each(tell);
+        }
+        let ended = self.assembler.push(record, now);
+        // No deadline has passed while records are waiting: the agent may have been frozen.
+        self.pass_on(Duration::ZERO, tell);
+        if let Some(cgroup) = ended {
+            tell(News::CgroupEnded(cgroup));
+        }
+    }
+
+    /// For when every record from before `now` has been pushed.
+    pub fn pass_on(&mut self, now: Duration, tell: &mut dyn FnMut(News)) {
+        while let Some(mut incident) = self.assembler.pop(now) {
+            self.platforms.recognise_killer(&mut incident);
+            tell(News::Incident(Box::new(incident)));
+        }
+    }
+
+    pub fn complete_until(&self, now: Duration) -> Duration {
+        self.assembler
+            .unfinished_since()
+            .map_or(now, |oldest| oldest.min(now))
+    }
+}
+
+impl ProbeFeed {
+    pub fn attach(how: Attach, platforms: Platforms) -> Result<Self, Obstacle> {
+        let probes = Probes::attach(how)?;
+        for (feature, state) in &probes.features {
+            // The `start` event says that it runs by kprobe, and `doctor` what that leaves out.
+            if let Err(obstacle) = state
+                && *obstacle != Obstacle::NeedsFentry
+            {
+                log::warn!("going without {}: {obstacle}", feature.name);
+            }
+        }
+        for (fact, obstacle) in &probes.unknown_facts {
+            log::warn!("going without {fact}: {obstacle}");
+        }
+        let decoder = Decoder::new(host::page_bytes()).with_gaps(probes.gaps);
+        Ok(Self {
+            probes,
+            records: RecordReader::new(decoder, platforms),
+        })
+    }
+}
+
+impl AsFd for ProbeFeed {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.probes.as_fd()
+    }
+}
+
+impl Feed for ProbeFeed {
+    fn step(&self) -> Step {
+        self.probes.step.clone()
+    }
+
+    fn hooks(&self) -> Vec<String> {
+        self.probes.hooks()
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        self.records.assembler.deadline()
+    }
+
+    fn drain(&mut self, now: Duration, tell: &mut dyn FnMut(News)) {
+        let records = &mut self.records;
+        let mut push = |record: &[u8]| records.push(record, host::uptime(), tell);
+        while self.probes.next(&mut push).is_some() {}
+        records.pass_on(now, tell);
+        let of_ring = self.probes.take_losses().into_iter();
+        for (what, count) in of_ring.chain(records.assembler.take_losses()) {
+            if let Some(loss) = Loss::of(what, count) {
+                tell(News::Loss(loss));
+            }
+        }
+    }
+
+    fn complete_until(&self, now: Duration) -> Duration {
+        self.records.complete_until(now)
+    }
+}

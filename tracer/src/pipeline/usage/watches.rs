@@ -1,0 +1,166 @@
+//! Finds the node's containers, jobs and units, and says when there is something to write.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use super::ended_runs::{EndedRuns, key_of};
+use super::failures::Failures;
+use super::watch::Watch;
+use crate::event::{Level, Usage};
+use crate::host::{Cgroup, Hierarchy};
+use crate::incident::{EndedCgroup, Share};
+use crate::pipeline::namer::Namer;
+use crate::platforms::Platforms;
+
+const MAX_WATCHES: usize = 2048;
+/// Whoever may make cgroups could otherwise use up the watches of all the others.
+const MAX_WATCHES_PER_SHARE: usize = 256;
+/// Names can come this late: from the API server, or from a job's first process.
+const NAMING_TIME: Duration = Duration::from_mins(1);
+
+pub struct Watches {
+    hierarchy: Hierarchy,
+    namer: Namer,
+    by_id: HashMap<u64, Watch>,
+    ended_runs: EndedRuns,
+    failures: Failures,
+    /// How many cgroups the last search saw. `None` before the first.
+    pub cgroups: Option<u32>,
+    /// What the last search passed over for lack of room, and so is not new when it gets some.
+    unwatched: HashSet<u64>,
+}
+
+impl Watches {
+    pub fn new(hierarchy: Hierarchy, namer: Namer) -> Self {
+        Self {
+            hierarchy,
+            namer,
+            by_id: HashMap::new(),
+            ended_runs: EndedRuns::default(),
+            failures: Failures::default(),
+            cgroups: None,
+            unwatched: HashSet::new(),
+        }
+    }
+
+    pub fn sample(&mut self, now: Duration) {
+        self.search(now);
+        self.by_id.values_mut().for_each(|watch| watch.sample(now));
+        self.name(|watch| now < watch.found + NAMING_TIME);
+        let is_watched = |path: &str| self.by_id.values().any(|watch| watch.path == path);
+        self.failures.forget_unwatched(now, is_watched);
+    }
+
+    fn search(&mut self, now: Duration) {
+        let (mut seen, mut unwatched) = (0, HashSet::new());
+        let mut by_share = HashMap::<Share, usize>::new();
+        for watch in self.by_id.values() {
+            *by_share.entry(Share::of_cgroup(&watch.path)).or_default() += 1;
+        }
+        self.hierarchy.top.walk(&mut |cgroup: &Cgroup| {
+            seen += 1;
+            if !self.by_id.contains_key(&cgroup.id)
+                && let Some(path) = self.hierarchy.host_path(cgroup)
+                && let Some(level) = level_of(&self.namer.platforms, &path, || cgroup.limits().max)
+            {
+                let of_share = by_share.entry(Share::of_cgroup(&path)).or_default();
+                if *of_share >= MAX_WATCHES_PER_SHARE || self.by_id.len() >= MAX_WATCHES {
+                    unwatched.insert(cgroup.id);
+                    return;
+                }
+                *of_share += 1;
+                let is_new = self.cgroups.is_some() && !self.unwatched.contains(&cgroup.id);
+                let watch = Watch::new(Some(cgroup.clone()), path, level, is_new, now);
+                self.by_id.insert(cgroup.id, watch);
+            }
+        });
+        (self.cgroups, self.unwatched) = (Some(seen), unwatched);
+    }
+
+    /// Also for a cgroup that came and went between two searches.
+    pub fn remove(&mut self, ended: &EndedCgroup) {
+        if !self.by_id.contains_key(&ended.id)
+            && self.by_id.len() < MAX_WATCHES
+            && !self.unwatched.contains(&ended.id)
+            && let Some(path) = &ended.path
+            && let Some(level) = level_of(&self.namer.platforms, path, || ended.limit_bytes)
+        {
+            let watch = Watch::new(None, path.clone(), level, true, ended.at);
+            self.by_id.insert(ended.id, watch);
+        }
+        // Now, since a unit that is restarted gets a new cgroup at the same path.
+        let has_failed = (ended.path.as_ref()).is_some_and(|path| self.failures.take(path));
+        if let Some(watch) = self.by_id.get_mut(&ended.id) {
+            watch.remove(ended);
+            if has_failed {
+                watch.fail_run();
+            }
+        }
+    }
+
+    pub fn note_failure(&mut self, cgroup: &str, now: Duration) {
+        self.failures.add(&self.namer.platforms, cgroup, now);
+    }
+
+    pub fn has_any_emptied(&self) -> bool {
+        self.by_id.values().any(Watch::has_emptied)
+    }
+
+    fn fail_emptied_runs(&mut self) {
+        for watch in self.by_id.values_mut() {
+            if watch.has_emptied() && self.failures.take(&watch.path) {
+                watch.fail_run();
+            }
+        }
+    }
+
+    /// The runs that have ended.
+    pub fn take_ended(&mut self) -> Vec<Usage> {
+        self.fail_emptied_runs();
+        self.name(Watch::has_ended);
+        let ended = self.by_id.values_mut().filter(|watch| watch.has_ended());
+        let ended = ended.filter_map(Watch::take_usage);
+        let runs: Vec<_> = ended.filter_map(|run| self.ended_runs.add(run)).collect();
+        (self.by_id).retain(|_, watch| !watch.is_finished());
+        let peers: Vec<_> = runs
+            .iter()
+            .filter_map(|run| self.take_larger_peer(run))
+            .collect();
+        runs.into_iter().chain(peers).collect()
+    }
+
+    /// One whole run is enough for a size, so a larger one that goes on must be on record with it.
+    fn take_larger_peer(&mut self, run: &Usage) -> Option<Usage> {
+        let key = Some(key_of(run.workload.as_ref())?);
+        let larger = (self.by_id.values_mut())
+            .filter(|watch| watch.is_running() && Some(watch.peak()) > run.peak_working_set_bytes);
+        let peers = larger.filter(|watch| key_of(watch.names.workload.as_deref()) == key);
+        peers.max_by_key(|watch| watch.peak())?.take_usage()
+    }
+
+    pub fn take_all(&mut self) -> Vec<Usage> {
+        self.fail_emptied_runs();
+        self.name(Watch::is_running);
+        let running = self.by_id.values_mut().filter_map(Watch::take_usage);
+        self.ended_runs.take_waiting().chain(running).collect()
+    }
+
+    fn name(&mut self, is_wanted: impl Fn(&Watch) -> bool) {
+        let wanted = self.by_id.values_mut().filter(|watch| is_wanted(watch));
+        (self.namer).name(wanted.map(|watch| (watch.path.as_str(), &mut watch.names)));
+    }
+}
+
+/// `None` for a cgroup that nobody sizes.
+fn level_of(platforms: &Platforms, path: &str, limit: impl Fn() -> Option<u64>) -> Option<Level> {
+    let place = platforms.place(path);
+    match (place.level?, place.workload.systemd) {
+        (level @ (Level::Container | Level::SlurmJob), _) => Some(level),
+        (Level::Unit, Some(systemd)) => {
+            let kind = systemd.unit.rsplit('.').next();
+            let is_systems = systemd.manager_uid.is_none() && !systemd.unit.starts_with("user@");
+            (kind == Some("service") && is_systems || limit().is_some()).then_some(Level::Unit)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,42 @@
+//! Containers of containerd, CRI-O, Docker and Podman.
+
+mod advice;
+mod cgroup_path;
+mod docker;
+mod limit;
+mod lxc;
+mod messages;
+mod names;
+mod podman;
+mod store;
+
+use super::place::Place;
+use super::platform::{Platform, Platforms, Tracker};
+use crate::diagnosis::Advisor;
+use crate::host::Procfs;
+use crate::sources::messages::Reader;
+
+pub struct Container;
+
+impl Platform for Container {
+    fn read_cgroup_path(&self, names: &[&str], place: &mut Place) {
+        let (container, level) = cgroup_path::find(names, place.container_parent);
+        place.workload.container = container;
+        place.level = level.or(place.level.take());
+    }
+
+    fn advisor(&self) -> &dyn Advisor {
+        &advice::ContainerAdvisor
+    }
+
+    fn message_readers(&self) -> Vec<Reader> {
+        messages::readers()
+    }
+
+    fn tracker(&self, _: &Procfs, _: &Platforms) -> Option<Box<dyn Tracker>> {
+        Some(Box::new(names::Names::new("/".into(), names::FILES_WAIT)))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,106 @@
+//! A new limit or request for a container, or for a whole pod.
+
+use super::commands::Edit;
+use super::source::{Source, source};
+use crate::diagnosis::{Case, Change};
+use crate::event::Level;
+use crate::format::spelled;
+use crate::incident::{Pod, PodContainer, Resources};
+
+/// The kernel rounds a limit down to a page.
+const LARGEST_PAGE: u64 = 64 << 10;
+
+pub fn set_limit(case: &Case, bytes: u64) -> Change {
+    let size = spelled(bytes, "i");
+    let name = case.incident.scope.container.as_ref();
+    let Some(pod) = case.incident.pod.as_deref() else {
+        let whose = name
+            .map(|name| format!(" for container {name}"))
+            .unwrap_or_default();
+        return Change::in_words(format!("a memory limit of {size}{whose}"));
+    };
+    let was_hit = |resources: &Resources| {
+        let limits = resources.memory_limit().zip(case.limit);
+        limits.is_some_and(|(asked, real)| asked.abs_diff(real) < LARGEST_PAGE)
+    };
+    // Under the pod's own limit, a container that has the same would be reached next.
+    let as_tight = || {
+        pod.containers
+            .iter()
+            .filter(|container| !container.is_init)
+            .find(|container| was_hit(&pod.resources) && was_hit(&container.resources))
+    };
+    let container = name
+        .and_then(|name| pod.container(name))
+        .filter(|container| container.resources.memory_limit().is_some())
+        .or_else(as_tight);
+    let (subject, resources) = match (container, pod.resources.memory_limit()) {
+        (Some(container), Some(whole)) if whole < bytes => {
+            let name = &container.name;
+            return Change::in_words(format!(
+                "a memory limit of {size} for container {name}, and for the pod's own spec.resources"
+            ));
+        }
+        (Some(container), _) => (
+            format!("container {}", container.name),
+            &container.resources,
+        ),
+        (None, _) if was_hit(&pod.resources) => {
+            ("the pod's own spec.resources".into(), &pod.resources)
+        }
+        (None, None) if case.level() == Some(&Level::Pod) => {
+            return Change::in_words(format!(
+                "{size} in all for the pod's containers, whose limits add up to the pod's"
+            ));
+        }
+        (None, _) => return Change::in_words(format!("a memory limit of {size}")),
+    };
+
+    // A request that equalled the limit still does, which keeps the QoS class.
+    let parts: &[_] = if resources.memory_request() == resources.memory_limit() {
+        &["limits", "requests"]
+    } else {
+        &["limits"]
+    };
+    let phrase = format!("a memory limit of {size} for {subject}");
+    change(pod, container, &Edit { parts, size: &size }, phrase)
+}
+
+pub fn set_request(pod: &Pod, container: &PodContainer, bytes: u64) -> Change {
+    let size = spelled(bytes, "i");
+    let phrase = format!(
+        "a memory request of {size} for container {}",
+        container.name
+    );
+    if pod.resources.memory_request().is_some() {
+        return Change::in_words(phrase + ", and room for that in the pod's own spec.resources");
+    }
+    let parts = &["requests"];
+    change(pod, Some(container), &Edit { parts, size: &size }, phrase)
+}
+
+pub fn change(
+    pod: &Pod,
+    container: Option<&PodContainer>,
+    edit: &Edit,
+    mut phrase: String,
+) -> Change {
+    match source(pod, container) {
+        Source::Owner(owner) => {
+            // It replaces no pod while one is not ready.
+            if owner.kind == "StatefulSet" {
+                phrase += ", and then delete the pod";
+            }
+            Change {
+                command: Some(edit.command(pod, owner, container)),
+                ..Change::in_words(phrase)
+            }
+        }
+        Source::Elsewhere(place) => Change {
+            fragment: Some(
+                edit.fragment(container.map_or(&pod.resources, |container| &container.resources)),
+            ),
+            ..Change::in_words(format!("{phrase}, {place}"))
+        },
+    }
+}

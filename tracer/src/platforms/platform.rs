@@ -1,0 +1,227 @@
+//! What a platform can add, and the list through which all of them are asked. They are in one file
+//! since a platform that diagnoses for its tenants needs the whole list.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::place::Place;
+use crate::delivery::{Sink, Status};
+use crate::diagnosis::{self, Advisor, Case, Change};
+use crate::event::{Constraint, KillerKind, Level, Workload};
+use crate::host::Procfs;
+use crate::incident::{CmdlinePolicy, EndedCgroup, Incident, JobSummary, Kind, Process};
+use crate::sources::messages::Reader;
+use crate::sources::sampler::Thresholds;
+
+/// A system that runs workloads. Each method's default is to know nothing.
+pub trait Platform: Send + Sync {
+    /// Adds its layer to `place`, which has what the platforms before it in the list have found.
+    fn read_cgroup_path(&self, _names: &[&str], _place: &mut Place) {}
+
+    /// Adds what a process says of itself. That is detail, and never overrides its cgroup.
+    fn read_process(&self, _process: &Process, _workload: &mut Workload) {}
+
+    /// Which killer sent this signal, if it is sure to be one. A name proves nothing.
+    fn killer(&self, _signal: &Incident) -> Option<KillerKind> {
+        None
+    }
+
+    /// Whether the end of this cgroup is the end of something that gets a `summary` event.
+    fn has_summary(&self, _cgroup: &str) -> bool {
+        false
+    }
+
+    fn advisor(&self) -> &dyn Advisor;
+
+    fn message_readers(&self) -> Vec<Reader>;
+
+    /// The incident as its tenant may know it, if log receivers route this platform's events to
+    /// tenants. It is diagnosed afterwards.
+    fn tenant_view(&self, _incident: &Incident) -> Option<Incident> {
+        None
+    }
+
+    fn tracker(&self, _procfs: &Procfs, _all: &Platforms) -> Option<Box<dyn Tracker>> {
+        None
+    }
+
+    /// For `trace`: contacts what its flags ask for, and returns the sinks that tell its users.
+    fn connect(&self, _agent: &Agent) -> Result<Vec<Box<dyn Sink>>> {
+        Ok(Vec::new())
+    }
+}
+
+/// What a platform knows of this machine while oomwhy runs. All times are uptimes.
+pub trait Tracker: Send {
+    /// For `trace`, once no kill can be missed: starts to learn of workloads in the background.
+    fn watch(&mut self, _agent: &Agent) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Adds what it knows to an incident whose workloads have been named from their cgroups.
+    fn add_to(&mut self, incident: &mut Incident);
+
+    /// Keeps a signal that may be from its own memory killer, to find out. Returns any other.
+    fn claim_signal(&mut self, signal: Incident, _now: Duration) -> Option<Incident> {
+        Some(signal)
+    }
+
+    /// The kills and signals that claimed signals have turned out to be. `Duration::MAX` gives up.
+    fn take_decided(&mut self, _now: Duration) -> Vec<Incident> {
+        Vec::new()
+    }
+
+    /// The time of the oldest signal that it still keeps.
+    fn undecided_since(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Returns false if a summary is lost for lack of room.
+    fn cgroup_ended(&mut self, _cgroup: &EndedCgroup) -> bool {
+        true
+    }
+
+    /// A process in this cgroup exited with an error, or of a signal.
+    fn process_failed(&mut self, _cgroup: &str) {}
+
+    /// What has ended, oldest first. Every kill before `complete_until` has been through `add_to`.
+    fn take_summaries(&mut self, _complete_until: Duration) -> Vec<JobSummary> {
+        Vec::new()
+    }
+
+    fn add_status(&self, _status: &mut Status) {}
+}
+
+/// What `trace` gives a platform to work with.
+pub struct Agent {
+    pub platforms: Platforms,
+    pub node: String,
+    pub procfs: Procfs,
+    pub policy: CmdlinePolicy,
+    pub thresholds: Thresholds,
+    pub history_folder: Option<PathBuf>,
+    pub history_max_age: Duration,
+    /// Sends an incident into the pipeline, from any thread and without waiting.
+    pub post: Arc<dyn Fn(Incident) + Send + Sync>,
+}
+
+/// All platforms, in the order in which their workloads nest, outermost first.
+#[derive(Clone)]
+pub struct Platforms(pub(super) Arc<[Box<dyn Platform>]>);
+
+impl Platforms {
+    pub fn place(&self, cgroup: &str) -> Place {
+        let names: Vec<_> = cgroup.split('/').filter(|name| !name.is_empty()).collect();
+        let mut place = Place::default();
+        for platform in self.0.iter() {
+            platform.read_cgroup_path(&names, &mut place);
+        }
+        place
+    }
+
+    /// Names the workload of every process, and the owner of the limit.
+    pub fn attribute(&self, incident: &mut Incident) {
+        for process in incident.processes_mut() {
+            // An evicted pod's containers come named, and without a cgroup.
+            if process.pod.is_none() {
+                process.facts.workload = self.workload_of(process, process.facts.cgroup.as_deref());
+            }
+        }
+        // A log that was cut may have only the limit's cgroup, and the victim ran inside that.
+        if let Some(victim) = incident.victims.first_mut()
+            && victim.facts.cgroup.is_none()
+            && victim.pod.is_none()
+        {
+            victim.facts.workload = self.workload_of(victim, incident.scope.cgroup.as_deref());
+        }
+        let scope = &mut incident.scope;
+        let place = scope.cgroup.as_deref().map(|cgroup| self.place(cgroup));
+        scope.level = match scope.constraint {
+            Some(Constraint::Global) => Some(Level::Node),
+            Some(Constraint::Cpuset | Constraint::Mempolicy) => Some(Level::Numa),
+            _ => place
+                .as_ref()
+                .map(|place| place.level.clone().unwrap_or(Level::Cgroup)),
+        };
+        incident.workload = place.and_then(|place| non_empty(place.workload));
+    }
+
+    fn workload_of(&self, process: &Process, cgroup: Option<&str>) -> Option<Workload> {
+        let mut workload = self.place(cgroup.unwrap_or_default()).workload;
+        for platform in self.0.iter() {
+            platform.read_process(process, &mut workload);
+        }
+        non_empty(workload)
+    }
+
+    /// Makes a kill of a signal that is sure to be from a killer.
+    pub fn recognise_killer(&self, incident: &mut Incident) {
+        if let Some(killer) = self.0.iter().find_map(|platform| platform.killer(incident)) {
+            incident.kind = Kind::Kill(killer);
+        }
+    }
+
+    pub fn has_summary(&self, cgroup: &str) -> bool {
+        self.0.iter().any(|platform| platform.has_summary(cgroup))
+    }
+
+    pub fn diagnose(&self, incident: &mut Incident) {
+        let advisors: Vec<_> = self.0.iter().map(|platform| platform.advisor()).collect();
+        diagnosis::diagnose(incident, &advisors);
+    }
+
+    /// How the owner of the incident's limit makes every later run ask for this size.
+    pub fn set_size(&self, incident: &Incident, bytes: u64) -> Option<Change> {
+        let advisors: Vec<_> = self.0.iter().map(|platform| platform.advisor()).collect();
+        let case = Case::new(incident, &advisors);
+        case.ask(|advisor| advisor.set_size(&case, bytes))
+    }
+
+    pub fn message_readers(&self) -> Vec<Reader> {
+        self.0
+            .iter()
+            .flat_map(|platform| platform.message_readers())
+            .collect()
+    }
+
+    /// `None` if the incident is no tenant's.
+    pub fn tenant_view(&self, incident: &Incident) -> Option<Incident> {
+        let view = self
+            .0
+            .iter()
+            .find_map(|platform| platform.tenant_view(incident))?;
+        Some(self.diagnose_again(view))
+    }
+
+    /// For an incident from which other tenants have been removed.
+    pub fn diagnose_again(&self, mut view: Incident) -> Incident {
+        if !view.is_signal() {
+            self.diagnose(&mut view);
+        }
+        view
+    }
+
+    /// Innermost first, so that a pod's labels can be added to the Ray worker that runs in it.
+    pub fn trackers(&self, procfs: &Procfs) -> Vec<Box<dyn Tracker>> {
+        let innermost_first = self.0.iter().rev();
+        innermost_first
+            .filter_map(|platform| platform.tracker(procfs, self))
+            .collect()
+    }
+
+    pub fn connect(&self, agent: &Agent) -> Result<Vec<Box<dyn Sink>>> {
+        let mut sinks = Vec::new();
+        for platform in self.0.iter() {
+            sinks.extend(platform.connect(agent)?);
+        }
+        Ok(sinks)
+    }
+}
+
+fn non_empty(workload: Workload) -> Option<Workload> {
+    (workload != Workload::default()).then_some(workload)
+}

@@ -1,0 +1,106 @@
+//! Slurm's jobs: whose they are, how they end, and how their owners hear of it.
+//!
+//! The `discovery` thread finds each job as it starts and keeps the table of `jobs`, so that a kill
+//! needs no look at a job that may be gone, and no call to Slurm. `notes` tells a job's owner,
+//! through a child process that runs with the owner's ids.
+
+mod advice;
+mod cgroup_path;
+mod discovery;
+mod environment;
+mod idle;
+mod jobs;
+mod messages;
+mod notes;
+mod step_details;
+mod tracker;
+
+use std::path::{self, PathBuf};
+
+use anyhow::Result;
+
+use self::cgroup_path::JobPath;
+use self::jobs::Jobs;
+use self::notes::{JobHistory, JobNotes};
+pub use self::notes::{Notes, WRITE_AS_USER, write_as_user};
+use self::tracker::JobTracker;
+use super::place::Place;
+use super::platform::{Agent, Platform, Platforms, Tracker};
+use crate::delivery::Sink;
+use crate::diagnosis::Advisor;
+use crate::event::Workload;
+use crate::history::PersonalHistory;
+use crate::host::Procfs;
+use crate::incident::Process;
+use crate::sources::messages::Reader;
+
+#[derive(Default)]
+pub struct Options {
+    pub notes: Notes,
+    /// The shared folder that has each user's own history.
+    pub job_history: Option<PathBuf>,
+}
+
+pub struct Slurm {
+    options: Options,
+    /// Shared by all of its trackers.
+    jobs: Jobs,
+}
+
+impl Slurm {
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            jobs: Jobs::default(),
+        }
+    }
+}
+
+impl Platform for Slurm {
+    fn read_cgroup_path(&self, names: &[&str], place: &mut Place) {
+        let (job, level) = cgroup_path::find(names);
+        place.workload.slurm = job;
+        place.level = place.level.take().or(level);
+    }
+
+    fn read_process(&self, process: &Process, workload: &mut Workload) {
+        if let Some(job) = &mut workload.slurm {
+            job.rank = cgroup_path::rank(process, job);
+        }
+    }
+
+    fn has_summary(&self, cgroup: &str) -> bool {
+        JobPath::parse(cgroup).is_some_and(|place| place.has_summary)
+    }
+
+    fn advisor(&self) -> &dyn Advisor {
+        &advice::SlurmAdvisor
+    }
+
+    fn message_readers(&self) -> Vec<Reader> {
+        messages::readers()
+    }
+
+    fn tracker(&self, _: &Procfs, _: &Platforms) -> Option<Box<dyn Tracker>> {
+        Some(Box::new(JobTracker(self.jobs.clone())))
+    }
+
+    fn connect(&self, agent: &Agent) -> Result<Vec<Box<dyn Sink>>> {
+        let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
+        if self.options.notes != Notes::Off {
+            sinks.push(Box::new(JobNotes::start(self.options.notes, agent)?));
+        }
+        if let Some(folder) = &self.options.job_history {
+            let history = PersonalHistory {
+                shared_folder: path::absolute(folder)?,
+                node: agent.node.clone(),
+                max_age: agent.history_max_age,
+            };
+            sinks.push(Box::new(JobHistory::start(history, agent)?));
+        }
+        Ok(sinks)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,41 @@
+//! systemd's units, and the memory killers that run as its services.
+
+mod advice;
+mod cgroup_path;
+mod messages;
+mod slice;
+
+use super::place::Place;
+use super::platform::Platform;
+use crate::diagnosis::Advisor;
+use crate::event::{KillerKind, Workload};
+use crate::incident::Incident;
+use crate::sources::messages::Reader;
+
+pub struct Systemd;
+
+impl Platform for Systemd {
+    /// The units above a pod, a container or a job are plumbing, and not its owner's to change.
+    fn read_cgroup_path(&self, names: &[&str], place: &mut Place) {
+        if place.workload == Workload::default() && place.level.is_none() {
+            (place.workload.systemd, place.level) = cgroup_path::find(names);
+        }
+    }
+
+    /// Only root can join these units. The probes know them too, and keep room for their signals.
+    fn killer(&self, signal: &Incident) -> Option<KillerKind> {
+        match signal.sender.as_ref()?.facts.cgroup.as_deref()? {
+            "/system.slice/earlyoom.service" => Some(KillerKind::Earlyoom),
+            "/system.slice/systemd-oomd.service" => Some(KillerKind::SystemdOomd),
+            _ => None,
+        }
+    }
+
+    fn advisor(&self) -> &dyn Advisor {
+        &advice::SystemdAdvisor
+    }
+
+    fn message_readers(&self) -> Vec<Reader> {
+        messages::readers()
+    }
+}

@@ -1,0 +1,8 @@
+//! Where events go. A platform's own ways of telling its users are in its folder.
+
+pub mod history;
+pub mod hook;
+pub mod metrics;
+pub mod otlp;
+pub mod stdout;
+pub mod webhook;

@@ -1,0 +1,107 @@
+use std::net::{SocketAddr, TcpListener};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::*;
+use crate::delivery::network::tests::{PATIENCE, serve};
+use crate::delivery::topics::tests::{kill_in, warning_in};
+use crate::render::json_line;
+
+fn webhook(address: SocketAddr, format: Format) -> Webhook {
+    Webhook::start(Options {
+        url: parse_webhook_url(&format!("http://{address}/hooks/T0?token=s")).unwrap(),
+        format,
+        topics: Topics::of("kill,warning"),
+    })
+    .unwrap()
+}
+
+#[test]
+fn a_busy_receiver_is_waited_for_and_a_refusal_is_a_loss() {
+    let answers = ["429 Busy\r\nretry-after: 2", "200 OK", "403 No"];
+    let (address, requests) = serve(answers.map(|answer| (answer, Vec::new())));
+    let (mut webhook, start) = (webhook(address, Format::Json), Instant::now());
+    for unit in ["a", "b"] {
+        webhook.send(&Outgoing::new(kill_in(unit)));
+    }
+    webhook.flush(start + PATIENCE);
+    assert!(start.elapsed() >= Duration::from_secs(2));
+    assert_eq!(webhook.take_loss(), Loss::of(Lost::Webhook, 1));
+    for unit in ["a", "a", "b"] {
+        let (head, body) = requests.recv().unwrap();
+        assert!(head.starts_with("POST /hooks/T0?token=s "), "{head}");
+        assert_eq!(body, json_line(&kill_in(unit)).as_bytes());
+    }
+}
+
+#[test]
+fn what_a_silent_receiver_misses_is_counted_exactly() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut webhook = webhook(listener.local_addr().unwrap(), Format::Json);
+    let kill = Outgoing::new(kill_in(&"a".repeat(10_000)));
+    (0..1000).for_each(|_| webhook.send(&kill));
+    assert!(webhook.bodies.bytes() <= QUEUE_BYTES);
+    webhook.flush(Instant::now());
+    assert_eq!(webhook.take_loss(), Loss::of(Lost::Webhook, 1000));
+}
+
+#[test]
+fn a_crash_loop_is_one_notice_and_a_count() {
+    let (address, requests) = serve([(); 3].map(|()| ("200 OK", Vec::new())));
+    let mut webhook = webhook(address, Format::Slack);
+    for _ in 0..5 {
+        webhook.send(&Outgoing::new(kill_in("a.service")));
+        webhook.send(&Outgoing::new(warning_in("a.service", "near_limit")));
+    }
+    webhook.send(&Outgoing::new(kill_in("b.service")));
+    webhook.flush(Instant::now() + PATIENCE);
+    assert_eq!(webhook.take_loss(), None);
+    for part in [
+        "in unit a.service",
+        "in unit b.service",
+        "4 more OOM kills and 5 warnings in unit a.service on n1",
+    ] {
+        let message: Value = serde_json::from_slice(&requests.recv().unwrap().1).unwrap();
+        assert!(message["text"].to_string().contains(part), "{message}");
+    }
+}
+
+#[test]
+fn a_loop_is_counted_hourly_and_forgotten_when_it_ends() {
+    let (mut repeats, start) = (Repeats::default(), Instant::now());
+    let mut posts = Vec::new();
+    for minute in 0..=200 {
+        let now = start + Duration::from_mins(minute);
+        posts.extend(repeats.take_due(now).into_iter().map(|_| minute));
+        if (minute < 100 && minute % 5 == 0 || minute == 200) && !repeats.fold(&kill_in("a"), now) {
+            posts.push(minute);
+        }
+    }
+    assert_eq!(posts, [0, 10, 70, 130, 200]);
+}
+
+#[test]
+fn a_name_stays_text() {
+    let name = format!("<!channel> @here *a* <http://x|y> {}", "&".repeat(5000));
+    let body = slack::notice(&kill_in(&name));
+    assert!(!body.contains(&b'<') && !body.contains(&b'>'));
+    let message: Value = serde_json::from_slice(&body).unwrap();
+    let preview = message["text"].as_str().unwrap();
+    assert!(!preview.contains("@here") && !preview.contains("http://"));
+    assert_eq!(message["mrkdwn"], false);
+    let blocks = message["blocks"].as_array().unwrap();
+    assert!(message["blocks"].to_string().contains("&lt;!channel&gt;"));
+    for block in blocks {
+        assert_eq!(block["text"]["type"], "plain_text");
+        assert!(block["text"]["text"].as_str().unwrap().len() < 3000);
+    }
+}
+
+#[test]
+fn a_bad_url_is_not_quoted() {
+    for text in ["ftp://a/secret", "secret", "https://user:secret@a/"] {
+        let error = parse_webhook_url(text).unwrap_err();
+        assert!(!format!("{error:#}").contains("secret"));
+    }
+}

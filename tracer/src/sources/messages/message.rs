@@ -1,0 +1,178 @@
+//! What a program said, on its way to being an event.
+
+use super::text::{Hit, Text};
+use crate::diagnosis::sizing::round_up;
+use crate::event::{self, Advice, Evidence, KillerKind, Source, WarningKind, Workload, derive_id};
+use crate::incident::{Incident, Kind};
+
+/// Finds one form of message. Two that one reader finds are never taken for the same kill.
+#[derive(Clone, Copy)]
+pub struct Reader {
+    /// Each such message has one of these in it or near it, and only text near one is read. The
+    /// search is fastest with few of them, whose first four bytes are rare: share them if you can.
+    pub anchors: &'static [&'static str],
+    pub read: fn(Text) -> Vec<Message>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Message {
+    /// Where it is in the text.
+    pub at: usize,
+    /// The event's id. Without one, it is made as for a live incident.
+    pub id: Option<String>,
+    /// The same words in another file are about another process.
+    pub is_tied_to_file: bool,
+    /// Boxed, since thousands of messages may be moved from list to list.
+    pub incident: Box<Incident>,
+    /// In place of the diagnosis's sentence, which would claim more than the text shows.
+    pub summary: Option<String>,
+    pub evidence: Vec<Evidence>,
+    pub advice: Vec<Advice>,
+}
+
+impl Message {
+    /// For what the kernel's log says, which needs no words of its own.
+    pub fn of(incident: Incident, at: usize) -> Self {
+        Self {
+            at,
+            id: None,
+            is_tied_to_file: false,
+            incident: Box::new(incident),
+            summary: None,
+            evidence: Vec::new(),
+            advice: Vec::new(),
+        }
+    }
+
+    /// `words` tell it from others of its kind, however they are spaced.
+    pub fn new(kind: Kind, at: usize, words: &str) -> Self {
+        let words: Vec<_> = words.split_whitespace().collect();
+        Self {
+            id: Some(derive_id(&words)),
+            is_tied_to_file: true,
+            ..Self::of(Incident::new(kind, Source::Message), at)
+        }
+    }
+
+    pub fn kill(killer: KillerKind, hit: &Hit, victim: event::Process) -> Self {
+        Self::new(Kind::Kill(killer), hit.at(), hit.line()).with_victim(victim)
+    }
+
+    /// A SIGKILL whose sender the text does not name.
+    pub fn sigkill(hit: &Hit, victim: event::Process) -> Self {
+        let kind = Kind::Signal {
+            may_be_for_memory: true,
+        };
+        Self::new(kind, hit.at(), hit.line()).with_victim(victim)
+    }
+
+    /// A program may repeat it thousands of times, and it is told once.
+    pub fn warning(kind: WarningKind, hit: &Hit, summary: impl Into<String>) -> Self {
+        let summary = summary.into();
+        Self::new(Kind::Failure(kind), hit.at(), &summary).saying(summary)
+    }
+
+    pub fn with_victim(mut self, victim: event::Process) -> Self {
+        self.incident.victims.reserve_exact(1);
+        self.incident.victims.push(victim.into());
+        self
+    }
+
+    /// For messages whose ids are a promise: they come from exactly these words, and the node.
+    pub fn identified_by(mut self, words: &str) -> Self {
+        self.id = Some(derive_id(&(&self.incident.origin.node, words.trim())));
+        self.is_tied_to_file = !(self.incident.is_kill() && self.workload().is_some());
+        self
+    }
+
+    /// For a SIGKILL that the text does attribute, and not to memory.
+    pub fn not_for_memory(mut self, reason: &str) -> Self {
+        self.incident.kind = Kind::Signal {
+            may_be_for_memory: false,
+        };
+        self.advice.clear();
+        self.saying(format!(
+            "The text gives a reason other than memory: {reason}."
+        ))
+    }
+
+    pub fn on(mut self, node: Option<&str>) -> Self {
+        self.incident.origin.node = node.map(Into::into);
+        self
+    }
+
+    pub fn at_limit(mut self, limit: Option<u64>, usage: Option<u64>) -> Self {
+        self.incident.scope.limit_bytes = limit;
+        self.incident.scope.usage_bytes = usage;
+        self
+    }
+
+    pub fn saying(mut self, summary: impl Into<String>) -> Self {
+        self.summary = Some(summary.into());
+        self
+    }
+
+    pub fn observe(mut self, kind: &str, text: impl Into<Option<String>>) -> Self {
+        let evidence = text.into().map(|text| Evidence {
+            kind: kind.into(),
+            text,
+        });
+        self.evidence.extend(evidence);
+        self
+    }
+
+    pub fn advise(self, kind: &str, text: impl Into<String>) -> Self {
+        self.with(Advice::new(kind, text))
+    }
+
+    /// Something to look at. It comes after every change that is advised.
+    pub fn check(self, text: impl Into<String>, command: impl Into<Option<String>>) -> Self {
+        self.with(Advice::new("check", text).with_command(command.into()))
+    }
+
+    /// Advises a higher limit. `words` gets a size in MiB, or a placeholder if none is known.
+    pub fn raise(self, words: impl FnOnce(&str) -> String) -> Self {
+        let scope = &self.incident.scope;
+        let size = (scope.limit_bytes).and_then(|limit| larger(limit, scope.usage_bytes));
+        let mebibytes = size.map_or("N".into(), |bytes| (bytes >> 20).to_string());
+        self.with(Advice {
+            suggested_bytes: size,
+            ..Advice::new("raise_limit", words(&mebibytes))
+        })
+    }
+
+    pub fn with(mut self, advice: Advice) -> Self {
+        self.advice.push(advice);
+        self
+    }
+
+    /// Whether it is a SIGKILL that nothing explains.
+    pub fn may_be_for_memory(&self) -> bool {
+        matches!(
+            self.incident.kind,
+            Kind::Signal {
+                may_be_for_memory: true
+            }
+        )
+    }
+
+    pub fn victim(&self) -> Option<&event::Process> {
+        Some(&self.incident.victims.first()?.facts)
+    }
+
+    pub fn workload(&self) -> Option<&Workload> {
+        self.victim()?.workload.as_ref()
+    }
+}
+
+/// A fifth more, rounded as people write sizes.
+pub fn with_headroom(bytes: u64) -> Option<u64> {
+    round_up(bytes.checked_add(bytes / 5)?)
+}
+
+/// A size to try next: half as much again as the limit, and a fifth more than was seen in use.
+pub fn larger(limit: u64, usage: Option<u64>) -> Option<u64> {
+    let for_usage = with_headroom(usage.unwrap_or(0))?;
+    let size = round_up(limit.checked_add(limit / 2)?)?.max(for_usage);
+    (limit > 0).then_some(size)
+}

@@ -1,0 +1,87 @@
+//! What has been sampled of every scope.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::command_lines::CommandLines;
+use super::past::Past;
+use crate::event::{Constraint, KillerKind, Point};
+use crate::host::{Cgroup, Limits};
+use crate::incident::{Incident, Kind};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ScopeId {
+    Node,
+    Cgroup(u64),
+    Family(u32),
+}
+
+/// Shared between the sampler and the enricher. Nobody reads a file while holding the lock.
+#[derive(Debug, Clone, Default)]
+pub struct History {
+    pasts: Arc<Mutex<HashMap<ScopeId, Past>>>,
+    pub command_lines: CommandLines,
+}
+
+impl History {
+    fn lock(&self) -> MutexGuard<'_, HashMap<ScopeId, Past>> {
+        self.pasts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn with<T>(&self, scope: ScopeId, change: impl FnOnce(&mut Past) -> T) -> T {
+        change(self.lock().entry(scope).or_default())
+    }
+
+    pub fn forget(&self, scope: ScopeId) {
+        self.lock().remove(&scope);
+    }
+
+    /// The cgroup that was in `folder` at `time`. It may be gone, or another may have its name.
+    pub fn cgroup_in(&self, folder: &Path, time: Duration) -> Option<(Cgroup, Limits)> {
+        let pasts = self.lock();
+        let sampled = pasts
+            .values()
+            .filter(|past| past.series.points(time).next().is_some());
+        let there = sampled.filter_map(|past| {
+            past.cgroup
+                .as_ref()
+                .filter(|known| known.0.folder == folder)
+        });
+        there.max_by_key(|known| known.0.id).cloned()
+    }
+
+    pub fn last_before(&self, scope: ScopeId, time: Duration) -> Option<Point> {
+        self.lock().get(&scope)?.series.points(time).last()
+    }
+
+    /// Adds the samples from before the incident: never what cgroupfs says after a kill.
+    pub fn join(&self, incident: &mut Incident) {
+        let Some(time) = incident.uptime else { return };
+        let pasts = self.lock();
+        let of_node = pasts
+            .get(&ScopeId::Node)
+            .and_then(|past| past.series.points(time).last());
+        let used = of_node.and_then(|point| point.working_set_bytes);
+        let scope = &mut incident.scope;
+        scope.node_available_bytes = scope
+            .node_total_bytes
+            .zip(used)
+            .map(|(total, used)| total.saturating_sub(used));
+
+        let is_node = scope.constraint == Some(Constraint::Global);
+        if is_node && incident.kind == Kind::Kill(KillerKind::Kernel) {
+            incident
+                .timeline
+                .extend(scope.usage_bytes.map(Point::at_kill));
+        }
+        let id = incident
+            .cgroup_id
+            .map(ScopeId::Cgroup)
+            .or(is_node.then_some(ScopeId::Node));
+        if let Some(past) = id.and_then(|id| pasts.get(&id)) {
+            past.join(incident, time);
+        }
+    }
+}

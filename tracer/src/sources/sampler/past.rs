@@ -1,0 +1,208 @@
+//! What has been sampled of one scope, and how it joins an incident.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::census::{Census, Censuses};
+use super::series::Series;
+use crate::event::{Memory, TmpfsFile};
+use crate::host::{Cgroup, Limits};
+use crate::incident::{HigherLimit, Incident, Pattern, Process};
+
+/// A kill is explained up to 1.5 s late, and the samples since then show its aftermath.
+const SPLITS_KEPT: usize = 3;
+/// An older sample says too little about the moment of a kill.
+const OLDEST_SPLIT: Duration = Duration::from_secs(30);
+
+/// One look at a scope. It is timed when it ends, so that nothing seen after a kill predates it.
+#[derive(Debug, Clone)]
+pub struct Reading {
+    pub at: Duration,
+    pub usage: u64,
+    pub working_set: u64,
+    /// A cgroup's. What a whole node has in swap is no part of its working set.
+    pub swap: u64,
+    pub uses_zswap: bool,
+    pub split: Option<Memory>,
+}
+
+/// The largest process of the latest census, with what can't be asked of it after a kill.
+#[derive(Debug, Clone)]
+pub struct Largest {
+    pub pid: u32,
+    /// With another name it has run another program since, as runc does to become a container's
+    /// first process.
+    pub comm: String,
+    pub seen: Duration,
+    pub is_go: bool,
+    pub threads: Option<u32>,
+}
+
+/// The past of one scope, in a few KiB.
+#[derive(Debug, Clone, Default)]
+pub struct Past {
+    pub series: Series,
+    /// Empty until it first uses swap.
+    swap: Series,
+    uses_zswap: bool,
+    /// Which cgroup it is, for a killer that names none.
+    pub cgroup: Option<(Cgroup, Limits)>,
+    /// The hard limit before the one in `cgroup`, and when the change was noticed.
+    earlier_limit: Option<(u64, Duration)>,
+    censuses: Censuses,
+    splits: VecDeque<(Duration, Memory)>,
+    pub largest: Option<Largest>,
+    pub files: Vec<TmpfsFile>,
+}
+
+impl Past {
+    pub fn add(&mut self, reading: &Reading) {
+        self.series
+            .push(reading.at, reading.usage, reading.working_set);
+        if reading.swap > 0 || !self.swap.is_empty() {
+            self.swap.push(reading.at, reading.swap, reading.swap);
+        }
+        let Some(split) = &reading.split else { return };
+        self.uses_zswap |= reading.uses_zswap;
+        if self.splits.len() == SPLITS_KEPT {
+            self.splits.pop_front();
+        }
+        self.splits.reserve_exact(1);
+        self.splits.push_back((reading.at, split.clone()));
+    }
+
+    pub fn add_census(&mut self, census: Census) {
+        self.censuses.push(census);
+    }
+
+    pub fn set_limits(&mut self, cgroup: &Cgroup, limits: Limits, now: Duration) {
+        let (_, known) = self.cgroup.get_or_insert_with(|| (cgroup.clone(), limits));
+        if known.max != limits.max {
+            self.earlier_limit = known.max.map(|bytes| (bytes, now));
+        }
+        *known = limits;
+    }
+
+    pub fn join(&self, incident: &mut Incident, time: Duration) {
+        incident.timeline.splice(..0, self.series.points(time));
+        incident.timeline.sort_by_key(|point| point.offset_ms);
+        let swap = self.swap.points(time);
+        incident.background.swap = swap
+            .map(|point| (point.offset_ms, point.usage_bytes))
+            .collect();
+        incident.background.uses_zswap = self.uses_zswap;
+        incident.background.higher_limit = self.higher_limit(incident, time);
+        self.join_split(incident, time);
+
+        for process in incident.processes_mut() {
+            let largest = self.largest.as_ref().filter(|largest| largest.is(process));
+            process.is_go = largest.is_some_and(|largest| largest.is_go);
+            process.threads = largest.and_then(|largest| largest.threads);
+        }
+        let (baseline, latest) = (
+            self.baseline(incident, time),
+            self.censuses.last_before(time),
+        );
+        incident.background.memory_before = baseline.and_then(Census::split);
+        // A warning's own census is of the same moment, and shows no change.
+        let latest = latest.filter(|_| incident.is_kill());
+        for consumer in &mut incident.consumers {
+            consumer.facts.growth_bytes = baseline.and_then(|census| census.growth_of(consumer));
+            consumer.earlier_heap_bytes = latest.and_then(|census| census.size_of(consumer));
+        }
+    }
+
+    fn join_split(&self, incident: &mut Incident, time: Duration) {
+        let mut splits = self.splits.iter().rev();
+        let split = splits.find_map(|(at, split)| Some((time.checked_sub(*at)?, split)));
+        if let Some((age, split)) = split.filter(|(age, _)| *age <= OLDEST_SPLIT) {
+            // A warning's own sample is as fresh as can be.
+            let age_ms = age
+                .as_millis()
+                .try_into()
+                .ok()
+                .filter(|_| incident.is_kill());
+            incident.memory.get_or_insert_with(|| Memory {
+                age_ms,
+                ..split.clone()
+            });
+        }
+        if let Some(memory) = &mut incident.memory {
+            // A file that is larger than what the cgroup has in tmpfs is somebody else's.
+            let most = memory.shmem_bytes.unwrap_or(0);
+            let most = most.saturating_add(incident.scope.swap_usage_bytes.unwrap_or(0));
+            let own = self
+                .files
+                .iter()
+                .filter(|file| file.bytes <= most.saturating_add(most / 8));
+            memory.files = own.cloned().collect();
+        }
+    }
+
+    fn higher_limit(&self, incident: &Incident, time: Duration) -> Option<HigherLimit> {
+        let (present, known) = (incident.scope.limit_bytes?, self.cgroup.as_ref()?.1.max?);
+        // A kill can come sooner than the sampler's next look at the limit.
+        let (bytes, until) = if known == present {
+            self.earlier_limit?
+        } else {
+            (known, time)
+        };
+        (bytes > present).then(|| HigherLimit {
+            bytes,
+            ago: time.saturating_sub(until),
+        })
+    }
+
+    /// The census from the foot of the rise that led to the incident.
+    fn baseline(&self, incident: &Incident, end: Duration) -> Option<&Census> {
+        let at = |seconds: f64| {
+            end.saturating_sub(Duration::try_from_secs_f64(-seconds).unwrap_or_default())
+        };
+        let rise = match incident.shape()?.pattern {
+            Pattern::Spike { rise, .. } => return self.censuses.last_before(at(rise.from.time)),
+            Pattern::Growth(growth) => growth.rise,
+            Pattern::Steps(rise) => rise,
+            Pattern::Startup { .. } | Pattern::Level(_) => return None,
+        };
+        // The very start may still hold the end of another process's warm-up.
+        self.censuses
+            .first_within(at(rise.from.time + rise.seconds() / 10.0)..end)
+    }
+}
+
+impl Largest {
+    fn is(&self, process: &Process) -> bool {
+        (process.facts.pid, process.facts.comm.as_ref()) == (Some(self.pid), Some(&self.comm))
+            && process.started.is_some_and(|started| started <= self.seen)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Source;
+    use crate::incident::Kind;
+
+    #[test]
+    fn a_process_that_was_runc_is_no_go_program() {
+        let past = Past {
+            largest: Some(Largest {
+                pid: 7,
+                comm: "runc:[2:INIT]".into(),
+                seen: Duration::from_secs(2),
+                is_go: true,
+                threads: None,
+            }),
+            ..Past::default()
+        };
+        for (comm, is_go) in [("runc:[2:INIT]", true), ("python", false)] {
+            let mut process = Process::default();
+            (process.facts.pid, process.facts.comm) = (Some(7), Some(comm.into()));
+            process.started = Some(Duration::from_secs(1));
+            let mut incident = Incident::new(Kind::NearLimit, Source::Sampler);
+            incident.consumers.push(process);
+            past.join(&mut incident, Duration::from_secs(3));
+            assert_eq!(incident.consumers[0].is_go, is_go);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Names the code that took the memory. `docs/stacks.md` has the method and its limits.
+//!
+//! The probes sample new pages, and send the stack that first touched each. The `reader`
+//! keeps those stacks in a `mirror` of the probes' tables. For an incident, censuses say which pages
+//! are `survivors`, and their stacks become `sites`.
+
+mod architecture;
+mod deaths;
+mod decoder;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod hostile;
+mod layout;
+mod mirror;
+mod naming;
+mod native;
+mod probes;
+mod python;
+mod reader;
+mod runtime;
+mod sites;
+mod stack;
+mod state;
+mod survivors;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+pub use self::probes::Hooks;
+use self::probes::Probes;
+use self::state::Shared;
+use self::survivors::Survivors;
+use crate::event::Allocations;
+use crate::host::{self, Procfs};
+use crate::incident::Incident;
+use crate::rate_limit::RateLimit;
+
+/// An event that took this long counts as delayed. Past a few of those, events go without stacks,
+/// so that no workload can hold up the kills of others.
+const DELAY: Duration = Duration::from_millis(900);
+const DELAYS: RateLimit = RateLimit::new(5, Duration::from_secs(10));
+/// `run` counts again when the command has grown by this part of its last peak.
+const PEAK_STEP: u64 = 32;
+
+/// Whether to sample stacks.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Sampling {
+    /// Where the probes load.
+    Auto,
+    /// Or else it is an error.
+    On,
+    Off,
+}
+
+impl Sampling {
+    /// `Auto` becomes `Off` unless `is_suitable`.
+    #[must_use]
+    pub fn auto_only_if(self, is_suitable: bool) -> Self {
+        match self {
+            Self::Auto if !is_suitable => Self::Off,
+            chosen => chosen,
+        }
+    }
+}
+
+/// Clones share the probes.
+#[derive(Clone)]
+pub struct Stacks {
+    shared: Arc<Shared>,
+    delays: RateLimit,
+    /// The highest usage that was counted, and what was in memory then.
+    peak: (u64, Survivors),
+}
+
+impl Stacks {
+    /// With `only_cgroup_id`, only that cgroup is sampled, and finely even if it has no limit.
+    pub fn start(
+        sampling: Sampling,
+        procfs: &Procfs,
+        only_cgroup_id: Option<u64>,
+    ) -> Result<Option<Self>> {
+        let start = || {
+            let shared = Arc::new(Shared::new(Probes::attach(procfs, only_cgroup_id)?));
+            reader::start(&shared).context("can't start a thread")?;
+            anyhow::Ok(Self {
+                shared,
+                delays: DELAYS,
+                peak: Default::default(),
+            })
+        };
+        match sampling {
+            Sampling::Off => Ok(None),
+            Sampling::On => start().context("--stacks on").map(Some),
+            Sampling::Auto => Ok(start()
+                .inspect_err(|error| log::debug!("no stacks are sampled: {error:#}"))
+                .ok()),
+        }
+    }
+
+    /// Loads the probes and unloads them. Returns the kernel functions that they sample.
+    pub fn check(procfs: &Procfs) -> Result<Hooks> {
+        Ok(Probes::attach(procfs, None)?.hooks)
+    }
+
+    pub fn hooks(&self) -> Vec<String> {
+        self.shared.lock().probes.hooks.names()
+    }
+
+    /// The incident must have its victims and consumers.
+    pub fn add_to(&mut self, incident: &mut Incident) {
+        let began = host::uptime();
+        if incident.is_recovered || !self.delays.has_room(began) {
+            return;
+        }
+        incident.allocations = sites::describe(&survivors::of_incident(&self.shared, incident));
+        if began + DELAY < host::uptime() {
+            self.delays.take(began);
+        }
+    }
+
+    /// Counts what is in memory now, if `usage_bytes` is a new peak.
+    pub fn observe_usage(&mut self, usage_bytes: u64) {
+        if usage_bytes > self.peak.0 + self.peak.0 / PEAK_STEP {
+            let now = survivors::of_all(&self.shared);
+            // The command may have freed its memory since `usage_bytes` was read.
+            if now.bytes() >= self.peak.1.bytes() / 4 * 3 {
+                self.peak.1 = now;
+            }
+            self.peak.0 = usage_bytes;
+        }
+    }
+
+    pub fn at_peak(&self) -> Option<Allocations> {
+        sites::describe(&self.peak.1)
+    }
+}
+
+#[cfg(test)]
+mod tests;

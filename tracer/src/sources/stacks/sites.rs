@@ -1,0 +1,221 @@
+//! Adds up sampled pages into the sites of an event.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use oomwhy_stacks_common::MIN_SAMPLES;
+
+use super::deaths::FailedAllocation;
+use super::mirror::Counted;
+use super::naming::Naming;
+use super::survivors::Survivors;
+use crate::event::{Allocations, Frame, LastAllocation, SharedMemory, Site};
+use crate::format::{leading_frame, mean_age};
+
+/// The smaller stacks are counted in `sampled_bytes` only.
+const MAX_STACKS: usize = 512;
+/// How many frames a site keeps on each side of its leading one.
+const MAX_CALLEES: usize = 8;
+const MAX_CALLERS: usize = 15;
+/// An event's sites end where their JSON would take about this much, and a third of it
+/// for shared memory.
+const MAX_EVENT_BYTES: usize = 24 << 10;
+const FRAME_OVERHEAD_BYTES: usize = 64;
+
+/// `None` if there are too few samples to speak of shares.
+pub fn describe(survivors: &Survivors) -> Option<Allocations> {
+    let [anonymous, shared] = [false, true].map(|is_shared| {
+        let pages = survivors.pages.iter();
+        Samples::of(pages.filter(|counted| counted.page.is_shared == is_shared))
+    });
+    if anonymous.stacks.is_empty() && shared.stacks.is_empty() {
+        return None;
+    }
+    let failed = survivors.failed_allocation.as_ref();
+    let mut sampled: Vec<_> = anonymous.stacks.iter().chain(&shared.stacks).collect();
+    sampled.sort_by_cached_key(|pages| Reverse(bytes(pages)));
+    let sampled = (sampled.iter()).map(|pages| (pages[0].cgroup_id, &*pages[0].page.stack));
+    let naming = Naming::look_up(sampled.chain(failed.map(|last| (last.cgroup_id, &*last.stack))));
+    Some(Allocations {
+        sampled_bytes: anonymous.bytes,
+        sites: largest(anonymous.sites(&naming), MAX_EVENT_BYTES),
+        last: failed.map(|FailedAllocation { pid, stack, .. }| {
+            let (frames, truncated) = shortened(naming.frames(stack), stack.is_whole);
+            LastAllocation {
+                pid: Some(*pid),
+                frames,
+                truncated,
+            }
+        }),
+        shared_memory: (!shared.stacks.is_empty()).then(|| SharedMemory {
+            sampled_bytes: shared.bytes,
+            sites: largest(shared.sites(&naming), MAX_EVENT_BYTES / 3),
+        }),
+    })
+}
+
+/// The samples of one kind of memory.
+struct Samples<'a> {
+    bytes: u64,
+    /// The pages of each stack, largest first. It is empty if they are too few in all.
+    stacks: Vec<Vec<&'a Counted>>,
+}
+
+impl<'a> Samples<'a> {
+    fn of(pages: impl Iterator<Item = &'a Counted>) -> Self {
+        let pages: Vec<_> = pages.collect();
+        let mut stacks = HashMap::<_, Vec<_>>::new();
+        if pages.len() >= MIN_SAMPLES as usize {
+            for &counted in &pages {
+                let key = (counted.page.owner.pid, Arc::as_ptr(&counted.page.stack));
+                stacks.entry(key).or_default().push(counted);
+            }
+        }
+        let mut stacks: Vec<_> = stacks.into_values().collect();
+        stacks.sort_by_cached_key(|pages| (Reverse(bytes(pages)), pages[0].key));
+        stacks.truncate(MAX_STACKS);
+        Self {
+            bytes: bytes(&pages),
+            stacks,
+        }
+    }
+
+    fn sites(&self, naming: &Naming) -> Vec<Site> {
+        merged(self.stacks.iter().map(|pages| {
+            let (page, ages) = (&pages[0].page, pages.iter().map(|counted| counted.age_ms));
+            let (frames, truncated) = shortened(naming.frames(&page.stack), page.stack.is_whole);
+            Site {
+                bytes: bytes(pages),
+                pid: Some(page.owner.pid),
+                age_ms: Some(ages.sum::<u64>() / pages.len() as u64),
+                frames,
+                truncated,
+            }
+        }))
+    }
+}
+
+fn bytes(pages: &[&Counted]) -> u64 {
+    pages.iter().map(|counted| counted.bytes).sum()
+}
+
+/// Also says whether outer frames are missing.
+fn shortened(mut frames: Vec<Frame>, is_whole: bool) -> (Vec<Frame>, Option<bool>) {
+    let (lead, len) = (leading_frame(&frames), frames.len());
+    frames.truncate(lead + 1 + MAX_CALLERS);
+    let is_truncated = !is_whole || frames.len() < len;
+    frames.drain(..lead.saturating_sub(MAX_CALLEES));
+    (frames, is_truncated.then_some(true))
+}
+
+/// Stacks that differ only inside a library are one site, with the calls that they share.
+fn merged(stacks: impl Iterator<Item = Site>) -> Vec<Site> {
+    let mut sites = Vec::<(usize, Site)>::new();
+    for stack in stacks {
+        let own = &stack.frames[leading_frame(&stack.frames)..];
+        let is_same = |(len, site): &&mut (usize, Site)| {
+            site.pid == stack.pid && *len == own.len() && site.frames.ends_with(own)
+        };
+        match sites.iter_mut().find(is_same) {
+            Some((_, site)) => {
+                site.age_ms = mean_age([(site.age_ms, site.bytes), (stack.age_ms, stack.bytes)]);
+                site.bytes += stack.bytes;
+                keep_shared_calls(&mut site.frames, &stack.frames);
+            }
+            None => sites.push((own.len(), stack)),
+        }
+    }
+    sites.into_iter().map(|(_, site)| site).collect()
+}
+
+/// The innermost function that both are in stays, without a line if they are on different ones.
+fn keep_shared_calls(frames: &mut Vec<Frame>, other: &[Frame]) {
+    let pairs = frames.iter().rev().zip(other.iter().rev());
+    let shared = pairs.take_while(|(ours, theirs)| ours == theirs).count();
+    let mut first = frames.len() - shared;
+    if let Some(ours) = frames[..first].last_mut()
+        && let Some(theirs) = other[..other.len() - shared].last()
+        && ours.function.is_some()
+        && (&ours.function, &ours.file) == (&theirs.function, &theirs.file)
+    {
+        (ours.line, ours.offset) = (None, None);
+        first -= 1;
+    }
+    frames.drain(..first);
+}
+
+fn largest(mut sites: Vec<Site>, max_json_bytes: usize) -> Vec<Site> {
+    sites.sort_by_key(|site| Reverse(site.bytes));
+    let frame_bytes = |frame: &Frame| {
+        let texts = [&frame.function, &frame.file, &frame.build_id];
+        FRAME_OVERHEAD_BYTES + texts.into_iter().flatten().map(String::len).sum::<usize>()
+    };
+    let mut total = 0;
+    sites.retain(|site| {
+        let has_room = total < max_json_bytes;
+        total += site.frames.iter().map(frame_bytes).sum::<usize>();
+        has_room
+    });
+    sites
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Language;
+
+    fn site(bytes: u64, pid: u32, calls: &[(&str, &str, u32)]) -> Site {
+        let frame = |&(function, file, line): &(&str, &str, u32)| Frame {
+            function: Some(function.into()),
+            file: Some(file.into()),
+            line: Some(line),
+            language: Some(Language::Python),
+            ..Frame::default()
+        };
+        Site {
+            bytes,
+            pid: Some(pid),
+            frames: calls.iter().map(frame).collect(),
+            ..Site::default()
+        }
+    }
+
+    #[test]
+    fn one_line_is_one_site_whatever_its_library_does() {
+        let pandas = "/env/site-packages/pandas/merge.py";
+        let own = ("join", "etl.py", 7);
+        let sites = largest(
+            merged(
+                [
+                    site(4, 1, &[("load", "etl.py", 2)]),
+                    site(3, 1, &[("take", pandas, 90), ("merge", pandas, 10), own]),
+                    site(2, 1, &[("merge", pandas, 11), own]),
+                    site(1, 2, &[own]),
+                ]
+                .into_iter(),
+            ),
+            MAX_EVENT_BYTES,
+        );
+        let mut first = site(5, 1, &[("merge", pandas, 0), own]);
+        first.frames[0].line = None;
+        assert_eq!((&sites[0], sites.len()), (&first, 3));
+    }
+
+    #[test]
+    fn an_event_stays_small() {
+        let name = "x".repeat(256);
+        let deep = |line| site(1, 1, &[(&*name, &*name, line); 48]).frames;
+        let sites = (0..500).map(|line| {
+            let (frames, truncated) = shortened(deep(line), true);
+            Site {
+                frames,
+                truncated,
+                ..Site::default()
+            }
+        });
+        let sites = largest(merged(sites), MAX_EVENT_BYTES);
+        assert_eq!(sites[0].truncated, Some(true));
+        assert!(serde_json::to_vec(&sites).unwrap().len() < 2 * MAX_EVENT_BYTES);
+    }
+}
