@@ -8,6 +8,7 @@ use crate::lab::Lab;
 
 scenarios! {
     sizes_count_spikes_and_no_page_cache: OneOfEach + OwnAgent,
+    sizes_of_a_cgroup_whose_totals_lag: V1 + OwnAgent,
 }
 
 fn unit(lab: &mut Lab, name: &str, limit: &str) -> String {
@@ -74,4 +75,23 @@ fn sizes_count_spikes_and_no_page_cache(lab: &mut Lab) {
     assert_eq!(lab.of_type("usage"), [] as [Value; 0]);
     let usages = lab.sh(r#"grep -h '"type":"usage"' /disk/history/*"#);
     assert_eq!(lab.parse_events(&usages).len(), 5, "{usages}");
+}
+
+/// Linux 5.10 adds to `total_rss` in batches from each CPU. So pages that are freed on two CPUs
+/// nearly always leave it above 0 for good.
+fn sizes_of_a_cgroup_whose_totals_lag(lab: &mut Lab) {
+    lab.start_agent("oomwhy trace -o json --history /disk/history");
+    let mut trials = 0;
+    let name = lab.wait_until("an empty cgroup with a total_rss", |lab| {
+        trials += 1;
+        let name = format!("lagging{trials}");
+        let path = unit(lab, &name, "256M");
+        let steps = format!("exec taskset 1 hog in={path} take={trials}M ready hold");
+        let [staying, moving] = [(); 2].map(|()| lab.spawn(&steps));
+        lab.sh(&format!("taskset -p 2 {moving}; kill {staying} {moving}"));
+        lab.wait_for(&format!("! grep -q . $CG/{path}/cgroup.procs"));
+        let total = format!("awk '/^total_rss / {{ print $2 }}' $CG/{path}/memory.stat");
+        (lab.number(&total) > 0).then_some(name)
+    });
+    assert_json!(size_of(lab, &name), { "whole_runs": 1 });
 }

@@ -15,7 +15,6 @@ use std::{io, thread};
 use self::watches::Watches;
 use super::feed::News;
 use super::inbox::Inbox;
-use super::namer::Namer;
 use crate::event::{Body, Event, Source, Usage};
 use crate::host::{self, Hierarchy, Host};
 use crate::incident::EndedCgroup;
@@ -62,7 +61,7 @@ impl UsageRecorder {
         let Some(hierarchy) = Hierarchy::find(&host.procfs).filter(Hierarchy::is_whole) else {
             return Ok(None);
         };
-        let watches = Watches::new(hierarchy, Namer::new(&host.procfs, platforms.clone()));
+        let watches = Watches::new(hierarchy, &host.procfs, platforms.clone());
         let (sender, received) = mpsc::sync_channel(MAX_NOTICES);
         let complete_until = Arc::default();
         let notices = Notices {

@@ -85,14 +85,14 @@ impl Watch {
         self.run.as_ref().is_some_and(|run| run.has_ended)
     }
 
-    pub fn sample(&mut self, now: Duration) {
+    pub fn sample(&mut self, now: Duration, sees_all_processes: bool) {
         let Some(cgroup) = self.cgroup.clone() else {
             // The probes have had a whole round to tell of its end.
             self.is_closed = true;
             return self.end_run();
         };
         let before = self.peak.last;
-        let is_populated = is_populated(&cgroup);
+        let is_populated = is_populated(&cgroup, sees_all_processes);
         let Some(sample) = self.read(&cgroup) else {
             self.cgroup.take_if(|cgroup| !cgroup.exists());
             return;
@@ -234,16 +234,17 @@ impl Run {
     }
 }
 
-fn is_populated(cgroup: &Cgroup) -> bool {
+fn is_populated(cgroup: &Cgroup, sees_all_processes: bool) -> bool {
     if !cgroup.is_v1 {
         let events = cgroup.read("cgroup.events");
         return events.is_some_and(|text| text.contains("populated 1"));
     }
     let mut has_process = false;
     cgroup.walk(&mut |below| has_process = has_process || !below.pids().is_empty());
-    // From another pid namespace, cgroup v1 lists no process. Its heap still shows.
-    has_process
-        || cgroup
-            .stat()
-            .is_some_and(|stat| stat.split.anon_bytes > Some(0))
+    if has_process || sees_all_processes {
+        return has_process;
+    }
+    // From another pid namespace, cgroup v1 lists no process, and only its heap shows. Older kernels
+    // count that in batches, so it can stay above 0. The run then ends when the cgroup is removed.
+    (cgroup.stat()).is_some_and(|stat| stat.split.anon_bytes > Some(0))
 }

@@ -7,7 +7,7 @@ use super::ended_runs::{EndedRuns, key_of};
 use super::failures::Failures;
 use super::watch::Watch;
 use crate::event::{Level, Usage};
-use crate::host::{Cgroup, Hierarchy};
+use crate::host::{Cgroup, Hierarchy, Procfs};
 use crate::incident::{EndedCgroup, Share};
 use crate::pipeline::namer::Namer;
 use crate::platforms::Platforms;
@@ -20,6 +20,7 @@ const NAMING_TIME: Duration = Duration::from_mins(1);
 
 pub struct Watches {
     hierarchy: Hierarchy,
+    sees_all_processes: bool,
     namer: Namer,
     by_id: HashMap<u64, Watch>,
     ended_runs: EndedRuns,
@@ -31,10 +32,11 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub fn new(hierarchy: Hierarchy, namer: Namer) -> Self {
+    pub fn new(hierarchy: Hierarchy, procfs: &Procfs, platforms: Platforms) -> Self {
         Self {
             hierarchy,
-            namer,
+            sees_all_processes: procfs.shows_all_processes(),
+            namer: Namer::new(procfs, platforms),
             by_id: HashMap::new(),
             ended_runs: EndedRuns::default(),
             failures: Failures::default(),
@@ -45,7 +47,9 @@ impl Watches {
 
     pub fn sample(&mut self, now: Duration) {
         self.search(now);
-        self.by_id.values_mut().for_each(|watch| watch.sample(now));
+        for watch in self.by_id.values_mut() {
+            watch.sample(now, self.sees_all_processes);
+        }
         self.name(|watch| now < watch.found + NAMING_TIME);
         let is_watched = |path: &str| self.by_id.values().any(|watch| watch.path == path);
         self.failures.forget_unwatched(now, is_watched);
