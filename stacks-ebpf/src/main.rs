@@ -43,7 +43,7 @@ const SIGKILL: u32 = 9;
 #[fentry]
 fn page_added(context: FEntryContext) {
     let address: u64 = context.arg(2);
-    if pages::may_be_sampled(address / PAGE_BYTES) {
+    if pages::may_be_sampled(address / PAGE_BYTES, &context) {
         pages::sample_anonymous(address, &context);
     }
 }

@@ -17,16 +17,26 @@ use crate::{stack, tables};
 const ANONYMOUS: u64 = 1;
 
 /// A folio is aligned to its size. So the number of its first page alone rules out 15 calls in 16,
-/// with no read.
-pub fn may_be_sampled(page: u64) -> bool {
+/// with no read. Most of the rest are for a single page that is not the sampled one.
+pub fn may_be_sampled(page: u64, context: &FEntryContext) -> bool {
     let alignment = (page | BLOCK_PAGES) & (page | BLOCK_PAGES).wrapping_neg();
-    sampled_page(page / BLOCK_PAGES).wrapping_sub(page) < alignment
+    let distance = sampled_page(page / BLOCK_PAGES).wrapping_sub(page);
+    distance < alignment && (distance == 0 || is_large_folio(context))
+}
+
+/// Whether the folio that is the hooked function's first argument has several pages. It loads the
+/// flags directly, since a call to the helper here would show in the cost of page faults.
+fn is_large_folio(context: &FEntryContext) -> bool {
+    // SAFETY: the verifier knows that the argument points to a folio, whose first word is its
+    // flags, and makes the load one that gives 0 on a fault.
+    let flags = unsafe { context.arg::<*const u64>(0).read() };
+    flags >> (layout(Field::HeadFlag) % 64) & 1 != 0
 }
 
 #[inline(never)]
 pub fn sample_anonymous(address: u64, context: &FEntryContext) {
     let [folio, vma] = arguments(context).map(Kernel);
-    let Some(candidate) = Candidate::new(folio, address / PAGE_BYTES) else {
+    let Some(candidate) = Candidate::new(folio, address / PAGE_BYTES, context) else {
         return;
     };
     // khugepaged maps pages for other processes.
@@ -43,8 +53,8 @@ pub fn sample_anonymous(address: u64, context: &FEntryContext) {
 pub fn sample_shared(context: &FEntryContext) {
     let [folio, mapping, index] = arguments(context);
     let page = page_in_file(mapping, index);
-    if may_be_sampled(page)
-        && let Some(candidate) = Candidate::new(Kernel(folio), page)
+    if may_be_sampled(page, context)
+        && let Some(candidate) = Candidate::new(Kernel(folio), page, context)
         // A kernel thread has no code to name.
         && Task::current().mm() != Kernel::NULL
     {
@@ -76,8 +86,8 @@ struct Candidate {
 impl Candidate {
     /// `page` is the number of the folio's first page.
     #[inline(always)]
-    fn new(folio: Kernel, page: u64) -> Option<Self> {
-        let (first_block, pages) = (page / BLOCK_PAGES, pages_in(folio));
+    fn new(folio: Kernel, page: u64, context: &FEntryContext) -> Option<Self> {
+        let (first_block, pages) = (page / BLOCK_PAGES, pages_in(folio, context));
         if sampled_page(first_block).wrapping_sub(page) >= pages {
             return None;
         }
@@ -133,8 +143,8 @@ impl Candidate {
     }
 }
 
-fn pages_in(folio: Kernel) -> u64 {
-    if folio.load::<u64>() >> (layout(Field::HeadFlag) % 64) & 1 == 0 {
+fn pages_in(folio: Kernel, context: &FEntryContext) -> u64 {
+    if !is_large_folio(context) {
         return 1;
     }
     1 << (folio.read::<u8>(Field::FolioOrder) % 32)
