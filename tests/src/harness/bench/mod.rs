@@ -46,7 +46,7 @@ fn set_up(lab: &mut Lab) {
     );
 }
 
-fn mebibytes(bytes: u64) -> f64 {
+pub fn mebibytes(bytes: u64) -> f64 {
     bytes as f64 / crate::checks::MIB as f64
 }
 

@@ -8,7 +8,7 @@ use crate::lab::Lab;
 
 pub const NODE_ADDRESS: &str = "10.99.0.1";
 pub const STATIC_PODS: &str = "/etc/kubernetes/manifests";
-const KUBECONFIG: &str = "/root/.kube/config";
+pub const KUBECONFIG: &str = "/root/.kube/config";
 const CERTIFICATE: &str = "/etc/kubernetes/tls.crt";
 const KEY: &str = "/etc/kubernetes/tls.key";
 
