@@ -1,5 +1,7 @@
 //! Names and arguments come from untrusted processes, and may hold secrets.
 
+use serde_json::Value;
+
 use super::scenarios;
 use crate::checks::{assert_contains, assert_json, list};
 use crate::lab::Lab;
@@ -43,27 +45,42 @@ fn long_command_line_is_cut(lab: &mut Lab) {
     assert!((4090..=4097).contains(&arguments.map(|argument| argument.len() + 1).sum::<usize>()));
 }
 
-/// It takes a second of CPU time, several threads, and a page that the stack does not share.
+/// Since Linux 6.4 a scan may pass over the arguments, and nothing shows whether it did. The probe
+/// can read them then, so there is another kill, after one scan more.
 fn arguments_that_numa_balancing_has_unmapped(lab: &mut Lab) {
     lab.start_agent("oomwhy trace -o json --near-limit 20");
-    lab.cgroup("app", "64M");
     lab.sh("echo text >/tmp/file; mkfifo /tmp/gate; echo 1 >/proc/sys/kernel/numa_balancing");
-    let pid = lab.spawn(
-        "in=app adj=1000 take=14M ready thread create=/tmp/gate reread=/tmp/file -- $(seq 20000)",
-    );
-    // A read by the agent maps the page again. So a scan must follow the reads for this warning,
+    let mut scans = 0;
+    lab.wait_until("a kill at which the arguments are unmapped", |lab| {
+        scans += 1;
+        let victim = kill_after_scans(lab, scans);
+        assert_json!(victim, { "cmdline": ["hog", format!("in=app{scans}")] });
+        victim["cmdline_age_ms"].as_u64()
+    });
+}
+
+/// Gives the victim. To be unmapped, its arguments take a second of CPU time, several threads, and
+/// a page that the stack does not share.
+fn kill_after_scans(lab: &mut Lab, scans: u64) -> Value {
+    let cgroup = format!("app{scans}");
+    lab.cgroup(&cgroup, "64M");
+    let pid = lab.spawn(&format!(
+        "in={cgroup} adj=1000 take=14M ready thread create=/tmp/gate reread=/tmp/file -- $(seq 20000)"
+    ));
+    // A read by the agent maps the page again. So the scans must follow the reads for this warning,
     // and no growth may prompt another before the kill.
-    lab.first_in("warning", "app");
-    let scans = format!("awk '/numa_scan_seq/ {{ print $NF }}' /proc/{pid}/sched");
-    let before = lab.number(&format!("{scans}; cat /tmp/gate"));
-    lab.wait_for(&format!("sleep 1; test $({scans}) -gt {before}"));
+    lab.first_in("warning", &cgroup);
+    let so_far = format!("awk '/numa_scan_seq/ {{ print $NF }}' /proc/{pid}/sched");
+    let wanted = lab.number(&format!("{so_far}; cat /tmp/gate")) + scans;
+    lab.wait_for(&format!("sleep 1; test $({so_far}) -ge {wanted}"));
     lab.sh("echo f >/proc/sysrq-trigger");
-    let victim = &lab.kill()["victims"][0];
-    assert_json!(victim, { "pid": pid, "cmdline": ["hog", "in=app"] });
-    assert!(
-        victim["cmdline_age_ms"].is_number(),
-        "the probe read it after all"
-    );
+    lab.wait_until("the kill", |lab| {
+        let mut victims = lab
+            .kills()
+            .into_iter()
+            .map(|kill| kill["victims"][0].clone());
+        victims.find(|victim| victim["pid"] == pid)
+    })
 }
 
 fn hostile_names_stay_text(lab: &mut Lab) {
