@@ -65,19 +65,12 @@ impl Architecture {
             },
         ) = (self.target(), self.names());
         // Always both, or their dependencies would get other features and be built twice.
-        let mut build = cargo("build --locked --package oomwhy --package oomwhy-tests --target");
+        let mut build = cargo("build --locked --package oomwhy --package oomwhy-tests");
+        self.link_statically(&mut build);
         build
-            .arg(&target)
             .args(profile.flags().split_whitespace())
             .args(programs.iter().map(|program| format!("--bin={program}")));
-        build.arg(format!(
-            "--config=target.{target}.rustflags=['-Ctarget-feature=+crt-static']"
-        ));
-        // These would replace the flags above.
-        build
-            .env_remove("RUSTFLAGS")
-            .env_remove("CARGO_ENCODED_RUSTFLAGS");
-        if compiler != std::env::consts::ARCH {
+        if !self.is_host() {
             let gcc = format!("{compiler}-linux-gnu-gcc");
             let packages = format!(
                 "gcc-{}-linux-gnu libc6-dev-{debian}-cross",
@@ -93,6 +86,22 @@ impl Architecture {
             }
         }
         Ok(build)
+    }
+
+    /// Makes a cargo command build static programs for this architecture.
+    pub fn link_statically(self, cargo: &mut Command) {
+        let target = self.target();
+        cargo.arg(format!("--target={target}")).arg(format!(
+            "--config=target.{target}.rustflags=['-Ctarget-feature=+crt-static']"
+        ));
+        // These would replace the flags above.
+        cargo
+            .env_remove("RUSTFLAGS")
+            .env_remove("CARGO_ENCODED_RUSTFLAGS");
+    }
+
+    pub fn is_host(self) -> bool {
+        self.names().compiler == std::env::consts::ARCH
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::shell::{Run, cargo, command, step, target_dir};
-use crate::{apt, licences, manifest, probes};
+use crate::{apt, checks, licences, manifest, probes};
 
 const SCRIPTS: &str =
     "find .ci/run tests -type f ( -name run -o -name *.sh ) -exec shellcheck {} +";
@@ -25,11 +25,10 @@ pub fn rust() -> Result<()> {
     cargo("fmt --all --check").run()?;
     // Each feature is on in one of these and off in the other. Only the first allows no dead code.
     for features in ["", "--no-default-features --features fuzz"] {
-        let targets = "--workspace --exclude oomwhy-*ebpf --all-targets";
-        cargo(&format!(
-            "clippy --locked {targets} {features} -- -D warnings"
-        ))
-        .run()?;
+        checks::on_workspace("clippy")
+            .args(features.split_whitespace())
+            .args(["--all-targets", "--", "-Dwarnings"])
+            .run()?;
     }
     // The probes are checked for the host, which needs no BPF tools.
     cargo("clippy --locked --package oomwhy-*ebpf -- -D warnings -C panic=abort").run()

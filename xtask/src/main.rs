@@ -3,6 +3,7 @@
 mod apt;
 mod architecture;
 mod bench;
+mod checks;
 mod conda;
 mod dist;
 mod foreign;
@@ -29,7 +30,7 @@ use clap::Parser;
 
 use crate::architecture::Architecture;
 use crate::guests::GuestOptions;
-use crate::shell::{Run, cargo, step};
+use crate::shell::{Run, step};
 
 #[derive(Parser)]
 #[command(name = "cargo xtask", bin_name = "cargo xtask")]
@@ -135,7 +136,7 @@ fn check_while_fetching(guests: &GuestOptions, fetch_systems: bool) -> Result<()
         });
         lint::rust()?;
         step("Running the unit tests");
-        cargo("test --locked --workspace --exclude oomwhy-*ebpf").run()?;
+        checks::on_workspace("test").run()?;
         guests.compile()?;
         fetching
             .join()
