@@ -60,8 +60,9 @@ pub fn demo(options: &GuestOptions) -> Result<()> {
     Command::new(harness).arg("demo").args(guests).run()
 }
 
-pub fn scenarios(options: &GuestOptions, filters: &[String]) -> Result<()> {
+pub fn scenarios(options: &GuestOptions, filters: &[String], except: &[String]) -> Result<()> {
     harness("test", options, |name| name != MANY_CPUS)?
+        .args(except.iter().map(|name| format!("--except={name}")))
         .args(filters)
         .run()
 }

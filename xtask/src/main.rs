@@ -41,6 +41,9 @@ enum Task {
     Test {
         /// Run only the guest scenarios whose names contain one of these
         scenarios: Vec<String>,
+        /// Leave out the guest scenario of this name
+        #[arg(long, value_name = "SCENARIO", conflicts_with = "systems")]
+        except: Vec<String>,
         #[command(flatten)]
         guests: GuestOptions,
         /// Run the scenarios on real systems, such as Kubernetes, and nothing else
@@ -49,7 +52,7 @@ enum Task {
         /// Leave each system's guest paused in this folder, and go on in it next time
         #[arg(long, value_name = "FOLDER", requires = "systems")]
         keep: Option<PathBuf>,
-        /// While the code compiles, also fetch what a later run with --systems needs
+        /// While the code compiles, also fetch what a later run with --systems needs for systemd, Slurm and Kubernetes
         #[arg(long, conflicts_with_all = ["scenarios", "systems"])]
         fetch_systems: bool,
     },
@@ -103,6 +106,7 @@ fn run(task: Task) -> Result<()> {
         } => guests::real_systems(&scenarios, keep.as_deref()),
         Task::Test {
             scenarios,
+            except,
             guests,
             fetch_systems,
             ..
@@ -110,7 +114,7 @@ fn run(task: Task) -> Result<()> {
             if scenarios.is_empty() {
                 check_while_fetching(&guests, fetch_systems)?;
             }
-            guests::scenarios(&guests, &scenarios)
+            guests::scenarios(&guests, &scenarios, &except)
         }
         Task::Runtimes(options) => runtimes::test(&options),
         Task::Lint => lint::all(),

@@ -85,11 +85,10 @@ fn container_engines() -> Result<PathBuf> {
     })
 }
 
-/// Fills the cache with all that the real systems need, apart from Docker and Podman.
+/// Fills the cache with all that the real systems need, apart from Ray, Docker and Podman.
 pub fn fetch() -> Result<()> {
     image()?;
-    folder("kubernetes")?;
-    folder("ray").map(drop)
+    folder("kubernetes").map(drop)
 }
 
 /// A folder with `root.img` and `vmlinuz`.

@@ -10,6 +10,7 @@ mod machine;
 mod runner;
 mod runtimes;
 mod scenarios;
+mod selection;
 mod sites;
 mod systems;
 
@@ -19,6 +20,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::machine::Guest;
+use crate::selection::Selection;
 
 #[derive(Parser)]
 enum Task {
@@ -29,7 +31,8 @@ enum Task {
     Test {
         #[arg(long, required = true)]
         guest: Vec<Guest>,
-        filters: Vec<String>,
+        #[command(flatten)]
+        selection: Selection,
     },
     Bench {
         #[arg(long, required = true)]
@@ -51,10 +54,10 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo { guest } => guest.iter().try_for_each(demo::run),
-        Task::Test { guest, filters } => runner::run(&guest, &filters, scenarios::of_guest),
-        Task::Bench { guest } => {
-            runner::run(&guest, &[], |_| bench::ON_EVERY_KERNEL.iter().collect())
-        }
+        Task::Test { guest, selection } => runner::run(&guest, &selection, scenarios::of_guest),
+        Task::Bench { guest } => runner::run(&guest, &Selection::default(), |_| {
+            bench::ON_EVERY_KERNEL.iter().collect()
+        }),
         Task::WhichSystems { filters } => {
             for (system, _) in systems::choose(&filters)? {
                 println!("{}", system.name);

@@ -12,6 +12,7 @@ use crate::checks::Schema;
 use crate::lab::Lab;
 use crate::machine::{Guest, Machine};
 use crate::scenarios::{Scenario, Start};
+use crate::selection::Selection;
 
 /// More boots, so that the cores share the work evenly.
 const SCENARIOS_PER_BOOT: usize = 24;
@@ -25,27 +26,20 @@ thread_local! {
 
 pub fn run(
     guests: &[Guest],
-    filters: &[String],
+    selection: &Selection,
     of_guest: fn(&Guest) -> Vec<&'static Scenario>,
 ) -> Result<()> {
     let schema = Schema::load()?;
-    let is_wanted = |scenario: &Scenario| {
-        filters.is_empty() || filters.iter().any(|part| scenario.name.contains(part))
-    };
-    let mut plan = Vec::new();
+    let (mut plan, mut names) = (Vec::new(), Vec::new());
     for guest in guests {
         let mut chosen = of_guest(guest);
-        chosen.retain(|scenario| is_wanted(scenario) && scenario.runs_on(guest, guests));
+        chosen.retain(|scenario| scenario.runs_on(guest, guests));
+        names.extend(chosen.iter().map(|scenario| scenario.name));
+        chosen.retain(|scenario| selection.wants(scenario.name));
         let boots = chosen.chunks(SCENARIOS_PER_BOOT).enumerate();
         plan.extend(boots.map(|(index, part)| (index, guest, part.to_vec())));
     }
-    for filter in filters {
-        let mut chosen = plan.iter().flat_map(|(_, _, chosen)| chosen);
-        ensure!(
-            chosen.any(|scenario| scenario.name.contains(filter)),
-            "no scenario matches {filter:?} on these guests"
-        );
-    }
+    selection.check(&names)?;
     ensure!(!plan.is_empty(), "no scenario runs on these guests");
     // Taken from the end. A guest's first scenarios are its quickest, and fill the last gaps.
     plan.sort_by_key(|(index, _, chosen)| (*index > 0, chosen.len()));
