@@ -201,16 +201,25 @@ fn postgres_work_mem(lab: &mut Lab) {
     }
 }
 
+/// Code that a trial reads first is charged to its cgroup. At the limit the kernel then drops that
+/// code and reads it again, for minutes, before it kills.
+fn warm_up_redis(lab: &mut Lab) {
+    warm_up(lab, "cat /usr/bin/redis-* >/dev/null; sh redis.sh save 2");
+}
+
 fn redis_without_maxmemory(lab: &mut Lab) {
-    warm_up(lab, "redis-server --version; redis-cli --version");
+    warm_up_redis(lab);
     for (limit, rate) in [(96, 2), (160, 4)] {
         let command = format!("sh redis.sh fill {rate} {{}}");
         Trial::new("fill", limit, &command).gets_fixed_at_once(lab, "steady_growth");
+        let stat = format!("$CG/system.slice/fill-{limit}.service/memory.stat");
+        let waits = lab.number(&format!("sed -n 's/^pgmajfault //p' {stat}"));
+        assert_eq!(waits, 0, "the warm-up left some of Redis's code unread");
     }
 }
 
 fn redis_background_save(lab: &mut Lab) {
-    warm_up(lab, "redis-server --version; redis-cli --version");
+    warm_up_redis(lab);
     for (limit, size) in [(64, 40), (128, 72)] {
         let command = format!("sh redis.sh save {size} {{}}");
         let found = Trial::new("save", limit, &command).gets_fixed_at_once(lab, "copy_on_write");
