@@ -1,5 +1,5 @@
-//! Scenarios on real runtimes, all in one boot. The guest has `python3` with numpy and pandas,
-//! `java`, `node`, `redis-server`, `make`, PostgreSQL and GCC.
+//! Scenarios on real runtimes, in one boot unless one fails. The guest has `python3` with numpy and
+//! pandas, `java`, `node`, `redis-server`, `make`, PostgreSQL and GCC.
 
 mod advice;
 mod bench;
@@ -60,12 +60,20 @@ pub fn run(options: &Options) -> Result<()> {
         kernel: options.files.kernel.clone(),
         overlay: None,
     };
-    let mut lab = Lab::new(&guest, guest::boot(&options.files)?, &schema);
-    lab.sh(guest::MOUNT);
+    let boot = || -> Result<Lab> {
+        let mut lab = Lab::new(&guest, guest::boot(&options.files)?, &schema);
+        lab.sh(guest::MOUNT);
+        Ok(lab)
+    };
+    let mut lab = boot()?;
     catch_panics();
-    let mut outcomes = Vec::new();
+    let mut outcomes: Vec<Result<(), String>> = Vec::new();
     let mut has_agent = false;
     for scenario in all().filter(is_wanted) {
+        // A script that timed out may still answer, and would be taken for the next one.
+        if outcomes.last().is_some_and(Result::is_err) {
+            (lab, has_agent) = (boot()?, false);
+        }
         let outcome = attempt(&mut lab, |lab| {
             lab.sh(include_str!("../clean_up.sh"));
             match scenario.start {

@@ -133,7 +133,7 @@ impl System {
         Ok(lab)
     }
 
-    /// Setting up takes minutes, so the guest is kept even if the scenario fails.
+    /// Setting up takes minutes, so a guest that still answers is kept even if the scenario fails.
     fn run_one<'a>(
         &self,
         scenario: &Scenario,
@@ -152,6 +152,11 @@ impl System {
                     let (system, failure) = (self.name, failure.replace('\x1b', "\\x1b"));
                     println!("again   {system}/{}\n{failure}\n", scenario.name);
                     *kept = None;
+                }
+                // A script that timed out may still answer, and would be taken for the next one.
+                Err(failure) if failure.contains(GUEST_DIED) => {
+                    *kept = None;
+                    return Err(failure);
                 }
                 outcome => return outcome,
             }
