@@ -1,4 +1,4 @@
-//! Posts to one URL, and retries exactly what the OTLP specification says may be retried.
+//! Posts to one URL, and says what a failure means.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,14 +9,12 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Request, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::TokioExecutor;
 use jiff::Timestamp;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-
-use super::network::Backoff;
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 const POST_WAIT: Duration = Duration::from_secs(30);
@@ -32,6 +30,8 @@ pub struct Endpoint {
     pub headers: Vec<Header>,
     /// How the log speaks of a post, such as "posting to the webhook". The URL may be a secret.
     pub activity: String,
+    /// The OTLP specification forbids it.
+    pub retries_500: bool,
 }
 
 pub struct Transport {
@@ -60,10 +60,14 @@ pub struct Poster {
     last_complaint: Option<String>,
 }
 
-enum Outcome {
+pub enum Outcome {
+    /// With the receiver's answer.
     Accepted(Bytes),
-    Refused(String),
-    Retry { after: Duration, reason: String },
+    Refused,
+    /// The receiver can't be reached or asks for time, whatever is posted. It may say how much.
+    Away(Duration),
+    /// It failed in a way that this post may be the cause of, such as by hanging up.
+    Failed,
 }
 
 /// An http or https URL with a host.
@@ -124,23 +128,14 @@ impl Poster {
         })
     }
 
-    /// Tries until the receiver has decided. Returns its answer, or `None` if it refused.
-    pub async fn post(&mut self, body: Bytes) -> Option<Bytes> {
-        let mut backoff = Backoff::default();
-        loop {
-            let outcome = self.try_once(body.clone()).await;
-            match outcome.unwrap_or_else(|error| self.unreachable(&error)) {
-                Outcome::Accepted(answer) => return Some(answer),
-                Outcome::Refused(reason) => {
-                    self.complain(Some(reason));
-                    return None;
-                }
-                Outcome::Retry { after, reason } => {
-                    self.complain(Some(reason));
-                    tokio::time::sleep(after.max(backoff.next_wait())).await;
-                }
-            }
+    /// Tries once, and logs a failure.
+    pub async fn post(&mut self, body: Bytes) -> Outcome {
+        let (outcome, complaint) =
+            (self.try_once(body).await).unwrap_or_else(|error| self.unanswered(&error));
+        if complaint.is_some() {
+            self.complain(complaint);
         }
+        outcome
     }
 
     /// Logs a complaint unless it repeats the last one. `None` says that all is well again.
@@ -153,16 +148,22 @@ impl Poster {
         self.last_complaint = complaint;
     }
 
-    fn unreachable(&self, error: &anyhow::Error) -> Outcome {
+    fn unanswered(&self, error: &anyhow::Error) -> (Outcome, Option<String>) {
         // An error about a certificate quotes the host, which some services make the secret.
         let host = format!("{:?}", self.endpoint.url.host().unwrap_or_default());
-        Outcome::Retry {
-            after: Duration::ZERO,
-            reason: error.root_cause().to_string().replace(&host, "in the URL"),
-        }
+        let is_away = error.downcast_ref().is_some_and(legacy::Error::is_connect);
+        let outcome = if is_away {
+            Outcome::Away(Duration::ZERO)
+        } else {
+            Outcome::Failed
+        };
+        (
+            outcome,
+            Some(error.root_cause().to_string().replace(&host, "in the URL")),
+        )
     }
 
-    async fn try_once(&self, body: Bytes) -> Result<Outcome> {
+    async fn try_once(&self, body: Bytes) -> Result<(Outcome, Option<String>)> {
         let mut request = Request::post(&self.endpoint.url)
             .header(header::CONTENT_TYPE, self.endpoint.content_type)
             .header(
@@ -173,23 +174,27 @@ impl Poster {
         (request.headers_mut()).extend(self.endpoint.headers.iter().cloned());
         let response = tokio::time::timeout(self.timeout, self.client.request(request)).await;
         let (head, answer) = response.ok().context("no answer")??.into_parts();
-        Ok(match head.status.as_u16() {
-            200..300 => {
-                let answer = Limited::new(answer, MAX_ANSWER_BYTES).collect();
-                match tokio::time::timeout(ANSWER_WAIT, answer).await {
-                    Ok(Ok(answer)) => Outcome::Accepted(answer.to_bytes()),
-                    _ => Outcome::Accepted(Bytes::new()),
-                }
+        if head.status.is_success() {
+            let answer = Limited::new(answer, MAX_ANSWER_BYTES).collect();
+            let answer = tokio::time::timeout(ANSWER_WAIT, answer)
+                .await
+                .ok()
+                .and_then(Result::ok);
+            return Ok((
+                Outcome::Accepted(answer.unwrap_or_default().to_bytes()),
+                None,
+            ));
+        }
+        let wait = head.headers.get(header::RETRY_AFTER).and_then(retry_after);
+        let outcome = match (head.status.as_u16(), wait) {
+            (429, _) | (502..=504, Some(_)) => {
+                Outcome::Away(wait.unwrap_or_default().min(LONGEST_RETRY_AFTER))
             }
-            429 | 502..=504 => {
-                let after = head.headers.get(header::RETRY_AFTER).and_then(retry_after);
-                Outcome::Retry {
-                    after: after.unwrap_or_default().min(LONGEST_RETRY_AFTER),
-                    reason: head.status.to_string(),
-                }
-            }
-            _ => Outcome::Refused(head.status.to_string()),
-        })
+            (502..=504, None) => Outcome::Failed,
+            (500, _) if self.endpoint.retries_500 => Outcome::Failed,
+            _ => Outcome::Refused,
+        };
+        Ok((outcome, Some(head.status.to_string())))
     }
 }
 

@@ -1,5 +1,6 @@
 //! What sinks are built from: the trait, the queue in front of each, and the network.
 
+pub mod courier;
 pub mod http;
 pub mod network;
 mod queue;

@@ -62,16 +62,27 @@ pub mod tests {
 
     pub const PATIENCE: Duration = Duration::from_mins(1);
 
-    /// A server with one answer for each request: a status with any headers, and a body. It passes
-    /// on the head and the body of each request.
-    pub fn serve<const N: usize>(
-        answers: [(&'static str, Vec<u8>); N],
-    ) -> (SocketAddr, Receiver<(String, Vec<u8>)>) {
+    /// A status with any headers, and a body.
+    type Answer = (&'static str, Vec<u8>);
+    /// The head and the body of each request that was answered.
+    type Requests = Receiver<(String, Vec<u8>)>;
+
+    /// A server with one answer for each request.
+    pub fn serve<const N: usize>(answers: [Answer; N]) -> (SocketAddr, Requests) {
+        let mut answers = answers.into_iter();
+        serve_with(N, move |_| answers.next())
+    }
+
+    /// A server that takes so many requests, and answers each by its body or hangs up.
+    pub fn serve_with(
+        requests: usize,
+        mut answer: impl FnMut(&str) -> Option<Answer> + Send + 'static,
+    ) -> (SocketAddr, Requests) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (address, (sender, requests)) = (listener.local_addr().unwrap(), mpsc::channel());
+        let (address, (sender, answered)) = (listener.local_addr().unwrap(), mpsc::channel());
         thread::spawn(move || {
-            for (status, answer) in answers {
-                let mut stream = BufReader::new(listener.accept().unwrap().0);
+            for stream in listener.incoming().take(requests) {
+                let mut stream = BufReader::new(stream.unwrap());
                 let mut head = String::new();
                 while stream.read_line(&mut head).unwrap() > 2 {}
                 let length = head
@@ -79,6 +90,9 @@ pub mod tests {
                     .find_map(|line| line.strip_prefix("content-length: "));
                 let mut body = vec![0; length.map_or(0, |digits| digits.parse().unwrap())];
                 stream.read_exact(&mut body).unwrap();
+                let Some((status, answer)) = answer(&String::from_utf8_lossy(&body)) else {
+                    continue;
+                };
                 let start = format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n");
                 stream
                     .get_mut()
@@ -87,7 +101,7 @@ pub mod tests {
                 let _ = sender.send((head, body));
             }
         });
-        (address, requests)
+        (address, answered)
     }
 
     #[test]

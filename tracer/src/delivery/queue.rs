@@ -62,6 +62,7 @@ struct State<T> {
     /// Only of what is waiting in `others`.
     bytes_by_share: HashMap<Share, usize>,
     dropped: u64,
+    has_turned_away: bool,
     is_closed: bool,
     /// A flush ran out of time, and what was left has been counted as dropped.
     has_given_up: bool,
@@ -91,6 +92,7 @@ impl<T> Queue<T> {
             unfinished: 0,
             bytes_by_share: HashMap::new(),
             dropped: 0,
+            has_turned_away: false,
             is_closed: false,
             has_given_up: false,
         };
@@ -202,6 +204,14 @@ impl<T> Queue<T> {
         self.0.changed.notify_all();
     }
 
+    pub fn has_kill(&self) -> bool {
+        !self.lock().kills.is_empty()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.lock().is_closed
+    }
+
     pub fn is_finished(&self) -> bool {
         let state = self.lock();
         state.is_closed && state.kills.is_empty() && state.others.is_empty()
@@ -214,7 +224,9 @@ impl<T> State<T> {
         while !self.has_room(&entry) {
             let Some(evicted) = self.evict_for(&entry) else {
                 // One kill may be larger than the whole queue.
-                if matches!(entry.priority, Priority::Other(_)) || !self.kills.is_empty() {
+                let may_overfill = self.kills.is_empty() && self.bytes <= self.capacity;
+                if matches!(entry.priority, Priority::Other(_)) || !may_overfill {
+                    self.has_turned_away = true;
                     self.dropped += u64::from(entry.priority != Priority::Uncounted);
                     dropped.push(entry.item);
                     return dropped;
@@ -295,6 +307,11 @@ impl<T> State<T> {
 }
 
 impl<T> Receipt<T> {
+    /// Whether the queue has had no room for some item since this was last asked of it.
+    pub fn is_in_the_way(&self) -> bool {
+        std::mem::take(&mut self.queue.lock().has_turned_away)
+    }
+
     /// The item was not delivered, and never will be.
     pub fn fail(self) {
         let mut state = self.queue.lock();

@@ -12,6 +12,7 @@ use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceResponse;
 use prost::Message;
 
 use super::receiver::Receiver;
+use crate::delivery::courier::{Post, deliver};
 use crate::delivery::http::{Endpoint, Poster};
 use crate::delivery::{Queue, Receipt};
 
@@ -43,45 +44,65 @@ impl Exporter {
             url,
             content_type: "application/x-protobuf",
             headers,
+            retries_500: false,
         };
         let poster = Poster::with_transport(endpoint, &transport)?;
         Ok(Self { poster, wants_gzip })
     }
 
-    pub async fn run(mut self, queue: Queue<Bytes>) {
-        loop {
-            let (first, receipt) = queue.next().await;
-            let (mut batch, mut receipts) = (Vec::from(first), vec![receipt]);
-            while batch.len() < BATCH_BYTES
-                && let Some((more, receipt)) = queue.pop(Duration::ZERO)
-            {
-                batch.extend(more);
-                receipts.push(receipt);
-            }
-            let rejected = self.export(batch.into()).await;
-            receipts.into_iter().take(rejected).for_each(Receipt::fail);
+    pub async fn run(self, queue: Queue<Bytes>) {
+        deliver(self.poster, || Batch::next(&queue, self.wants_gzip)).await;
+    }
+}
+
+struct Batch {
+    body: Bytes,
+    /// One for each record.
+    receipts: Vec<Receipt<Bytes>>,
+}
+
+impl Batch {
+    async fn next(queue: &Queue<Bytes>, wants_gzip: bool) -> Self {
+        let (first, receipt) = queue.next().await;
+        let (mut body, mut receipts) = (Vec::from(first), vec![receipt]);
+        while body.len() < BATCH_BYTES
+            && let Some((more, receipt)) = queue.pop(Duration::ZERO)
+        {
+            body.extend(more);
+            receipts.push(receipt);
+        }
+        if wants_gzip {
+            let mut packed = Vec::new();
+            // Reading from memory can't fail.
+            let _ = GzEncoder::new(&body[..], Compression::fast()).read_to_end(&mut packed);
+            body = packed;
+        }
+        Self {
+            body: body.into(),
+            receipts,
         }
     }
+}
 
-    /// Returns how many records the receiver will never take.
-    async fn export(&mut self, mut batch: Bytes) -> usize {
-        if self.wants_gzip {
-            let mut packed = Vec::new();
-            if GzEncoder::new(&batch[..], Compression::fast())
-                .read_to_end(&mut packed)
-                .is_err()
-            {
-                return usize::MAX;
-            }
-            batch = packed.into();
-        }
-        let Some(answer) = self.poster.post(batch).await else {
-            return usize::MAX;
-        };
-        let answer = ExportLogsServiceResponse::decode(answer).unwrap_or_default();
-        let partial = answer.partial_success.unwrap_or_default();
-        let complaint = Some(partial.error_message).filter(|text| !text.is_empty());
-        self.poster.complain(complaint);
-        partial.rejected_log_records.try_into().unwrap_or(0)
+impl Post for Batch {
+    fn body(&self) -> Bytes {
+        self.body.clone()
+    }
+
+    fn is_in_the_way(&self) -> bool {
+        self.receipts.first().is_some_and(Receipt::is_in_the_way)
+    }
+
+    fn finish(self, answer: Option<Bytes>, poster: &mut Poster) {
+        let rejected = answer.map_or(usize::MAX, |answer| {
+            let answer = ExportLogsServiceResponse::decode(answer).unwrap_or_default();
+            let partial = answer.partial_success.unwrap_or_default();
+            poster.complain(Some(partial.error_message).filter(|text| !text.is_empty()));
+            partial.rejected_log_records.try_into().unwrap_or(0)
+        });
+        self.receipts
+            .into_iter()
+            .take(rejected)
+            .for_each(Receipt::fail);
     }
 }

@@ -9,9 +9,10 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use hyper::Uri;
 
-use self::repeats::Repeats;
+use self::repeats::{Notice, Repeats};
+use crate::delivery::courier::{Post, deliver};
 use crate::delivery::http::{Endpoint, Poster, parse_url};
-use crate::delivery::{Outgoing, Priority, Queue, Sink, Status, Topics, network};
+use crate::delivery::{Outgoing, Priority, Queue, Receipt, Sink, Status, Topics, network};
 use crate::event::{Loss, Lost};
 
 const QUEUE_BYTES: usize = 2 << 20;
@@ -32,7 +33,13 @@ pub struct Webhook {
     format: Format,
     topics: Topics,
     repeats: Repeats,
-    bodies: Queue<Bytes>,
+    bodies: Queue<Body>,
+}
+
+struct Body {
+    bytes: Bytes,
+    /// If it is the first of a crash loop.
+    notice: Option<Notice>,
 }
 
 /// No error quotes the URL, since whoever knows it can post.
@@ -53,9 +60,11 @@ impl Webhook {
             content_type: "application/json",
             headers: Vec::new(),
             activity: "posting to the webhook".into(),
+            retries_500: true,
         })?;
         let bodies = Queue::new(QUEUE_BYTES);
-        network::runtime()?.spawn(post_all(poster, bodies.clone()));
+        let waiting = bodies.clone();
+        network::runtime()?.spawn(async move { deliver(poster, || waiting.next()).await });
         Ok(Self {
             format: options.format,
             topics: options.topics,
@@ -64,25 +73,35 @@ impl Webhook {
         })
     }
 
-    fn push(&self, body: Bytes, priority: Priority) {
-        let bytes = body.len();
-        self.bodies.push(body, bytes, priority);
+    fn push(&self, bytes: Bytes, notice: Option<Notice>, priority: Priority) {
+        let len = bytes.len();
+        self.bodies.push(Body { bytes, notice }, len, priority);
     }
 
     fn push_counts(&self, counts: Vec<String>) {
         for count in counts {
-            self.push(slack::message(&[count]), Priority::Kill);
+            self.push(slack::message(&[count]), None, Priority::Kill);
         }
     }
 }
 
-async fn post_all(mut poster: Poster, bodies: Queue<Bytes>) {
-    loop {
-        let (body, receipt) = bodies.next().await;
-        match poster.post(body).await {
-            Some(_) => poster.complain(None),
-            None => receipt.fail(),
-        }
+impl Post for (Body, Receipt<Body>) {
+    fn body(&self) -> Bytes {
+        self.0.bytes.clone()
+    }
+
+    fn is_in_the_way(&self) -> bool {
+        self.1.is_in_the_way()
+    }
+
+    fn finish(self, answer: Option<Bytes>, poster: &mut Poster) {
+        let (body, receipt) = self;
+        let Some(_) = answer else {
+            drop(body);
+            return receipt.fail();
+        };
+        body.notice.into_iter().for_each(Notice::note_delivered);
+        poster.complain(None);
     }
 }
 
@@ -93,9 +112,12 @@ impl Sink for Webhook {
             return;
         };
         match self.format {
-            Format::Json => self.push(outgoing.whole.json(), priority),
-            Format::Slack if self.repeats.fold(event, Instant::now()) => {}
-            Format::Slack => self.push(slack::notice(event), priority),
+            Format::Json => self.push(outgoing.whole.json(), None, priority),
+            Format::Slack => {
+                if let Some(notice) = self.repeats.announce(event, Instant::now()) {
+                    self.push(slack::notice(event), Some(notice), priority);
+                }
+            }
         }
     }
 

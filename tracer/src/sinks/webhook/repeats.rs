@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::event::{Body, Event, WarningKind, Workload};
@@ -21,11 +23,29 @@ pub struct Repeats(HashMap<Share, CrashLoop>);
 struct CrashLoop {
     /// The workload and the node.
     subject: String,
-    announced: Vec<Topic>,
+    announced: Vec<(Topic, Notice)>,
     kills: u64,
     warnings: u64,
     counted_since: Instant,
     due: Instant,
+}
+
+/// A clone goes with the notice of an event. If that is dropped undelivered, the notice is lost.
+#[derive(Clone, Default)]
+pub struct Notice(Arc<AtomicBool>);
+
+impl Notice {
+    pub fn note_delivered(self) {
+        self.0.store(true, Relaxed);
+    }
+
+    fn is_delivered(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    fn is_lost(&self) -> bool {
+        Arc::strong_count(&self.0) == 1 && !self.is_delivered()
+    }
 }
 
 #[derive(PartialEq)]
@@ -35,8 +55,8 @@ enum Topic {
 }
 
 impl Repeats {
-    /// Returns true if the event was counted, and needs no notice of its own.
-    pub fn fold(&mut self, event: &Event, now: Instant) -> bool {
+    /// `None` if the event was counted, and needs no notice of its own.
+    pub fn announce(&mut self, event: &Event, now: Instant) -> Option<Notice> {
         let (topic, workload) = match &event.body {
             Body::Kill(kill) => {
                 let victim = kill.victims.first();
@@ -49,14 +69,14 @@ impl Repeats {
                 Topic::Warning(warning.kind.clone()),
                 warning.workload.as_ref(),
             ),
-            _ => return false,
+            _ => return Some(Notice::default()),
         };
         let key = match workload.and_then(Workload::recurring_key) {
             Some(key) => Share::of(&key),
             None => Share::of(&event.body.cgroup()),
         };
         if self.0.len() >= MAX_LOOPS && !self.0.contains_key(&key) {
-            return false;
+            return Some(Notice::default());
         }
         let crash_loop = self.0.entry(key).or_insert_with(|| CrashLoop {
             subject: subject(event, workload),
@@ -66,7 +86,7 @@ impl Repeats {
             counted_since: now,
             due: now + FIRST_COUNT,
         });
-        crash_loop.fold(topic)
+        crash_loop.announce(topic)
     }
 
     /// The counts whose time has come. A workload that had nothing to count is forgotten.
@@ -101,32 +121,67 @@ fn subject(event: &Event, workload: Option<&Workload>) -> String {
 }
 
 impl CrashLoop {
-    fn fold(&mut self, topic: Topic) -> bool {
+    fn announce(&mut self, topic: Topic) -> Option<Notice> {
+        self.count_lost_notices();
+        let is_announced = |wanted: &Topic| self.announced.iter().any(|(topic, _)| topic == wanted);
         // Each round of a loop passes these on its way to the next kill.
-        let is_expected = self.announced.contains(&Topic::Kill)
+        let is_expected = is_announced(&Topic::Kill)
             && matches!(
                 topic,
                 Topic::Warning(WarningKind::NearLimit | WarningKind::Forecast)
             );
-        if !is_expected && !self.announced.contains(&topic) {
-            self.announced.push(topic);
-            return false;
+        if is_expected || is_announced(&topic) {
+            self.count(&topic);
+            return None;
         }
+        let notice = Notice::default();
+        self.announced.push((topic, notice.clone()));
+        Some(notice)
+    }
+
+    fn count(&mut self, topic: &Topic) {
         match topic {
             Topic::Kill => self.kills += 1,
             Topic::Warning(_) => self.warnings += 1,
         }
-        true
+    }
+
+    /// The next event of such a topic gets a notice again.
+    fn count_lost_notices(&mut self) {
+        let lost: Vec<_> = self
+            .announced
+            .extract_if(.., |(_, notice)| notice.is_lost())
+            .collect();
+        for (topic, _) in lost {
+            self.count(&topic);
+        }
     }
 
     fn take_count(&mut self, now: Instant) -> Option<String> {
+        self.count_lost_notices();
+        // A count must make sense as the first message that its readers get.
+        let is_known = |of_kills: bool| {
+            let mut notices = self.announced.iter();
+            notices.any(|(topic, notice)| {
+                notice.is_delivered() && (!of_kills || *topic == Topic::Kill)
+            })
+        };
+        let kill = if is_known(true) {
+            "more OOM kill"
+        } else {
+            "OOM kill"
+        };
+        let warning = if is_known(false) {
+            "more warning"
+        } else {
+            "memory warning"
+        };
         let counts = match (mem::take(&mut self.kills), mem::take(&mut self.warnings)) {
             (0, 0) => return None,
-            (kills, 0) => count(kills, "more OOM kill"),
-            (0, warnings) => count(warnings, "more warning"),
+            (kills, 0) => count(kills, kill),
+            (0, warnings) => count(warnings, warning),
             (kills, warnings) => {
-                let warnings = count(warnings, "warning");
-                format!("{} and {warnings}", count(kills, "more OOM kill"))
+                format!("{} and {}", count(kills, kill), count(warnings, "warning"))
             }
         };
         let time = span(now - mem::replace(&mut self.counted_since, now));

@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::*;
-use crate::delivery::network::tests::{PATIENCE, serve};
+use crate::delivery::network::tests::{PATIENCE, serve, serve_with};
 use crate::delivery::topics::tests::{kill_in, warning_in};
 use crate::render::json_line;
 
@@ -55,6 +55,7 @@ fn a_crash_loop_is_one_notice_and_a_count() {
         webhook.send(&Outgoing::new(warning_in("a.service", "near_limit")));
     }
     webhook.send(&Outgoing::new(kill_in("b.service")));
+    assert!(webhook.bodies.wait_until_empty(PATIENCE));
     webhook.flush(Instant::now() + PATIENCE);
     assert_eq!(webhook.take_loss(), None);
     for part in [
@@ -68,13 +69,92 @@ fn a_crash_loop_is_one_notice_and_a_count() {
 }
 
 #[test]
+fn a_lost_notice_leaves_no_count_of_more_kills_as_the_first_message() {
+    let (mut repeats, now) = (Repeats::default(), Instant::now());
+    let first = repeats.announce(&kill_in("a"), now);
+    assert!(
+        [(); 2]
+            .map(|()| repeats.announce(&kill_in("a"), now))
+            .iter()
+            .all(Option::is_none)
+    );
+    drop(first);
+    let counts = repeats.take_all(now);
+    assert!(counts[0].starts_with("3 OOM kills in unit a"), "{counts:?}");
+    assert!(repeats.announce(&kill_in("a"), now).is_some());
+}
+
+#[test]
+fn an_error_of_the_receivers_own_is_retried() {
+    let (address, requests) = serve(["500 Oops", "200 OK"].map(|answer| (answer, Vec::new())));
+    let mut webhook = webhook(address, Format::Json);
+    webhook.send(&Outgoing::new(kill_in("a")));
+    webhook.flush(Instant::now() + PATIENCE);
+    assert_eq!((webhook.take_loss(), requests.iter().count()), (None, 2));
+}
+
+#[test]
+fn an_event_that_the_receiver_hangs_up_on_is_passed_and_given_up() {
+    let (address, taken) = serve_with(100, |body| {
+        (!body.contains("poison")).then(|| ("200 OK", Vec::new()))
+    });
+    let mut webhook = webhook(address, Format::Json);
+    webhook.send(&Outgoing::new(kill_in("poison")));
+    for number in 0..6 {
+        let event = kill_in(&format!("healthy{number}"));
+        webhook.send(&Outgoing::new(event.clone()));
+        assert_eq!(
+            taken.recv_timeout(PATIENCE).unwrap().1,
+            json_line(&event).as_bytes()
+        );
+    }
+    assert!(webhook.bodies.wait_until_empty(PATIENCE));
+    assert_eq!(webhook.take_loss(), Loss::of(Lost::Webhook, 1));
+}
+
+#[test]
+fn a_receiver_that_hangs_up_on_everything_for_a_while_loses_none() {
+    let mut requests = 0;
+    let (address, taken) = serve_with(20, move |_| {
+        requests += 1;
+        (requests > 10).then(|| ("200 OK", Vec::new()))
+    });
+    let mut webhook = webhook(address, Format::Json);
+    (0..10).for_each(|number| webhook.send(&Outgoing::new(kill_in(&number.to_string()))));
+    webhook.flush(Instant::now() + PATIENCE);
+    assert_eq!((webhook.take_loss(), taken.iter().count()), (None, 10));
+}
+
+#[test]
+fn events_that_keep_failing_stay_within_the_queue_and_give_way() {
+    let (address, taken) = serve_with(100, |body| {
+        (!body.contains("poison")).then(|| ("200 OK", Vec::new()))
+    });
+    let mut webhook = webhook(address, Format::Json);
+    let poison = Outgoing::new(kill_in(&"poison".repeat(QUEUE_BYTES / 30)));
+    for _ in 0..20 {
+        webhook.send(&poison);
+        std::thread::sleep(Duration::from_millis(20));
+        assert!(webhook.bodies.bytes() <= QUEUE_BYTES + poison.whole.json().len() + 1024);
+    }
+    let deadline = Instant::now() + PATIENCE;
+    while taken.recv_timeout(Duration::from_millis(100)).is_err() {
+        assert!(Instant::now() < deadline, "the queue stays blocked");
+        webhook.send(&Outgoing::new(kill_in("healthy")));
+    }
+}
+
+#[test]
 fn a_loop_is_counted_hourly_and_forgotten_when_it_ends() {
     let (mut repeats, start) = (Repeats::default(), Instant::now());
     let mut posts = Vec::new();
     for minute in 0..=200 {
         let now = start + Duration::from_mins(minute);
         posts.extend(repeats.take_due(now).into_iter().map(|_| minute));
-        if (minute < 100 && minute % 5 == 0 || minute == 200) && !repeats.fold(&kill_in("a"), now) {
+        if (minute < 100 && minute % 5 == 0 || minute == 200)
+            && let Some(notice) = repeats.announce(&kill_in("a"), now)
+        {
+            notice.note_delivered();
             posts.push(minute);
         }
     }
