@@ -50,6 +50,10 @@ pub fn stage(binary: &Path, native: &Path) -> Result<PathBuf> {
     command("chmod 755 usr/bin/oomwhy")
         .current_dir(&root)
         .run()?;
+    // It may come to hold a webhook's URL, or a token.
+    command("chmod 600 etc/default/oomwhy")
+        .current_dir(&root)
+        .run()?;
     Ok(root)
 }
 

@@ -18,7 +18,10 @@ const DESCRIPTION: &str =
 const DEBIAN_SCRIPTS: &[(&str, &str)] = &[
     (
         "postinst",
-        r#"[ "$1" = configure ] && command -v systemctl >/dev/null || exit 0
+        r#"[ "$1" = configure ] || exit 0
+# An upgrade keeps the mode of the old file, which can hold secrets.
+[ ! -e /etc/default/oomwhy ] || chmod o= /etc/default/oomwhy
+command -v systemctl >/dev/null || exit 0
 [ -n "$2" ] || systemctl enable oomwhy.service
 [ -d /run/systemd/system ] || exit 0
 systemctl daemon-reload
@@ -83,6 +86,7 @@ AutoReqProv: no
 cp -a '{}'/. %{{buildroot}}
 
 %post
+chmod o= /etc/default/oomwhy || :
 [ ! -d /run/systemd/system ] || {{ systemctl daemon-reload; systemctl try-restart oomwhy.service; }} || :
 
 %preun

@@ -9,6 +9,13 @@ pub fn deb_reports_a_kill(lab: &mut Lab) {
     let install = "rm -f /usr/sbin/policy-rc.d; dpkg --install /usr/local/share/oomwhy.deb";
     reports_a_kill(lab, "deb", install);
     assert_contains(&lab.sh("dpkg --listfiles oomwhy"), MANUAL);
+    // Earlier releases left the settings open to all.
+    let upgrade =
+        "chmod 644 /etc/default/oomwhy; dpkg --install /usr/local/share/oomwhy.deb >/dev/null";
+    assert_eq!(
+        lab.sh(&format!("{upgrade}; stat -c %a /etc/default/oomwhy")),
+        "640\n"
+    );
     remove(lab, "dpkg --purge oomwhy");
 }
 
@@ -25,6 +32,7 @@ fn reports_a_kill(lab: &mut Lab, name: &str, install: &str) {
     // Out of the way of the one that is installed.
     lab.stop_agent();
     lab.sh(&format!("rm -f /usr/local/bin/oomwhy; {install}"));
+    assert_eq!(lab.sh("stat -c %a /etc/default/oomwhy"), "600\n");
     let journal = "journalctl _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID oomwhy)";
     lab.wait_for(&format!("{journal} | grep watching"));
     lab.sh(&format!(
