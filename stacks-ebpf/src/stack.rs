@@ -20,11 +20,11 @@ static RUNTIMES: LruHashMap<Executable, Runtime> = LruHashMap::with_max_entries(
 #[inline(never)]
 pub fn send(tag: Tag, table: &Table, placement: &Placement, context: &FEntryContext) {
     if !ring::has_room_for_sample() {
-        return;
+        return ring::count_dropped_sample();
     }
     let lease = Lease::take();
     let Some(record) = buffers::record(lease.number) else {
-        return;
+        return ring::count_dropped_sample();
     };
     let task = Task::current();
     record.clear();
@@ -36,8 +36,9 @@ pub fn send(tag: Tag, table: &Table, placement: &Placement, context: &FEntryCont
     record.sample.executable = task.executable(table.cgroup_id);
     record.sample.placement = *placement;
     take_stack(record, lease.number, context);
-    // A sample that is lost only lowers the coverage.
-    let _ = RING.output::<[u8]>(record.bytes(), 0);
+    if RING.output::<[u8]>(record.bytes(), 0).is_err() {
+        ring::count_dropped_sample();
+    }
 }
 
 fn take_stack(record: &mut Record, number: u32, context: &FEntryContext) {

@@ -1,4 +1,4 @@
-//! The record of a process that failed without being killed for memory.
+//! The records of a process that exits, and of the memory that it was refused.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -13,8 +13,6 @@ pub const REFUSED_ARGUMENTS: usize = 512;
 pub struct Refuser(u32);
 
 impl Refuser {
-    /// Nothing did. The process is a task of Slurm's, whose every failure is sent.
-    pub const NONE: Self = Self(0);
     /// `RLIMIT_AS`.
     pub const ADDRESS_SPACE: Self = Self(1);
     /// `RLIMIT_DATA`.
@@ -25,9 +23,12 @@ impl Refuser {
     pub const TMPFS: Self = Self(4);
 }
 
+/// A process failed soon after it was refused memory. Followed by its `Exit`.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 pub struct Refusal {
+    pub tag: Tag,
+    pub padding: u32,
     pub by: Refuser,
     /// Of the whole command line. It is 0 if that could not be read.
     pub arguments_len: u32,
@@ -41,13 +42,29 @@ pub struct Refusal {
     pub arguments: [u8; REFUSED_ARGUMENTS],
 }
 
-/// A process exited with an error or of a signal. Followed by its `Process`.
+/// A process exited that was started from outside its cgroup, or was large, or was refused memory. Followed by its `Process`.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
-pub struct Failure {
+pub struct Exit {
     pub tag: Tag,
     /// As `wait` gives it.
     pub status: u32,
     pub boot_ns: u64,
-    pub refusal: Refusal,
+    pub parent: Parent,
+    /// Its parent is not `INSIDE`, and it was sent a signal to stop.
+    pub was_stopped: u32,
+}
+
+/// Who has started a process.
+#[repr(transparent)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+pub struct Parent(u32);
+
+impl Parent {
+    /// A process in its own memory cgroup.
+    pub const INSIDE: Self = Self(0);
+    /// A process in another, such as systemd or a container's shim.
+    pub const OUTSIDE: Self = Self(1);
+    /// slurmstepd, wherever that is.
+    pub const SLURM_STEP_DAEMON: Self = Self(2);
 }

@@ -2,7 +2,7 @@
 //!
 //! The kernel decides under one lock, so the records of two decisions never interleave:
 //! `Decision`, the trigger, `Sweep`, `Trail`, the victims, `Verdict`. Only `Text`, `Signal`,
-//! `Failure` and `CgroupEnd` come at any time.
+//! `Refusal`, `Exit` and `CgroupEnd` come at any time.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -12,9 +12,6 @@ pub const MAX_TEXT: usize = 4096;
 pub const MAX_ENVIRONMENT: usize = 16 * MAX_TEXT;
 /// Of a deeper cgroup, the ancestor at this depth is named.
 pub const MAX_CGROUP_DEPTH: usize = 16;
-/// How many names of a cgroup's path lead to a pod, a job, or a user's own manager. What a workload
-/// makes below that depth counts as its own.
-pub const SHARE_DEPTH: usize = 3;
 pub const TRAIL_POINTS: usize = 64;
 /// A limit of this many pages or more is none: the kernel's own is `LONG_MAX / PAGE_SIZE`.
 pub const NO_LIMIT: u64 = 1 << 46;
@@ -40,7 +37,8 @@ impl Tag {
     pub const CGROUP_END: Self = Self(11);
     pub const SIGNAL: Self = Self(12);
     pub const SENDER: Self = Self(13);
-    pub const FAILURE: Self = Self(14);
+    pub const REFUSAL: Self = Self(14);
+    pub const EXIT: Self = Self(15);
 }
 
 /// Indices of the counters of what found no room in the ring.
@@ -50,10 +48,11 @@ pub enum Dropped {
     Victims,
     Details,
     Signals,
+    Exits,
 }
 
 impl Dropped {
-    pub const COUNT: u32 = 4;
+    pub const COUNT: u32 = 5;
 }
 
 /// A cgroup. Its names follow the record, innermost first, each ending in a NUL.

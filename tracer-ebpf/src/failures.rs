@@ -3,16 +3,14 @@
 //! Many programs ask for too much on purpose, and carry on with less. So a refusal is only noted
 //! here, and is sent if its process fails soon after.
 
+use aya_ebpf::Global;
 use aya_ebpf::helpers::bpf_probe_read_user_buf;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, PerCpuArray};
-use aya_ebpf::{EbpfContext, Global};
-use aya_log_ebpf::warn;
-use oomwhy_common::{Failure, Field, ProcessId, REFUSED_ARGUMENTS, Refusal, Refuser, Tag};
+use aya_ebpf::maps::Array;
+use oomwhy_common::{Field, ProcessId, REFUSED_ARGUMENTS, Refusal, Refuser};
 
 use crate::kernel::{Address, boot_ns, bounded};
-use crate::ring::Room;
-use crate::task::{ProcessRecord, Task};
+use crate::task::Task;
 
 /// A later failure is taken to have another reason.
 const FAILS_WITHIN_NS: u64 = 5_000_000_000;
@@ -23,11 +21,10 @@ const CRASHES: u32 = 1 << 4 | 1 << 5 | 1 << 6 | 1 << 7 | 1 << 11;
 const MAP_ANONYMOUS: u64 = 0x20;
 /// Programs try the pool of huge pages as a matter of course.
 const MAP_HUGETLB: u64 = 0x4_0000;
-const SLURM_STEP_DAEMON: &[u8] = b"slurmstepd\0";
 
 /// The agent sets it.
 #[unsafe(no_mangle)]
-static PAGE_SHIFT: Global<u32> = Global::new(12);
+pub static PAGE_SHIFT: Global<u32> = Global::new(12);
 
 const SLOTS: u32 = 256;
 
@@ -40,15 +37,6 @@ struct Slot {
 /// The latest refusal of each process, by its pid. Another process may take the slot.
 #[map]
 static REFUSALS: Array<Slot> = Array::with_max_entries(SLOTS, 0);
-
-#[repr(C)]
-struct FailureRecord {
-    head: Failure,
-    process: ProcessRecord,
-}
-
-#[map]
-static FAILURE_RECORD: PerCpuArray<FailureRecord> = PerCpuArray::with_max_entries(1, 0);
 
 /// An `mmap` found no memory. The functions that decide so are no good to hook: Linux 5.10 inlines
 /// `may_expand_vm`, and `__vm_enough_memory` runs for each mapping in each fork.
@@ -112,52 +100,16 @@ fn note(by: Refuser, asked_pages: u64, used_pages: u64, limit: u64) {
     refusal.arguments_len = outcome.map_or(0, |()| whole_len as u32);
 }
 
-/// Every thread that exits comes here, and most have a status of 0.
-pub fn exiting(context: &impl EbpfContext) {
-    let task = Task::current();
-    let status: u32 = task.0.read(Field::TaskExitCode);
-    if status == 0 {
-        return;
-    }
-    let (process, now, signal) = (task.id(), boot_ns(), status & 0x7f);
-    let Some(slot) = slot_of(process) else {
-        return;
-    };
+/// The refusal that the current process is failing of, if it is. Only one of its threads gets it.
+pub fn take_refusal(status: u32) -> Option<&'static Refusal> {
+    let (process, signal) = (Task::current().id(), status & 0x7f);
+    let slot = slot_of(process)?;
     let was_refused = slot.process == process
-        && now.wrapping_sub(slot.refusal.boot_ns) < FAILS_WITHIN_NS
+        && boot_ns().wrapping_sub(slot.refusal.boot_ns) < FAILS_WITHIN_NS
         && (signal == 0 || signal < 32 && CRASHES >> signal & 1 == 1);
-    if !was_refused && !is_slurm_task(task) {
-        return;
+    if !was_refused {
+        return None;
     }
-    let Some(record) = FAILURE_RECORD.get_ptr_mut(0) else {
-        return;
-    };
-    // SAFETY: it is this CPU's own, and the kernel never runs a program within itself.
-    let record = unsafe { &mut *record };
-    (record.head.tag, record.head.status, record.head.boot_ns) = (Tag::FAILURE, status, now);
-    let refusal = bytemuck::bytes_of_mut(&mut record.head.refusal);
-    if was_refused {
-        Address(core::ptr::from_ref(&slot.refusal) as u64).copy_to(refusal);
-        // Its other threads exit with the same status.
-        slot.process.pid = 0;
-    } else {
-        record.head.refusal.by = Refuser::NONE;
-    }
-
-    let len = task.describe(Tag::VICTIM, &mut record.process).len();
-    let len = size_of::<Failure>() + bounded(len, size_of::<ProcessRecord>());
-    // SAFETY: its parts have no padding within or between them, and `len` is within the record.
-    let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(record).cast(), len) };
-    if !Room::SIGNALS.send_detail(bytes) {
-        warn!(
-            context,
-            "no room in the ring for the failure of pid {}", process.pid
-        );
-    }
-}
-
-fn is_slurm_task(task: Task) -> bool {
-    let parent = Task(task.0.follow(Field::TaskParent)).leader();
-    let comm: [u8; 16] = parent.0.read(Field::TaskComm);
-    task.leader().0 == task.0 && SLURM_STEP_DAEMON.iter().zip(&comm).all(|(a, b)| a == b)
+    slot.process.pid = 0;
+    Some(&slot.refusal)
 }

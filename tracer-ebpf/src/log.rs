@@ -10,6 +10,7 @@ pub fn no_room(what: Dropped) {
         Dropped::Victims => warn!((), "the ring buffer has no room for some victims"),
         Dropped::Details => warn!((), "the ring buffer has no room for a detail"),
         Dropped::Signals => warn!((), "the ring buffer has no room for a signal"),
+        Dropped::Exits => warn!((), "the ring buffer has no room for an exit"),
     }
 }
 

@@ -16,6 +16,7 @@
 
 mod cgroup;
 mod decision;
+mod exits;
 mod failures;
 mod kernel;
 mod log;
@@ -128,16 +129,17 @@ fn kprobe_shmem_unused_huge_shrink(context: ProbeContext) {
 }
 
 #[raw_tracepoint]
-fn sched_process_exit(context: RawTracePointContext) -> i32 {
-    failures::exiting(&context);
+fn sched_process_exit(_: RawTracePointContext) -> i32 {
+    exits::exiting();
     0
 }
 
 #[raw_tracepoint]
 fn signal_generate(context: RawTracePointContext) -> i32 {
-    let number @ (SIGKILL | SIGTERM) = context.arg(0) else {
+    let number = context.arg(0);
+    if !exits::is_stop_signal(number) {
         return 0;
-    };
+    }
     let means = match context.arg(1) {
         SEND_SIG_NOINFO => Means::ON_BEHALF,
         SEND_SIG_PRIV if number == SIGKILL => Means::KERNEL,
@@ -147,7 +149,12 @@ fn signal_generate(context: RawTracePointContext) -> i32 {
     if means == Means::KERNEL && decision::is_ours() {
         decision::signalled(victim);
     } else if context.arg::<u32>(4) == TRACE_SIGNAL_DELIVERED {
-        signals::sent(number == SIGKILL, means, victim);
+        if let SIGKILL | SIGTERM = number {
+            signals::sent(number == SIGKILL, means, victim);
+        }
+        if context.arg::<u64>(1) != SEND_SIG_PRIV || context.arg::<u32>(0) != SIGKILL {
+            exits::asked_to_stop(victim);
+        }
     }
     0
 }

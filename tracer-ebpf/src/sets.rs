@@ -16,6 +16,8 @@ pub enum Set {
     /// The victims of signals that were no decision's, until they take them. The value says whether
     /// the signal may be a kill for memory.
     Signalled,
+    /// Those that were started from outside their cgroup and were sent a signal to stop, until they exit.
+    Stopping,
 }
 
 #[repr(C)]

@@ -7,7 +7,7 @@ use oomwhy_common::{Dropped, Field, Means, Process, SenderKind, Signal, Tag};
 use crate::kernel::{boot_ns, bounded};
 use crate::process_text::{self, TextRecord};
 use crate::ring::{self, Room};
-use crate::shares;
+use crate::shares::{self, Slots};
 use crate::task::{ProcessRecord, Task};
 
 /// SIGTERM is everyday business, except from the memory killers that begin with it.
@@ -31,6 +31,7 @@ struct Records {
     sender: SignalRecord,
     victim: SignalRecord,
     arguments: TextRecord,
+    slots: Slots,
 }
 
 /// For `signal_generate` alone. Under PREEMPT_RT, another program can run in the middle of it.
@@ -79,7 +80,7 @@ fn describe_and_send(records: &mut Records, sender: Task, victim: Task) {
     of_sender.head.is_to_descendant = is_ancestor(sender, victim).into();
     sender.describe(Tag::SENDER, &mut of_sender.process);
     victim.describe(Tag::VICTIM, &mut of_victim.process);
-    let slot = shares::slot_of(sender.cgroup());
+    shares::find_slots(sender.cgroup(), &mut records.slots);
     let kind = sender_kind(of_sender);
     if of_sender.head.is_sigkill == 0 && kind == SenderKind::ANYONE {
         return;
@@ -87,7 +88,7 @@ fn describe_and_send(records: &mut Records, sender: Task, victim: Task) {
     // Other CPUs' records come between these two, so each has the whole head.
     of_sender.head.sender_kind = kind;
     of_victim.head = of_sender.head;
-    if of_sender.send(slot) && of_victim.send(slot) {
+    if of_sender.send(&records.slots) && of_victim.send(&records.slots) {
         // The victim can't take its signal before this returns: the sender holds its `siglock`.
         process_text::expect_after_signal(victim.id(), kind != SenderKind::ANYONE);
         let arguments = &mut records.arguments;
@@ -99,14 +100,14 @@ fn describe_and_send(records: &mut Records, sender: Task, victim: Task) {
 
 impl SignalRecord {
     #[inline(never)]
-    fn send(&self, slot: u32) -> bool {
+    fn send(&self, slots: &Slots) -> bool {
         let process_len = size_of::<Process>() + self.process.head.cgroup.names_len as usize;
         let len = size_of::<Signal>() + bounded(process_len, size_of::<ProcessRecord>());
         // SAFETY: its parts have no padding within or between them, and `len` is within `self`.
         let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(self).cast(), len) };
         match self.head.sender_kind {
             SenderKind::KILLER_UNIT => Room::KILLS.send(bytes),
-            SenderKind::NAMED_KILLER => shares::send(slot, bytes),
+            SenderKind::NAMED_KILLER => shares::send(slots, bytes),
             _ => Room::SIGNALS.send(bytes),
         }
     }

@@ -18,6 +18,7 @@ mod history;
 mod host;
 mod incident;
 mod input;
+mod inspector;
 mod pipeline;
 mod platforms;
 mod rate_limit;

@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use crate::apt::Suite;
 use crate::shell::{cached, step};
 
+/// Beside the image is `fuse.ko`, if the kernel does not have FUSE built in.
 pub fn image(suite: &str) -> Result<PathBuf> {
-    let folder = cached(&format!("kernel-{suite}"), |folder| fetch(suite, folder));
+    let folder = cached(&format!("linux-{suite}"), |folder| fetch(suite, folder));
     let folder = folder.context("can't fetch a guest kernel; `--kernel FILE` boots your own")?;
     Ok(folder.join("vmlinuz"))
 }
@@ -24,6 +25,9 @@ fn fetch(suite: &str, folder: &Path) -> Result<()> {
         &scratch,
         &folder.join("vmlinuz"),
     )?;
+    if let Some(module) = find(&scratch, &|name| name == "fuse.ko") {
+        fs::copy(module, folder.join("fuse.ko"))?;
+    }
     Ok(fs::remove_dir_all(scratch)?)
 }
 
@@ -47,19 +51,20 @@ pub fn unpack(suite: &Suite, package: &str, scratch: &Path, copy: &Path) -> Resu
         suite.unpack(&package, scratch)?;
     }
 
-    let image = find_image(&scratch.join("boot")).or_else(|| find_image(&scratch.join("usr")));
+    let find_image = |folder| find(&scratch.join(folder), &|name| name.starts_with("vmlinu"));
+    let image = find_image("boot").or_else(|| find_image("usr"));
     let image = image.with_context(|| format!("{package} holds no vmlinuz"))?;
     fs::copy(image, copy)?;
     let build = package.strip_prefix("linux-binary-");
     Ok(build.map(|build| format!("linux-modules-{}", build.trim_start_matches("unsigned-"))))
 }
 
-fn find_image(path: &Path) -> Option<PathBuf> {
-    if path.is_file() && path.file_name()?.to_str()?.starts_with("vmlinu") {
+fn find(path: &Path, is_wanted: &impl Fn(&str) -> bool) -> Option<PathBuf> {
+    if path.is_file() && is_wanted(path.file_name()?.to_str()?) {
         return Some(path.into());
     }
     fs::read_dir(path)
         .ok()?
         .flatten()
-        .find_map(|entry| find_image(&entry.path()))
+        .find_map(|entry| find(&entry.path(), is_wanted))
 }

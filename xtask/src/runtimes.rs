@@ -124,7 +124,19 @@ fn compile(runtimes: &Path) -> Result<PathBuf> {
     apt::as_root("rm -r").arg(inside).run()?;
     // The runtimes have no C headers, so these are for this machine's compilers.
     apt::ensure_tools(&[("g++", "g++"), ("gfortran", "gfortran")])?;
+    // A folder and a name, each about as long as the agent will read.
+    let source = |byte: &str| format!("-DSOURCE=\"/{0}/{0}\"", byte.repeat(1000));
     for line in [
+        &format!(
+            "cc {C_FLAGS} {} -o inlined-latin-1 inlined.c",
+            source(r"\351")
+        ),
+        &format!(
+            "cc {C_FLAGS} {} -o inlined-controls inlined.c",
+            source(r"\001")
+        ),
+        &format!("cc {C_FLAGS} -o plugins plugins.c"),
+        &format!("cc {C_FLAGS} -DPLUGIN -shared -fPIC -o plugin.so plugins.c"),
         &format!("cc {C_FLAGS} -o sites sites.c"),
         "strip -o sites-stripped sites",
         &format!("g++ {C_FLAGS} -o sites-cc sites.cc"),

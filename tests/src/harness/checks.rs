@@ -9,6 +9,8 @@ use serde_json::Value;
 use crate::initramfs::built;
 
 pub const MIB: u64 = 1 << 20;
+/// For sed: stretches each run in a history to a day of watching.
+pub const AS_A_DAY: &str = r#"s/"observed_ms":[0-9]*/"observed_ms":86400000/"#;
 
 /// What `oomwhy schema` prints, in a validator that is none of ours.
 pub struct Schema(boon::Schemas, boon::SchemaIndex);

@@ -17,7 +17,7 @@ pub fn built(name: &str) -> PathBuf {
     env::current_exe().unwrap_or_default().with_file_name(name)
 }
 
-pub fn build(scratch: &Path, overlay: Option<&Path>) -> Result<PathBuf> {
+pub fn build(scratch: &Path, kernel: &Path, overlay: Option<&Path>) -> Result<PathBuf> {
     let root = scratch.join("root");
     FOLDERS
         .iter()
@@ -30,6 +30,10 @@ pub fn build(scratch: &Path, overlay: Option<&Path>) -> Result<PathBuf> {
     OWN_PROGRAMS
         .iter()
         .try_for_each(|name| install(&built(name), &root))?;
+    let module = kernel.with_file_name("fuse.ko");
+    if module.exists() {
+        fs::copy(module, root.join("fuse.ko"))?;
+    }
     if let Some(overlay) = overlay {
         let copy = Command::new("cp")
             .arg("-a")

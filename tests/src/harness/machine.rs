@@ -170,7 +170,7 @@ impl Machine {
     /// Boots the small guest, with an empty ext4 disk at /disk.
     pub fn boot(guest: &Guest) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let initramfs = initramfs::build(folder.path(), guest.overlay.as_deref())?;
+        let initramfs = initramfs::build(folder.path(), &guest.kernel, guest.overlay.as_deref())?;
         for name in ["disk", "swap"] {
             File::create(folder.path().join(name))?.set_len(DISK_BYTES)?;
         }

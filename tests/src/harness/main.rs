@@ -4,6 +4,7 @@ mod bench;
 mod checks;
 mod demo;
 mod explained;
+mod file_server;
 mod initramfs;
 mod lab;
 mod machine;

@@ -20,9 +20,11 @@
 //! | `thread` | starts a thread that does nothing |
 //! | `leader-exits`, `share-mm` | goes on in a second thread alone; starts a twin with its memory |
 //! | `caps=NAME,…` | keeps only these capabilities for the command that it becomes |
+//! | `mount=PATH`, `serve` | mounts a FUSE filesystem that has this program as `app`; is its server |
 //! | `tally`, `stamp`, `time=LOOP` | measures; see `gauges` |
 //! | `exec COMMAND…`, `-- ANYTHING…` | becomes a command; ignores the rest |
 
+mod fuse;
 mod gauges;
 mod memory;
 mod process;
@@ -40,7 +42,7 @@ fn main() -> Result<()> {
 }
 
 fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
-    let (mut heap, mut turn) = (memory::Heap::default(), None);
+    let (mut heap, mut turn, mut device) = (memory::Heap::default(), None, None);
     while let Some(step) = steps.next() {
         let mut parts = step.as_encoded_bytes().splitn(2, |&byte| byte == b'=');
         let (name, bytes) = (
@@ -78,6 +80,8 @@ fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
             "share-mm" => process::share_memory()?,
             "leader-exits" => process::exit_leader(|| run(steps)),
             "caps" => process::keep_capabilities(&value)?,
+            "mount" => device = Some(fuse::mount(&value)?),
+            "serve" => fuse::serve(device.take().context("nothing is mounted")?)?,
             "tally" => gauges::tally()?,
             "stamp" => gauges::stamp()?,
             "time" => gauges::time(&value)?,

@@ -16,6 +16,7 @@ mod top;
 mod trace;
 mod warnings;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -25,7 +26,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 #[cfg(test)]
 pub use self::filters::Filters;
 use crate::commands;
+use crate::inspector::INSPECT;
 use crate::platforms::slurm::{WRITE_AS_USER, write_as_user};
+use crate::sinks::hook::{SUPERVISE_HOOK, supervise};
 
 /// Explains out-of-memory kills: what died, whose it was, which limit it hit, why, and what to
 /// change.
@@ -53,6 +56,13 @@ enum Command {
     ReceiveSignals,
     #[command(name = WRITE_AS_USER, hide = true)]
     WriteAsUser,
+    #[command(name = INSPECT, hide = true)]
+    Inspect,
+    #[command(name = SUPERVISE_HOOK, hide = true)]
+    SuperviseHook {
+        program: OsString,
+        arguments: Vec<OsString>,
+    },
     /// Explain the kills in a kernel log or a job's output, after the fact
     Explain(explain::Explain),
     /// Query stored or piped events, from one node or a fleet
@@ -91,6 +101,8 @@ impl Command {
             Self::CleanUp { cgroup } => commands::run::clean_up(&cgroup)?,
             Self::ReceiveSignals => commands::run::answer_for_signals()?,
             Self::WriteAsUser => write_as_user()?,
+            Self::Inspect => commands::inspect::run()?,
+            Self::SuperviseHook { program, arguments } => return supervise(&program, &arguments),
             Self::Explain(explain) => return commands::explain::Explain::from(explain).run(),
             Self::Report(report) => return commands::report::Report::from(*report).run(),
             Self::Size(size) => return commands::size::Size::from(*size).run(),

@@ -2,6 +2,7 @@
 
 pub mod doctor;
 pub mod explain;
+pub mod inspect;
 pub mod report;
 pub mod run;
 pub mod size;

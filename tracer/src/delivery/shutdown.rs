@@ -7,8 +7,6 @@ use std::{panic, thread};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::host::READER_THREAD;
-
 #[derive(Clone)]
 pub struct Shutdown {
     requester: Arc<UnixStream>,
@@ -34,17 +32,14 @@ impl Shutdown {
         Ok(())
     }
 
-    /// The agent must never live on without one of its threads or network tasks. A reader is the
-    /// exception: it does one job on a workload's own files, and the next job gets a new one.
+    /// The agent must never live on without one of its threads or network tasks.
     pub fn request_on_panic(&self) {
         let (shutdown, print) = (self.clone(), panic::take_hook());
         panic::set_hook(Box::new(move |info| {
             let thread = thread::current();
-            if thread.name() != Some(READER_THREAD) {
-                let name = thread.name().unwrap_or("unnamed");
-                shutdown.failed_thread.get_or_init(|| name.into());
-                shutdown.request();
-            }
+            let name = thread.name().unwrap_or("unnamed");
+            shutdown.failed_thread.get_or_init(|| name.into());
+            shutdown.request();
             print(info);
         }));
     }

@@ -18,6 +18,12 @@ pub fn round_up(bytes: u64) -> Option<u64> {
     round_sizes().find(|&size| size >= bytes)
 }
 
+/// The size for what now has `present` and seems to need only `wanted`. One step never goes below a
+/// quarter, since the runs that were seen may not have been typical.
+pub fn lowered(present: u64, wanted: u64) -> Option<u64> {
+    round_up(wanted.max(present.div_ceil(4)))
+}
+
 /// Advises a limit of `wanted` or a little more. `lead` starts the advice, and `outlook` says what
 /// the size that was settled on would buy.
 pub fn advise_limit(

@@ -110,6 +110,22 @@ pub enum Body {
 }
 
 impl Body {
+    pub fn situation(&self) -> Option<&Situation> {
+        match self {
+            Self::Kill(kill) => Some(&kill.situation),
+            Self::Warning(warning) => Some(&warning.situation),
+            _ => None,
+        }
+    }
+
+    pub fn situation_mut(&mut self) -> Option<&mut Situation> {
+        match self {
+            Self::Kill(kill) => Some(&mut kill.situation),
+            Self::Warning(warning) => Some(&mut warning.situation),
+            _ => None,
+        }
+    }
+
     /// The cgroup that it is about: its first victim's, or else its limit's.
     pub fn cgroup(&self) -> Option<&str> {
         let (victims, scope) = match self {
@@ -262,6 +278,19 @@ pub struct Situation {
     pub timeline: Vec<Point>,
     pub allocations: Option<Allocations>,
     pub diagnosis: Option<Diagnosis>,
+    /// Only in a history: true when the workload had so many events that this one was stored without
+    /// its details.
+    pub abridged: Option<bool>,
+    /// Only in a history: how many more events like it the workload had since its last one there,
+    /// which were only counted.
+    pub repeats_omitted: Option<u64>,
+}
+
+impl Situation {
+    /// How many kills or warnings its event stands for.
+    pub fn occurrences(&self) -> u64 {
+        self.repeats_omitted.unwrap_or(0).saturating_add(1)
+    }
 }
 
 /// A job, a step or a command under `oomwhy run` ended.
@@ -335,8 +364,11 @@ open_enum! {
         Kills = "kills",
         /// Victims that are missing from a reported kill.
         Victims = "victims",
-        /// Command lines, consumer lists and timelines that gave way to kills.
+        /// Command lines, consumer lists and timelines that gave way to kills, and reads of a
+        /// workload's files or memory that failed, took too long or were past its limits.
         Details = "details",
+        /// Samples of stacks, and lookups of their names, that were past a workload's limits.
+        Stacks = "stacks",
         Warnings = "warnings",
         /// Signals past their rate limit, or that found no room.
         Signals = "signals",
@@ -360,5 +392,25 @@ open_enum! {
         Hook = "hook",
         /// Posts that the webhook's receiver refused, or did not take in time.
         Webhook = "webhook",
+    }
+}
+
+impl Lost {
+    /// A signal can be a kill: Ray, earlyoom and systemd-oomd kill with one. So can a kind of loss that
+    /// this release does not know.
+    pub fn may_hide_kills(&self) -> bool {
+        const HARMLESS: &[&str] = &[
+            "details",
+            "stacks",
+            "warnings",
+            "summaries",
+            "job_notes",
+            "job_history",
+            "pod_events",
+            "otlp",
+            "hook",
+            "webhook",
+        ];
+        !HARMLESS.contains(&self.as_str())
     }
 }

@@ -1,11 +1,12 @@
 //! How much a workload uses, and how much it should ask for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::open_enum::open_enum;
 use super::{Advice, Owner, Scope, Workload};
 
 /// The memory of one container, job or unit. `top` prints it, and `trace` writes it to the history.
@@ -27,14 +28,49 @@ pub struct Usage {
     pub peak_working_set_bytes: Option<u64>,
     /// In a history: the kernel's high-water mark, page cache included.
     pub peak_bytes: Option<u64>,
-    /// In a history: for how long it was watched, since its last such event.
+    /// In a history: the most page cache that was in use, which the working set leaves out. Left out
+    /// if the run was too brief to be looked at.
+    pub peak_cache_in_use_bytes: Option<u64>,
+    /// In a history: the runtimes in it that size their heap from the limit. Empty if its processes
+    /// were read and have none.
+    pub runtimes: Option<BTreeSet<ManagedRuntime>>,
+    /// In a history: for how long it was watched, since its last such event. Where the event stands
+    /// for several runs, the time in which any of them was.
     pub observed_ms: Option<u64>,
+    /// In a history, for runs that were added up and written later: how long before this event the
+    /// first of them began.
+    pub period_ms: Option<u64>,
+    /// In a history: how its runs ended. Left out while the run goes on.
+    pub ending: Option<Ending>,
     /// In a history: how many runs this event stands for that were seen from start to end, and are
     /// not known to have failed.
     pub whole_runs: Option<u64>,
     /// In a history: how many runs this event stands for that ended after a failure.
     pub failed_runs: Option<u64>,
     pub manifest: Option<Manifest>,
+}
+
+open_enum! {
+    /// How a run ended.
+    Ending {
+        /// By itself, with exit code 0.
+        Completed = "completed",
+        /// At a signal or a command to stop, or with such a command beside it.
+        Stopped = "stopped",
+        /// With an error, or of a signal that did not ask it to stop.
+        Failed = "failed",
+        /// The probes did not tell.
+        Unknown = "unknown",
+    }
+}
+
+open_enum! {
+    /// A runtime that sizes its heap from the memory limit, unless it is told a size.
+    ManagedRuntime {
+        Jvm = "jvm",
+        Node = "node",
+        Dotnet = "dotnet",
+    }
 }
 
 /// Where a Kubernetes container's resources are set, which decides how to change them.
@@ -74,6 +110,8 @@ pub struct Sizing {
     pub limit_bytes: Option<u64>,
     /// The highest of any run on any node, with what was in swap.
     pub peak_working_set_bytes: Option<u64>,
+    /// The most page cache that any run had in use, where that is on record.
+    pub peak_cache_in_use_bytes: Option<u64>,
     pub kills: u64,
     /// For how long at least one run of it was watched, less the ends of those that failed.
     pub observed_ms: u64,

@@ -14,6 +14,8 @@ mod reader;
 mod recall;
 mod writer;
 
+use std::time::Duration;
+
 pub use self::files::{Files, Retention, file_name};
 pub use self::inputs::{DEFAULT_FOLDER, Inputs};
 pub use self::lock::is_being_written;
@@ -23,7 +25,9 @@ pub use self::recall::{Recalled, recall};
 pub use self::writer::Writer;
 
 /// How often a quiet agent notes that it is still watching.
-pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_mins(10);
+pub const HEARTBEAT: Duration = Duration::from_mins(10);
+/// In a storm, the longest time for which events are only counted before one is stored.
+pub const LONGEST_COUNT: Duration = Duration::from_hours(1);
 
 #[cfg(test)]
 mod tests;

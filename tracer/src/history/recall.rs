@@ -14,7 +14,7 @@ use crate::input::Input;
 pub struct Recalled {
     /// The kernel's victims by tid. In a long boot one can come round again.
     pub victims: HashMap<u32, usize>,
-    /// If retention has removed some of this boot: from when the history is whole.
+    /// If some of this boot's kills were removed or only counted: from when the history has them all.
     pub whole_from: Option<Timestamp>,
 }
 
@@ -41,6 +41,10 @@ pub fn recall(files: &Files, boot_id: &str, booted: Timestamp) -> anyhow::Result
             if let Body::Kill(kill) = event.body
                 && kill.killer.kind == KillerKind::Kernel
             {
+                // The kills that were only counted must not come back as new ones.
+                if kill.situation.repeats_omitted.is_some() {
+                    recalled.whole_from = event.origin.time;
+                }
                 for tid in kill.victims.iter().filter_map(|victim| victim.tid) {
                     *recalled.victims.entry(tid).or_default() += 1;
                 }

@@ -18,7 +18,7 @@ const MAX_WRITERS: u32 = 64;
 #[derive(Debug)]
 pub struct Writer {
     files: Files,
-    retention: Retention,
+    pub retention: Retention,
     open: Option<Open>,
 }
 

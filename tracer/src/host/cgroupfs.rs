@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::kernel_file::{Table, read, sum_known};
 use super::{Procfs, page_bytes};
 use crate::event::Memory;
@@ -22,7 +24,7 @@ pub struct Hierarchy {
     namespace_root: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cgroup {
     pub folder: PathBuf,
     pub id: u64,
@@ -48,6 +50,10 @@ pub struct CgroupStat {
     pub split: Memory,
     /// Caches that the kernel can drop.
     pub reclaimable: u64,
+    /// Page cache that has been used more than once.
+    pub active_cache: u64,
+    /// Page cache that a process has mapped.
+    pub mapped_cache: u64,
     /// How many faults have had to wait for a disk.
     pub major_faults: u64,
     /// Part of its kernel memory is compressed swap.
@@ -295,6 +301,10 @@ impl Cgroup {
                     only_v2("slab_reclaimable")
                 },
             ])?,
+            active_cache: get("active_file", "total_active_file")?,
+            // The kernel counts shared memory with it.
+            mapped_cache: (get("file_mapped", "total_mapped_file").unwrap_or(0))
+                .saturating_sub(shmem.unwrap_or(0)),
             major_faults: get("pgmajfault", "total_pgmajfault").unwrap_or(0),
             uses_zswap: only_v2("zswap") > Some(0),
         })

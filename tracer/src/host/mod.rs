@@ -3,25 +3,21 @@
 pub mod btf;
 mod cgroupfs;
 mod clock;
-mod deadline;
-mod in_root;
 mod kernel_file;
 mod memlock;
 mod memory;
 mod meter;
 mod node;
 mod procfs;
-pub mod tmpfs;
 pub mod users;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use self::cgroupfs::{Cgroup, Hierarchy, Limits};
+pub use self::cgroupfs::{Cgroup, CgroupStat, Hierarchy, Limits};
 pub use self::clock::{thread_cpu_time, uptime};
-pub use self::deadline::{READER_THREAD, gather_each_within, gather_within, start_reader};
-pub use self::in_root::{find_in_root, open_handle, open_plain_file};
+pub use self::kernel_file::read_bytes;
 pub use self::memlock::with_memlock_raised;
 pub use self::memory::{numa_bytes, page_bytes, refuse_huge_pages, release_free_memory};
 pub use self::meter::Meter;
@@ -46,7 +42,7 @@ impl Host {
     /// `node` replaces the host name, which in a container is not the node's.
     pub fn new(node: Option<String>) -> Self {
         let uname = rustix::system::uname();
-        let procfs = Procfs::at("/proc");
+        let procfs = Procfs::own();
         Self {
             boot_id: procfs.boot_id(),
             procfs,

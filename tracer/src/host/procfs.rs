@@ -1,17 +1,18 @@
-//! Processes and the node's memory, from /proc.
+//! What the kernel says of processes and of the node's memory, in /proc. A process's own memory and
+//! files are for the inspector to read.
 
 use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use oomwhy_common::{MAX_ENVIRONMENT, MAX_TEXT};
+use serde::{Deserialize, Serialize};
 
-use super::kernel_file::{Table, read, read_bytes, sum_known};
+use super::kernel_file::{Table, read, sum_known};
 use super::page_bytes;
 use crate::event::{self, Memory};
-use crate::incident::{Account, CommandLine, Environment, Process, Share};
+use crate::incident::{Account, Process, Share};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Procfs(PathBuf);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -33,15 +34,25 @@ pub struct Stat {
     pub has_exited: bool,
     pub has_terminal: bool,
     pub threads: Option<u32>,
+    /// The size of its executable's code.
+    pub code_bytes: Option<u64>,
 }
 
 impl Procfs {
+    pub fn own() -> Self {
+        Self::at("/proc")
+    }
+
     pub fn at(root: impl Into<PathBuf>) -> Self {
         Self(root.into())
     }
 
     pub fn read(&self, name: &str) -> Option<String> {
         read(&self.0.join(name))
+    }
+
+    pub fn folder_of(&self, pid: u32) -> PathBuf {
+        self.0.join(pid.to_string())
     }
 
     pub fn boot_id(&self) -> Option<String> {
@@ -96,15 +107,26 @@ impl Procfs {
             .collect()
     }
 
+    /// The pages that a process has in memory, and how many of those are of files or shared.
+    fn resident_pages(&self, pid: u32) -> Option<(u64, u64)> {
+        let text = self.read(&format!("{pid}/statm"))?;
+        let mut counts = text.split(' ').skip(1).map(|count| count.parse().ok());
+        Some((counts.next()??, counts.next()??))
+    }
+
     /// A process's anonymous memory, at a fraction of the cost of `process`.
     pub fn anon_bytes(&self, pid: u32) -> Option<u64> {
-        let text = self.read(&format!("{pid}/statm"))?;
-        let mut pages = text
-            .split(' ')
-            .skip(1)
-            .map(|count| count.parse::<u64>().ok());
-        let (resident, shared) = (pages.next()??, pages.next()??);
-        resident.saturating_sub(shared).checked_mul(page_bytes())
+        let (resident, of_files) = self.resident_pages(pid)?;
+        resident.saturating_sub(of_files).checked_mul(page_bytes())
+    }
+
+    pub fn resident_bytes(&self, pid: u32) -> Option<u64> {
+        self.resident_pages(pid)?.0.checked_mul(page_bytes())
+    }
+
+    /// The page cache that a process has mapped, less shared memory.
+    pub fn resident_file_bytes(&self, pid: u32) -> Option<u64> {
+        Table(&self.read(&format!("{pid}/status"))?).kib("RssFile")
     }
 
     pub fn stat(&self, pid: u32) -> Option<Stat> {
@@ -124,6 +146,9 @@ impl Procfs {
             has_exited: rest.starts_with(['Z', 'X']) && field(20)? <= 1,
             has_terminal: field(7) > Some(0),
             threads: field(20).and_then(|count| count.try_into().ok()),
+            code_bytes: field(27)
+                .zip(field(26))
+                .and_then(|(end, start)| end.checked_sub(start)),
         })
     }
 
@@ -162,19 +187,6 @@ impl Procfs {
         })
     }
 
-    /// Reads from the process's memory, which blocks for as long as it holds its own lock.
-    pub fn read_command_line(&self, process: &mut Process) -> Option<()> {
-        let folder = self.0.join(process.facts.pid?.to_string());
-        let arguments = read_bytes(&folder.join("cmdline"), MAX_TEXT + 1)?;
-        let variables = read_bytes(&folder.join("environ"), MAX_ENVIRONMENT + 1);
-        self.stat_of(process)?;
-        let (kept, cut) = arguments.split_at(arguments.len().min(MAX_TEXT));
-        process.command_line = Some(CommandLine::parse(kept, !cut.is_empty())?);
-        let whole = variables.filter(|bytes| (1..=MAX_ENVIRONMENT).contains(&bytes.len()));
-        process.environment = whole.map(|bytes| Environment::parse(&bytes));
-        Some(())
-    }
-
     /// Its real ids, which a setuid program does not change.
     pub fn account(&self, pid: u32) -> Option<Account> {
         let text = self.read(&format!("{pid}/status"))?;
@@ -193,41 +205,7 @@ impl Procfs {
         })
     }
 
-    /// Up to a size that only a cluster's environment modules reach. It blocks as `read_command_line` does.
-    pub fn environment(&self, pid: u32) -> Option<Environment> {
-        const MAX_BYTES: usize = 2 << 20;
-        let bytes = read_bytes(&self.0.join(format!("{pid}/environ")), MAX_BYTES)?;
-        (1..MAX_BYTES)
-            .contains(&bytes.len())
-            .then(|| Environment::parse(&bytes))
-    }
-
-    /// The path of its standard output, if that is a file. The file itself is not touched.
-    pub fn output_file(&self, pid: u32) -> Option<String> {
-        let target = fs::read_link(self.0.join(format!("{pid}/fd/1"))).ok()?;
-        let path = target.into_os_string().into_string().ok()?;
-        let is_device = path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
-        (path.starts_with('/') && !is_device && !path.ends_with(" (deleted)")).then_some(path)
-    }
-
-    /// Ending in NULs. It blocks as `read_command_line` does.
-    pub fn raw_arguments(&self, pid: u32, max_bytes: usize) -> Option<Vec<u8>> {
-        read_bytes(&self.0.join(format!("{pid}/cmdline")), max_bytes)
-    }
-
-    /// The filesystem as the process sees it.
-    pub fn root_of(&self, pid: u32) -> PathBuf {
-        self.0.join(format!("{pid}/root"))
-    }
-
-    /// Whether its executable has the ELF note of Go's linker. It can block on the file's disk.
-    pub fn is_go(&self, pid: u32) -> bool {
-        let note = [4u32.to_ne_bytes(), *b"Go\0\0"].concat();
-        let head = read_bytes(&self.0.join(format!("{pid}/exe")), 8192).unwrap_or_default();
-        head.windows(note.len()).any(|bytes| bytes == note)
-    }
-
-    /// Whose share of the readers a read of this process's memory or files comes out of.
+    /// Whose share of the inspectors' time a question about this process comes out of.
     pub fn share_of(&self, pid: u32) -> Share {
         Share::of_cgroup(&self.cgroup_of(pid).unwrap_or_default())
     }
@@ -270,18 +248,5 @@ mod tests {
         let stat = Procfs::at(root.path()).stat(7).unwrap();
         assert_eq!((stat.comm.as_str(), stat.parent_pid), ("a) Z 9\n(b", 3));
         assert_eq!(stat.started, Duration::from_millis(12_500));
-    }
-
-    #[test]
-    fn a_reused_pid_lends_no_command_line() {
-        let procfs = Procfs::at("/proc");
-        let mut own = procfs.process(std::process::id(), Duration::ZERO).unwrap();
-        let mut earlier = Process {
-            started: own.started.map(|started| started / 2),
-            ..own.clone()
-        };
-        assert_eq!(procfs.read_command_line(&mut earlier), None);
-        procfs.read_command_line(&mut own).unwrap();
-        assert!(own.arguments().eq(std::env::args()));
     }
 }

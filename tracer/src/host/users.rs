@@ -4,9 +4,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
 
 const MAX_REMEMBERED: usize = 256;
+const MAX_WAITING: usize = 256;
+
+/// A uid, and what to call with its name.
+type NameRequest = (u32, Box<dyn FnOnce(String) + Send>);
 
 #[derive(Debug, PartialEq)]
 pub struct User {
@@ -25,21 +31,42 @@ pub fn local_name(uid: u32) -> Option<String> {
     Some(local(Path::new("/"), |user| user.uid == uid)?.name)
 }
 
-/// Also asks LDAP and the like. It waits for as long as they do, and meanwhile nobody else asks.
-pub fn name(uid: u32) -> Option<String> {
-    static REMEMBERED: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
-    local_name(uid).or_else(|| {
-        let mut remembered = REMEMBERED.try_lock().ok()?;
-        if let Some(name) = remembered.get(&uid) {
-            return Some(name.clone());
+/// Calls `take` with the user's name, if there is one. For a user who is not local that happens
+/// later, on a thread that waits for LDAP and the like for as long as they take.
+pub fn look_up_name(uid: u32, take: impl FnOnce(String) + Send + 'static) {
+    static REQUESTS: LazyLock<SyncSender<NameRequest>> = LazyLock::new(|| {
+        let (sender, requests) = mpsc::sync_channel(MAX_WAITING);
+        let thread = thread::Builder::new().name("users".into());
+        if let Err(error) = thread.spawn(move || ask_directory(requests)) {
+            log::warn!("can't start a thread to look up users: {error}");
         }
-        let user = in_directory(&uid.to_string()).filter(|user| user.uid == uid)?;
-        if remembered.len() == MAX_REMEMBERED {
-            remembered.clear();
+        sender
+    });
+    match local_name(uid) {
+        Some(name) => take(name),
+        // A user without a name is still known by the uid.
+        None => drop(REQUESTS.try_send((uid, Box::new(take)))),
+    }
+}
+
+fn ask_directory(requests: impl IntoIterator<Item = NameRequest>) {
+    let mut remembered = BTreeMap::new();
+    for (uid, take) in requests {
+        let ask = || {
+            Some(
+                in_directory(&uid.to_string())
+                    .filter(|user| user.uid == uid)?
+                    .name,
+            )
+        };
+        if let Some(name) = remembered.remove(&uid).or_else(ask) {
+            if remembered.len() == MAX_REMEMBERED {
+                remembered.pop_first();
+            }
+            remembered.insert(uid, name.clone());
+            take(name);
         }
-        remembered.insert(uid, user.name.clone());
-        Some(user.name)
-    })
+    }
 }
 
 /// Also asks LDAP and the like, and waits for as long as they do.

@@ -1,6 +1,8 @@
 //! How a container of Docker's or Podman's was made, as far as advice needs it.
 
-#[derive(Debug, Clone, Default, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ContainerSetup {
     pub maker: ContainerMaker,
     /// With a rootless engine, the user whose it is.
@@ -11,7 +13,7 @@ pub struct ContainerSetup {
     pub swap: Option<SwapAllowance>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub enum ContainerMaker {
     #[default]
     Command,
@@ -24,7 +26,7 @@ pub enum ContainerMaker {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum SwapAllowance {
     Bytes(u64),
     Unlimited,

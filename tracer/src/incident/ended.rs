@@ -1,10 +1,48 @@
-//! What is known of a cgroup or a job once it has ended.
+//! What is known of a process, a cgroup or a job once it has ended.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Job;
+use super::{Job, managed_runtime};
 use crate::event::{Source, Summary};
+
+/// The probes tell of a process's exit if it was started from outside its cgroup, or was large, or was
+/// refused memory. Times are on the clock that starts at boot.
+#[derive(Debug, Clone)]
+pub struct Exit {
+    pub cgroup: String,
+    pub comm: String,
+    pub started: Duration,
+    pub at: Duration,
+    /// As `wait` gives it.
+    pub status: i32,
+    pub parent: Parent,
+    /// It was sent a signal to stop. That is not known where its parent is `Inside`.
+    pub was_stopped: bool,
+    /// It failed soon after it was refused memory.
+    pub was_refused: bool,
+}
+
+/// Where the process is that started another.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Parent {
+    /// In the same memory cgroup.
+    Inside,
+    Outside,
+    SlurmStepDaemon,
+}
+
+impl Exit {
+    /// Whether a Slurm job's peak is not its need, if this was one of its processes.
+    pub fn tells_of_its_jobs_need(&self) -> bool {
+        self.fails_its_job() || managed_runtime(&self.comm).is_some()
+    }
+
+    /// For a process of a Slurm job.
+    pub fn fails_its_job(&self) -> bool {
+        self.was_refused || self.parent == Parent::SlurmStepDaemon && self.status != 0
+    }
+}
 
 /// The last figures of a cgroup that was removed.
 #[derive(Debug, Clone, PartialEq)]

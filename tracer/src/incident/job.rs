@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::event::Slurm;
 
 #[derive(Debug, Clone, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Job {
     /// From the host's root.
     pub cgroup: String,
@@ -19,6 +20,8 @@ pub struct Job {
     pub has_other_nodes: bool,
     /// One of its tasks failed or was cancelled, or it lost a process. Its peak is then not its need.
     pub has_failed: bool,
+    /// It ran a JVM or the like, whose heap would shrink with the request.
+    pub has_managed_runtime: bool,
     /// Set on the node that runs the batch script.
     pub script_pid: Option<u32>,
     /// The file that the batch script writes to.

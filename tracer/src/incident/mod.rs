@@ -31,14 +31,16 @@ pub use self::background::{Background, EarlierKill, EarlierKills, HigherLimit};
 pub use self::command_line::{CommandLine, Environment};
 pub use self::container::{ContainerMaker, ContainerSetup, SwapAllowance};
 pub use self::curve::{Curve, Growth, Rise};
-pub use self::ended::{EndedCgroup, JobSummary};
+pub use self::ended::{EndedCgroup, Exit, JobSummary, Parent};
 pub use self::job::*;
 pub use self::node::{NodeState, PageRequest, Zones};
 pub use self::pod::*;
 pub use self::process::{Process, Signalled};
+pub use self::programs::managed_runtime;
 pub use self::publish::CmdlinePolicy;
 pub use self::ray::RayNode;
 pub use self::refusal::{Refusal, Refused, Resource};
+pub use self::secrets::masked;
 use self::shape::Ages;
 pub use self::shape::{Pattern, Shape};
 pub use self::share::Share;
@@ -68,6 +70,9 @@ pub struct Incident {
     pub is_recovered: bool,
     /// When it happened, on the clock that starts at boot.
     pub uptime: Option<Duration>,
+    /// The uptime by which its event should be out, with whatever is known by then.
+    #[serde(skip)]
+    pub due: Option<Duration>,
     pub scope: Scope,
     /// The kernel's id for `scope.cgroup`, which is its directory's inode number.
     pub cgroup_id: Option<u64>,
@@ -157,6 +162,7 @@ impl Incident {
             origin: Origin::default(),
             is_recovered: false,
             uptime: None,
+            due: None,
             scope: Scope::default(),
             cgroup_id: None,
             workload: None,
@@ -179,6 +185,14 @@ impl Incident {
             allocations: None,
             diagnosis: None,
         }
+    }
+
+    /// How long a stage may wait for an inspector. Even an event that is overdue has time for
+    /// answers that come at once.
+    pub fn time_left(&self, now: Duration) -> Duration {
+        const SHORTEST_WAIT: Duration = Duration::from_millis(50);
+        let due = self.due.unwrap_or(Duration::MAX);
+        due.saturating_sub(now).max(SHORTEST_WAIT)
     }
 
     pub fn is_kill(&self) -> bool {

@@ -1,6 +1,7 @@
 //! What a process's name says about it. A name is only a claim: it shapes advice, and nothing else.
 
 use super::process::Process;
+use crate::event::ManagedRuntime;
 
 const COMPILERS: &[&str] = &[
     "cc1", "cc1plus", "f951", "lto1", "clang", "clang++", "rustc", "cicc", "ptxas", "ld", "ld.bfd",
@@ -39,6 +40,17 @@ const LAUNCHERS: &[&str] = &[
     "srun",
     "oomwhy",
 ];
+
+/// The runtime that a program or a library with this file name is, if it has a heap that it collects
+/// and sizes from the memory limit. A version may follow a library's name.
+pub fn managed_runtime(file_name: &str) -> Option<ManagedRuntime> {
+    match file_name.split(".so").next()? {
+        "java" | "libjvm" => Some(ManagedRuntime::Jvm),
+        "node" | "nodejs" | "libnode" => Some(ManagedRuntime::Node),
+        "dotnet" | "libcoreclr" => Some(ManagedRuntime::Dotnet),
+        _ => None,
+    }
+}
 
 impl Process {
     fn comm(&self) -> &str {

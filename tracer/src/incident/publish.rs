@@ -38,6 +38,7 @@ impl Incident {
             timeline: self.timeline,
             allocations: self.allocations,
             diagnosis: self.diagnosis,
+            ..Situation::default()
         };
         let time_to_limit_ms = match self.kind {
             Kind::Forecast { time_to_limit } => time_to_limit.as_millis().try_into().ok(),

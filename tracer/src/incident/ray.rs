@@ -1,5 +1,7 @@
+use serde::{Deserialize, Serialize};
+
 /// What a raylet was told that it has. Ray admits work by these, and enforces none of them.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RayNode {
     pub id: Option<String>,
     pub cpus: Option<u64>,

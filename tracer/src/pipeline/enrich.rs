@@ -1,23 +1,15 @@
 //! Adds all that is known to a live incident, in a stated order, and diagnoses it.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use super::earlier_kills::KillsByWorkload;
 use super::kernel_reports::KernelReports;
 use super::{mounts, scope};
 use crate::event::{Constraint, KillerKind, Source};
 use crate::host::{self, Hierarchy, Procfs};
-use crate::incident::{Incident, Kind, Process};
+use crate::incident::{Incident, Kind};
+use crate::inspector;
 use crate::platforms::{Platforms, Tracker};
 use crate::sources::sampler::{Aftermath, History};
 use crate::sources::stacks::Stacks;
-
-/// How long reading command lines from /proc may delay an event.
-const PROC_WAIT: Duration = Duration::from_millis(250);
-/// Only this many of the largest consumers, and of the victims that lack one, get a command line.
-const CONSUMERS_READ: usize = 16;
-const VICTIMS_READ: usize = 64;
 
 pub struct Enricher {
     procfs: Procfs,
@@ -58,16 +50,19 @@ impl Enricher {
     /// Each step may use what the steps before it have added.
     pub(super) fn enrich(&mut self, incident: &mut Incident) {
         if incident.is_signal() {
+            inspector::add_command_lines(incident);
             return self.add_names(incident);
         }
         self.add_scope(incident);
         self.history.join(incident);
+        inspector::add_command_lines(incident);
+        // Ahead of the names, since waiting for the kubelet can use up the event's time.
+        if let Some(stacks) = &self.stacks {
+            stacks.add_to(incident);
+        }
         self.add_names(incident);
         mounts::add_to(incident, &self.procfs);
         self.earlier_kills.add_to(incident);
-        if let Some(stacks) = &mut self.stacks {
-            stacks.add_to(incident);
-        }
         self.platforms.diagnose(incident);
         if incident.is_kill() {
             self.aftermath.follow_up(&self.procfs, incident);
@@ -101,47 +96,12 @@ impl Enricher {
         }
     }
 
-    /// Command lines come first, since a Ray worker is known by its title.
+    /// It needs the command lines, since a Ray worker is known by its title.
     fn add_names(&mut self, incident: &mut Incident) {
-        self.add_command_lines(incident);
         self.history.command_lines.fill_in(incident);
         self.platforms.attribute(incident);
         for tracker in &mut self.trackers {
             tracker.add_to(incident);
-        }
-    }
-
-    /// For the survivors, and for victims that have not run since.
-    fn add_command_lines(&self, incident: &mut Incident) {
-        let is_unread = |process: &&Process| process.command_line.is_none();
-        let consumers = incident
-            .consumers
-            .iter()
-            .take(CONSUMERS_READ)
-            .filter(is_unread);
-        let victims = incident.victims.iter().filter(is_unread).take(VICTIMS_READ);
-        let unread: Vec<_> = victims.chain(consumers).collect();
-        let mut by_share = BTreeMap::<_, Vec<_>>::new();
-        // A stuck victim is the likeliest to block, so the victims go last.
-        for process in unread.into_iter().rev() {
-            by_share
-                .entry(process.share())
-                .or_default()
-                .push(process.clone());
-        }
-        let reads = by_share.into_iter().map(|(share, processes)| {
-            let procfs = self.procfs.clone();
-            let read = move |mut process| procfs.read_command_line(&mut process).map(|()| process);
-            (share, processes.into_iter().filter_map(read))
-        });
-        for read in host::gather_each_within(PROC_WAIT, reads) {
-            for process in incident
-                .processes_mut()
-                .filter(|process| process.facts.pid == read.facts.pid)
-            {
-                process.command_line.clone_from(&read.command_line);
-                process.environment.clone_from(&read.environment);
-            }
         }
     }
 }

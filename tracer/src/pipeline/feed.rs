@@ -4,13 +4,12 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use crate::event::{Event, Loss, Step};
-use crate::incident::{EndedCgroup, Incident};
+use crate::incident::{EndedCgroup, Exit, Incident};
 
 pub enum News {
     Incident(Box<Incident>),
     CgroupEnded(EndedCgroup),
-    /// A process in this cgroup exited with an error, or of a signal. Only some are told of.
-    ProcessFailed(String),
+    ProcessExited(Exit),
     /// For the history alone.
     Usage(Vec<Event>),
     Loss(Loss),

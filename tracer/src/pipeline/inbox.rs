@@ -48,7 +48,11 @@ impl Inbox {
             {
                 return;
             }
-            News::ProcessFailed(path) => (path.capacity(), Priority::Other(Share::of_cgroup(path))),
+            News::ProcessExited(exit) if !exit.tells_of_its_jobs_need() => return,
+            News::ProcessExited(exit) => (
+                exit.cgroup.capacity(),
+                Priority::Other(Share::of_cgroup(&exit.cgroup)),
+            ),
             News::Incident(incident) => {
                 if self.queue.bytes() > DETAILED_BYTES && incident.drop_details() {
                     self.count(Lost::Details, 1);
@@ -66,16 +70,27 @@ impl Inbox {
             News::CompleteUntil(_) => (0, Priority::Other(Share::AGENT)),
         };
         for dropped in self.queue.push(news, bytes, priority) {
-            match dropped {
-                News::Incident(kill) if kill.is_kill() => self.count(Lost::Kills, 1),
-                News::Incident(signal) if signal.is_signal() => {
-                    self.count(Lost::Signals, signal.victims.len() as u64);
-                }
-                News::Incident(_) => self.count(Lost::Warnings, 1),
-                News::CgroupEnded(_) => self.count(Lost::Summaries, 1),
-                News::Usage(events) => self.count(Lost::Summaries, events.len() as u64),
-                News::Loss(_) | News::CompleteUntil(_) | News::ProcessFailed(_) => {}
+            self.count_dropped(dropped);
+        }
+    }
+
+    /// Counts all that is still waiting as lost.
+    pub(super) fn give_up(&self) {
+        while let Some((news, _)) = self.queue.pop(Duration::ZERO) {
+            self.count_dropped(news);
+        }
+    }
+
+    fn count_dropped(&self, news: News) {
+        match news {
+            News::Incident(kill) if kill.is_kill() => self.count(Lost::Kills, 1),
+            News::Incident(signal) if signal.is_signal() => {
+                self.count(Lost::Signals, signal.victims.len() as u64);
             }
+            News::Incident(_) => self.count(Lost::Warnings, 1),
+            News::CgroupEnded(_) | News::ProcessExited(_) => self.count(Lost::Summaries, 1),
+            News::Usage(events) => self.count(Lost::Summaries, events.len() as u64),
+            News::Loss(_) | News::CompleteUntil(_) => {}
         }
     }
 
@@ -93,6 +108,14 @@ impl Inbox {
 
     pub(super) fn pop(&self, timeout: Duration) -> Option<(News, Receipt<News>)> {
         self.queue.pop(timeout)
+    }
+
+    pub(super) fn has_kill(&self) -> bool {
+        self.queue.has_kill()
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.queue.is_closed()
     }
 
     pub(super) fn is_finished(&self) -> bool {

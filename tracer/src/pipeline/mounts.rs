@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::event::Constraint;
 use crate::host::{self, Procfs};
 use crate::incident::{Incident, Refused};
+use crate::inspector::{self, tmpfs::ListMounts};
 
 const WAIT: Duration = Duration::from_millis(100);
 
@@ -16,6 +17,7 @@ pub fn add_to(incident: &mut Incident, procfs: &Procfs) {
 /// The probes know a tmpfs only by its size. The process is gone, but its parent may have the
 /// same mounts.
 fn name_full_tmpfs(incident: &mut Incident, procfs: &Procfs) -> Option<()> {
+    let wait = incident.time_left(host::uptime()).min(WAIT);
     let Refused::FullTmpfs { size_bytes, path } = &mut incident.refusal.as_mut()?.reason else {
         return None;
     };
@@ -26,9 +28,7 @@ fn name_full_tmpfs(incident: &mut Incident, procfs: &Procfs) -> Option<()> {
     if is_contained && procfs.share_of(parent) != process.share() {
         return None;
     }
-    let procfs = procfs.clone();
-    let read = std::iter::once_with(move || host::tmpfs::mounts(&procfs, parent));
-    let mut mounts = host::gather_within(WAIT, process.share(), read).pop()?;
+    let mut mounts = inspector::gather(wait, [(process.share(), ListMounts(parent))]).pop()?;
     // Docker gives /dev the size of /dev/shm, and nothing fills /dev.
     mounts.retain(|mount| mount.size_bytes == Some(*size_bytes) && mount.path != "/dev");
     if let [only] = &mounts[..] {

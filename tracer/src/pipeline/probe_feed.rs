@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::feed::{Feed, News};
 use crate::event::{Loss, Step};
-use crate::host;
 use crate::platforms::Platforms;
-use crate::sources::probes::assembly::{Assembler, Decoder, Failures};
+use crate::sources::probes::assembly::{Assembler, Decoder, ExitDecoder};
 use crate::sources::probes::{Attach, Obstacle, Probes};
+use crate::{host, inspector};
 
 pub struct ProbeFeed {
     probes: Probes,
@@ -18,7 +18,7 @@ pub struct ProbeFeed {
 /// Turns records into news. It knows neither the ring nor a clock, so recorded ones replay through it.
 pub(super) struct RecordReader {
     assembler: Assembler,
-    failures: Failures,
+    exits: ExitDecoder,
     platforms: Platforms,
 }
 
@@ -26,19 +26,22 @@ impl RecordReader {
     pub fn new(decoder: Decoder, platforms: Platforms) -> Self {
         Self {
             assembler: Assembler::new(decoder),
-            failures: Failures::new(decoder),
+            exits: ExitDecoder::new(decoder),
             platforms,
         }
     }
 
     pub fn push(&mut self, record: &[u8], now: Duration, tell: &mut dyn FnMut(News)) {
-        if let Some(failure) = self.failures.decode(record) {
-            let warning = failure
+        if let Some(exited) = self.exits.decode(record) {
+            if (exited.warning.iter().flat_map(|warning| &warning.victims)).any(inspector::is_own) {
+                return;
+            }
+            let warning = exited
                 .warning
                 .map(|warning| News::Incident(Box::new(warning)));
-            return failure
-                .cgroup
-                .map(News::ProcessFailed)
+            return exited
+                .exit
+                .map(News::ProcessExited)
                 .into_iter()
                 .chain(warning)
                 .for_each(tell);
@@ -54,6 +57,9 @@ impl RecordReader {
     /// For when every record from before `now` has been pushed.
     pub fn pass_on(&mut self, now: Duration, tell: &mut dyn FnMut(News)) {
         while let Some(mut incident) = self.assembler.pop(now) {
+            if incident.is_signal() && incident.victims.iter().all(inspector::is_own) {
+                continue;
+            }
             self.platforms.recognise_killer(&mut incident);
             tell(News::Incident(Box::new(incident)));
         }

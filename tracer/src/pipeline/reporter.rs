@@ -13,11 +13,21 @@ use super::triage::Triage;
 use crate::delivery::{Outgoing, Sink, Status};
 use crate::event::{Body, Event, Loss, Lost, Source, Start, Step, Stop};
 use crate::incident::{CmdlinePolicy, Incident};
+use crate::inspector;
 
 /// How often losses are reported, and sinks are given the status.
 const TICK: Duration = Duration::from_secs(1);
 /// At the exit, how long the sinks have for what is left, and then again for the `stop` event.
 const FLUSH_WAIT: Duration = Duration::from_secs(3);
+/// How long after a kill its event may still wait for details. It counts from the kill, so the waits
+/// of a backlog never add up.
+const TIME_FOR_DETAILS: Duration = Duration::from_secs(1);
+/// An event that is late already gets this long, if no kill is waiting behind it.
+const TIME_WHEN_LATE: Duration = Duration::from_millis(400);
+/// At the exit, how long the backlog has. The rest of it counts as lost.
+const BACKLOG_WAIT: Duration = Duration::from_secs(10);
+/// A workload that stays past its limits would otherwise cause a `loss` event every second.
+const INSPECTOR_LOSS_INTERVAL: Duration = Duration::from_mins(1);
 
 pub struct Pipeline {
     clock: Box<dyn Clock>,
@@ -31,7 +41,9 @@ pub struct Pipeline {
     losses: BTreeMap<Lost, u64>,
     /// When something was last lost that may have been a kill.
     kill_lost_at: Option<Duration>,
+    inspector_losses_due: Duration,
     kills: u64,
+    is_kill_waiting: bool,
 }
 
 impl Pipeline {
@@ -50,7 +62,9 @@ impl Pipeline {
             recovery: None,
             losses: BTreeMap::new(),
             kill_lost_at: None,
+            inspector_losses_due: Duration::ZERO,
             kills: 0,
+            is_kill_waiting: false,
         }
     }
 
@@ -68,8 +82,10 @@ impl Pipeline {
         self.give_status();
         self.announce(&source, Body::Start(start));
         let mut next_tick = self.clock.uptime() + TICK;
+        let mut closed_at = None;
         while !inbox.is_finished() {
             let popped = inbox.pop(TICK);
+            self.is_kill_waiting = inbox.has_kill();
             inbox
                 .take_losses()
                 .for_each(|loss| self.take(News::Loss(loss)));
@@ -82,6 +98,9 @@ impl Pipeline {
                 self.announce_losses(&source, now);
                 self.give_status();
                 next_tick = now + TICK;
+            }
+            if inbox.is_closed() && now >= *closed_at.get_or_insert(now) + BACKLOG_WAIT {
+                inbox.give_up();
             }
         }
         inbox
@@ -120,9 +139,9 @@ impl Pipeline {
                     *self.losses.entry(Lost::Summaries).or_default() += u64::from(is_lost);
                 }
             }
-            News::ProcessFailed(cgroup) => {
+            News::ProcessExited(exit) => {
                 for tracker in &mut self.enricher.trackers {
-                    tracker.process_failed(&cgroup);
+                    tracker.process_exited(&exit);
                 }
             }
             News::Usage(events) => self.sinks.iter_mut().for_each(|sink| sink.store(&events)),
@@ -169,8 +188,9 @@ impl Pipeline {
                 recovery.note_live(&incident);
             }
         }
-        let uptime = incident.uptime.unwrap_or_else(|| self.clock.uptime());
-        incident.origin = self.clock.origin_at(uptime);
+        let now = self.clock.uptime();
+        incident.origin = self.clock.origin_at(incident.uptime.unwrap_or(now));
+        incident.due = Some(self.due(&incident, now));
         self.enricher.enrich(&mut incident);
         // It has what `--cmdline full` shows, and the few variables that are kept.
         if self.policy == CmdlinePolicy::Full {
@@ -187,6 +207,16 @@ impl Pipeline {
             &mut self.sinks,
             &Outgoing::of_incident(event, &incident, of_tenant),
         );
+    }
+
+    fn due(&self, incident: &Incident, now: Duration) -> Duration {
+        let killed = incident.uptime.filter(|_| incident.is_kill());
+        let due = killed.unwrap_or(now) + TIME_FOR_DETAILS;
+        if self.is_kill_waiting {
+            due
+        } else {
+            due.max(now + TIME_WHEN_LATE)
+        }
     }
 
     /// A summary counts its job's kills, so it waits for every kill from before the job's end.
@@ -210,8 +240,16 @@ impl Pipeline {
     }
 
     fn announce_losses(&mut self, source: &Source, now: Duration) {
+        let of_inspector = (now >= self.inspector_losses_due).then(inspector::take_losses);
+        let of_inspector = of_inspector.unwrap_or_default();
+        if !of_inspector.is_empty() {
+            self.inspector_losses_due = now.saturating_add(INSPECTOR_LOSS_INTERVAL);
+        }
         let of_sinks = self.sinks.iter_mut().filter_map(|sink| sink.take_loss());
-        for loss in of_sinks.chain(self.triage.take_loss(now)) {
+        for loss in of_sinks
+            .chain(self.triage.take_loss(now))
+            .chain(of_inspector)
+        {
             *self.losses.entry(loss.what).or_default() += loss.count;
         }
         for (what, count) in std::mem::take(&mut self.losses) {

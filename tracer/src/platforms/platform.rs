@@ -13,7 +13,8 @@ use crate::delivery::{Sink, Status};
 use crate::diagnosis::{self, Advisor, Case, Change};
 use crate::event::{Constraint, KillerKind, Level, Workload};
 use crate::host::Procfs;
-use crate::incident::{CmdlinePolicy, EndedCgroup, Incident, JobSummary, Kind, Process};
+use crate::incident::{CmdlinePolicy, EndedCgroup, Exit, Incident, JobSummary, Kind, Process};
+use crate::inspector::Handler;
 use crate::sources::messages::Reader;
 use crate::sources::sampler::Thresholds;
 
@@ -47,6 +48,11 @@ pub trait Platform: Send + Sync {
 
     fn tracker(&self, _procfs: &Procfs, _all: &Platforms) -> Option<Box<dyn Tracker>> {
         None
+    }
+
+    /// For the questions that its tracker asks the inspector.
+    fn inspector_handlers(&self) -> Vec<Handler> {
+        Vec::new()
     }
 
     /// For `trace`: contacts what its flags ask for, and returns the sinks that tell its users.
@@ -85,8 +91,8 @@ pub trait Tracker: Send {
         true
     }
 
-    /// A process in this cgroup exited with an error, or of a signal.
-    fn process_failed(&mut self, _cgroup: &str) {}
+    /// Only for an exit that `tells_of_its_jobs_need`.
+    fn process_exited(&mut self, _exit: &Exit) {}
 
     /// What has ended, oldest first. Every kill before `complete_until` has been through `add_to`.
     fn take_summaries(&mut self, _complete_until: Duration) -> Vec<JobSummary> {
@@ -210,6 +216,12 @@ impl Platforms {
         let innermost_first = self.0.iter().rev();
         innermost_first
             .filter_map(|platform| platform.tracker(procfs, self))
+            .collect()
+    }
+
+    pub fn inspector_handlers(&self) -> Vec<Handler> {
+        (self.0.iter())
+            .flat_map(|platform| platform.inspector_handlers())
             .collect()
     }
 

@@ -12,6 +12,7 @@ const ROWS: &[&[&str]] = &[
     &["format", "input", "rate_limit"],
     &["incident"],
     &["host", "diagnosis", "render"],
+    &["inspector"],
     &["sources", "history", "delivery"],
     &["platforms", "sinks"],
     &["pipeline"],

@@ -159,7 +159,7 @@ fn pandas_leak(lab: &mut Lab) {
 }
 
 /// Three tables of 50 MB, in a folder that outlasts the cleaning between trials.
-fn create_database(lab: &mut Lab) {
+pub fn create_database(lab: &mut Lab) {
     lab.sh(r#"[ -d /disk/.postgres ] && exit
         cd /tmp; export PATH=/bin:/usr/lib/postgresql/17/bin
         hog uid=1000 exec initdb --no-sync --no-locale --auth=trust -c shared_buffers=16MB /disk/.postgres

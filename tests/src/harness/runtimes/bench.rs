@@ -16,6 +16,9 @@ const AGENT: &str = "oomwhy trace -o json --stacks on";
 const MAX_RATIO: f64 = 1.01;
 const MAX_RSS_ANON_MIB: f64 = 16.0;
 
+/// Prints the time in nanoseconds.
+pub const CLOCK: &str = "awk '/^now at/ { print $3; exit }' /proc/timer_list";
+
 const PANDAS: &str = "frames.py report 1000000";
 const COMPILE: &str = "gcc -O2 -S -o /dev/null -Wall -Werror routines.c";
 const REDIS: &str =
@@ -26,11 +29,10 @@ const REDIS: &str =
 
 /// The instructions that a command takes under a limit of 1 GiB: the mean of two runs.
 fn instructions(lab: &mut Lab, command: &str) -> f64 {
-    let clock = "awk '/^now at/ { print $3; exit }' /proc/timer_list";
     let [first, second] = [(); 2].map(|()| {
         lab.number(&format!(
-            "cd /programs; export PATH=/bin:/usr/bin OPENBLAS_NUM_THREADS=1; began=$({clock})
-            hog in=job exec {command} >/dev/null; echo $(($({clock}) - began))"
+            "cd /programs; export PATH=/bin:/usr/bin OPENBLAS_NUM_THREADS=1; began=$({CLOCK})
+            hog in=job exec {command} >/dev/null; echo $(($({CLOCK}) - began))"
         ))
     });
     first.midpoint(second) as f64

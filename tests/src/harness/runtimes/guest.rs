@@ -59,7 +59,11 @@ pub fn boot(files: &Files) -> Result<Machine> {
         .current_dir(&folder)
         .status()?;
     ensure!(status.success(), "can't prepare the guest's files");
-    let initramfs = initramfs::build(folder.path(), Some(&folder.path().join("overlay")))?;
+    let initramfs = initramfs::build(
+        folder.path(),
+        &files.kernel,
+        Some(&folder.path().join("overlay")),
+    )?;
 
     let mut qemu = Command::new("qemu-system-x86_64");
     qemu.arg("-drive").arg(format!(

@@ -4,8 +4,10 @@
 mod advice;
 mod bench;
 mod guest;
+mod harm;
 mod hooks;
 mod parts;
+mod sizes;
 mod stacks;
 mod top;
 mod trial;
@@ -28,6 +30,8 @@ const ALL: &[&[Scenario]] = &[
     hooks::ALL,
     top::ALL,
     stacks::ALL,
+    harm::ALL,
+    sizes::ALL,
     bench::ALL,
 ];
 

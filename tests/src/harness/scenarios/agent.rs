@@ -37,7 +37,9 @@ fn stops_cleanly(lab: &mut Lab) {
 
 fn only_the_agent_goes_without_huge_pages(lab: &mut Lab) {
     let may_have_them = "awk '/^THP_enabled/ { print $2 }'";
-    let agent = lab.number(&format!("{may_have_them} /proc/$(pidof oomwhy)/status"));
+    let agent = lab.number(&format!(
+        "{may_have_them} /proc/$(cat /run/agent.pid)/status"
+    ));
     let command = lab.number(&format!("oomwhy run -- {may_have_them} /proc/self/status"));
     assert_eq!((agent, command), (0, 1));
 }

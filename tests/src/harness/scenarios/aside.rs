@@ -30,6 +30,8 @@ pub fn stop_aside(lab: &mut Lab) -> Tally {
     lab.catch_up();
     let text = lab.sh("hog tally </tmp/out");
     let mut tally: Value = serde_json::from_str(&text).expect("a tally");
+    // Samples of stacks give way first, and no kill depends on them.
+    (tally["lost"].as_object_mut().expect("the losses")).remove("stacks");
     Tally {
         kills: number(&tally["kills"]),
         tids: list(&tally["tids"]).iter().map(number).collect(),

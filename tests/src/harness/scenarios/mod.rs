@@ -13,6 +13,7 @@ mod faults;
 mod foreign_stacks;
 mod full_node;
 mod history;
+pub mod inspector;
 mod jobs;
 mod kernel_log;
 mod kills;
@@ -51,6 +52,7 @@ pub fn of_guest(guest: &Guest) -> Vec<&'static Scenario> {
         release_1::ALL,
         stacks::ALL,
         nodes::ALL,
+        inspector::ALL,
     ];
     let native = native.into_iter().filter(|_| guest.overlay.is_none());
     let foreign = guest.overlay.as_ref().map(|_| foreign_stacks::ALL);

@@ -8,6 +8,7 @@ use crate::lab::Lab;
 
 scenarios! {
     sizes_count_spikes_and_no_page_cache: OneOfEach + OwnAgent,
+    sizes_know_how_each_run_ended: OneOfEach + OwnAgent,
     sizes_of_a_cgroup_whose_totals_lag: V1 + OwnAgent,
 }
 
@@ -57,16 +58,7 @@ fn sizes_count_spikes_and_no_page_cache(lab: &mut Lab) {
         let size = size_of(lab, name);
         let peak = number(&size["peak_working_set_bytes"]) / MIB;
         assert!((least..=most).contains(&peak), "{size}");
-        let suggested = number(&size["suggested_bytes"]);
-        assert!(
-            suggested > peak * MIB && suggested < number(&size["limit_bytes"]) / 2,
-            "{size}"
-        );
-        let command = format!(
-            "systemctl set-property -- {name}.service MemoryMax={}M",
-            suggested / MIB
-        );
-        assert_json!(size, { "whole_runs": 1, "kills": 0, "advice": [{ "command": command }] });
+        assert_json!(size, { "whole_runs": 1, "kills": 0, "advice": [{ "kind": "too_little_data" }] });
     }
     assert!(number(&size_of(lab, "killed")["suggested_bytes"]) > 32 * MIB);
 
@@ -75,6 +67,42 @@ fn sizes_count_spikes_and_no_page_cache(lab: &mut Lab) {
     assert_eq!(lab.of_type("usage"), [] as [Value; 0]);
     let usages = lab.sh(r#"grep -h '"type":"usage"' /disk/history/*"#);
     assert_eq!(lab.parse_events(&usages).len(), 5, "{usages}");
+}
+
+fn sizes_know_how_each_run_ended(lab: &mut Lab) {
+    lab.start_agent("oomwhy trace -o json --history /disk/history");
+    let endings = [
+        ("completed", ":", "exit 0"),
+        ("failed", ":", "exit 1"),
+        ("stopped", "kill $pid", "exit 0"),
+    ];
+    let paths = endings.map(|(name, ..)| format!("system.slice/{name}.service"));
+    for round in 0..3 {
+        for ((name, _, exit), path) in endings.iter().zip(&paths) {
+            unit(lab, name, "512M");
+            lab.sh(&format!(
+                "rm -f /tmp/end; hog in={path} exec sh -c 'trap \"exit 0\" TERM; hog take=$((8 + 4 * {round}))M sleep=2
+                    until [ -e /tmp/end ]; do sleep 1; done; {exit}' >/dev/null 2>&1 & echo $! >/tmp/{name}"
+            ));
+        }
+        lab.hog("sleep=4");
+        for ((name, stop, _), path) in endings.iter().zip(&paths).rev() {
+            lab.sh(&format!(
+                "pid=$(cat /tmp/{name}); {stop}; [ {name} = stopped ] || : >/tmp/end
+                until rmdir $CG/{path}; do sleep 0.2; done"
+            ));
+        }
+    }
+    lab.stop_agent();
+    let usages = lab.sh(r#"grep -h '"type":"usage"' /disk/history/*"#);
+    for usage in lab.parse_events(&usages) {
+        let name = usage["ending"].as_str().unwrap_or_default();
+        assert_json!(usage, { "workload": { "systemd": { "unit": format!("{name}.service") } } });
+    }
+    let command = "systemctl set-property -- completed.service MemoryMax=128M";
+    assert_json!(size_of(lab, "completed"), { "advice": [{ "kind": "lower_limit", "command": command }] });
+    assert_json!(size_of(lab, "failed"), { "failed_runs": 3, "suggested_bytes": null });
+    assert_json!(size_of(lab, "stopped"), { "whole_runs": 3, "suggested_bytes": null });
 }
 
 /// Linux 5.10 adds to `total_rss` in batches from each CPU. So pages that are freed on two CPUs

@@ -11,7 +11,6 @@ scenarios! {
     stacks_of_a_group_under_a_shared_limit: OneV2 + OwnAgent,
     stacks_on_a_full_node: One + OwnAgent,
     stacks_that_cannot_be_had: One + OwnAgent,
-    stacks_keep_no_deleted_file_in_memory: OneV2 + OwnAgent,
     stacks_in_a_storm: OneV2 + OwnAgent,
 }
 
@@ -50,6 +49,8 @@ fn stacks_count_what_is_still_there(lab: &mut Lab) {
     }
     assert_contains(&start["hooks"].to_string(), "shmem_add_to_page_cache");
     assert_sampled(&kill, survivor, 10);
+    // This guest's programs are in memory, and such a file is never held.
+    lab.sh("! ls -l /proc/$(cat /run/agent.pid)/fd | grep /bin/hog");
     assert_sampled(&kill, number(&kill["victims"][0]["pid"]), 37);
     // The loop that touches the pages is unrolled, and is still one site.
     assert!(
@@ -70,27 +71,6 @@ fn stacks_of_a_group_under_a_shared_limit(lab: &mut Lab) {
     let kill = lab.kill();
     assert_sampled(&kill, sidecar, 14);
     assert_sampled(&kill, number(&kill["victims"][0]["pid"]), 33);
-}
-
-/// As runc does, a process starts from a copy of a program, and then becomes another.
-fn stacks_keep_no_deleted_file_in_memory(lab: &mut Lab) {
-    const HELD: &str = "ls -l /proc/$(cat /run/agent.pid)/fd | grep /dev/shm/copy";
-    lab.start_agent(AGENT);
-    lab.cgroup("app", "48M");
-    lab.sh("hog in=app exec cp /bin/hog /dev/shm/copy; mkfifo /tmp/go
-        /dev/shm/copy in=app take=8M create=/tmp/go exec sleep 600 >/dev/null 2>&1 &");
-    lab.wait_for(HELD);
-    lab.sh("rm /dev/shm/copy; cat /tmp/go");
-    lab.wait_for(&format!("! {HELD}"));
-
-    // One that is deleted already is never held. The second process shows that it was looked at.
-    lab.sh("cp /bin/hog /dev/shm/copy; cp /bin/hog /dev/shm/later
-        exec 5</dev/shm/copy; rm /dev/shm/copy /tmp/go
-        /proc/self/fd/5 in=app take=8M create=/tmp/taken hold >/dev/null 2>&1 &");
-    lab.wait_for("rm /tmp/taken");
-    lab.sh("/dev/shm/later in=app take=8M hold >/dev/null 2>&1 &");
-    lab.wait_for(&HELD.replace("copy", "later"));
-    assert_eq!(lab.try_sh(HELD).stdout, "");
 }
 
 /// No cgroup has a limit, and the victim is not the only holder.

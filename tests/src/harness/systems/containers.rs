@@ -20,6 +20,7 @@ scenarios! {
     compose_service: Every,
     podman_update: Every,
     removed_at_exit: Every,
+    how_containers_end: Every,
 }
 
 const IMAGE: &str = "localhost/app:1";
@@ -129,5 +130,33 @@ fn removed_at_exit(lab: &mut Lab) {
         let advice = advice(&kill, "raise_limit");
         assert_contains(&advice["text"].to_string(), "--memory=");
         assert_json!(advice, { "command": null });
+    }
+}
+
+/// A runtime's own first processes exit in the container's cgroup too.
+fn how_containers_end(lab: &mut Lab) {
+    let mut expected = Vec::new();
+    for engine in ["docker", "podman"] {
+        let run = |name| format!("{engine} run {LIMITED} --name {engine}-{name}");
+        lab.sh(&format!(
+            "{} {IMAGE} /hog take=8M sleep=3
+            {} {IMAGE} /hog take=8M sleep=3 exec /missing || :
+            {} -d {IMAGE} /hog take=8M hold; sleep 3; {engine} stop -t 1 {engine}-stopped",
+            run("completed"),
+            run("failed"),
+            run("stopped"),
+        ));
+        expected.extend(
+            ["completed", "failed", "stopped"]
+                .map(|ending| json!([format!("{engine}-{ending}"), ending])),
+        );
+    }
+    service::stop_agent(lab);
+    let stored = lab.sh(r#"grep -h '"type":"usage".*"ending"' /var/lib/oomwhy/*"#);
+    let found: Vec<_> = (lab.parse_events(&stored).iter())
+        .map(|usage| json!([usage["workload"]["container"]["name"], usage["ending"]]))
+        .collect();
+    for run in expected {
+        assert!(found.contains(&run), "{run} is not in {stored}");
     }
 }

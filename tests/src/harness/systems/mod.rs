@@ -3,6 +3,7 @@
 mod containers;
 mod guest;
 mod hooks;
+mod inspector;
 mod kubernetes;
 mod monitoring;
 mod package;

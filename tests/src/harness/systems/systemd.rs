@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::System;
 use super::hooks::hook_under_the_shipped_unit;
+use super::inspector::stalled_mount_under_the_shipped_unit;
 use super::package::{deb_reports_a_kill, rpm_reports_a_kill};
 use crate::checks::{MIB, assert_json, list};
 use crate::lab::Lab;
@@ -22,6 +23,8 @@ scenarios! {
     killed_by_oomd: Every,
     stopping_is_no_kill: Every,
     hook_under_the_shipped_unit: Every,
+    stalled_mount_under_the_shipped_unit: Every,
+    sizes_of_units: Every,
     deb_reports_a_kill: Every,
     rpm_reports_a_kill: Every,
 }
@@ -131,4 +134,50 @@ fn stopping_is_no_kill(lab: &mut Lab) {
     lab.sh("systemctl stop stubborn; systemctl show -P ExecMainStatus stubborn | grep -x 9");
     lab.stop_agent();
     assert_json!(json!(lab.events), [{ "type": "stop", "kills": 0 }]);
+}
+
+/// Each runs three times, and only one of them to its own end.
+fn sizes_of_units(lab: &mut Lab) {
+    lab.start_agent("oomwhy trace -o json --history /var/tmp/units");
+    let until_told = "ExecStart=sh -c 'rm -f /run/told; until [ -e /run/told ]; do sleep 1; done'";
+    for (name, settings) in [
+        (
+            "batch",
+            "Type=oneshot\nExecStartPre=true\nExecStart=hog take=20M sleep=4",
+        ),
+        (
+            "failing",
+            "ExecStart=sh -c 'hog take=20M sleep=2; exit 1'\nExecStopPost=true",
+        ),
+        (
+            "restarted",
+            "ExecStart=sh -c 'trap \"exit 0\" TERM; sleep inf & wait'",
+        ),
+        // Its main process exits with 0, and gets no signal.
+        (
+            "told",
+            &format!("{until_told}\nExecStop=sh -c ': >/run/told; sleep 3'"),
+        ),
+    ] {
+        lab.write(
+            &format!("/run/systemd/system/{name}.service"),
+            &format!("[Service]\nMemoryMax=512M\n{settings}"),
+        );
+    }
+    lab.sh("systemctl daemon-reload
+        for _ in 1 2 3; do systemctl restart failing restarted told; systemctl start batch; done
+        systemctl stop restarted told; systemctl reset-failed failing");
+    lab.stop_agent();
+    let lines = lab.sh("oomwhy size -o json /var/tmp/units; rm -r /var/tmp/units");
+    let sizes = lab.parse_events(&lines);
+    let size_of = |name: &str| {
+        let is_wanted =
+            |size: &&Value| size["workload"]["systemd"]["unit"] == format!("{name}.service");
+        sizes.iter().find(is_wanted).expect("a size for each")
+    };
+    assert_json!(size_of("batch"), { "suggested_bytes": 128 * MIB, "advice": [{ "kind": "lower_limit" }] });
+    assert_json!(size_of("failing"), { "failed_runs": 3, "suggested_bytes": null });
+    for name in ["restarted", "told"] {
+        assert_json!(size_of(name), { "whole_runs": 3, "suggested_bytes": null });
+    }
 }

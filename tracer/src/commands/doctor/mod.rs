@@ -57,7 +57,7 @@ fn machine() -> Vec<Check> {
     if checks.iter().all(|check| check.status != Status::Failed) {
         checks.push(stacks(&host));
     }
-    checks.extend([kernel_log(), cgroups(&host), processes(&host)]);
+    checks.extend([kernel_log(), cgroups(&host), processes(&host), inspector()]);
     checks
 }
 
@@ -144,6 +144,18 @@ fn processes(host: &Host) -> Check {
             "the host's are hidden, so consumers that survive have no command line or growth",
             "Share the host's pid namespace: hostPID in a pod, --pid=host in Docker.",
         )
+    }
+}
+
+fn inspector() -> Check {
+    const NAME: &str = "inspector";
+    match crate::inspector::check() {
+        Ok(()) => Check::ok(NAME, "starts, and is confined by seccomp"),
+        Err(error) => Check::limited(
+            NAME,
+            format!("{error:#}, so nothing is read of the workloads' own files and memory"),
+            "Let oomwhy start a child process, and install a seccomp filter with prctl.",
+        ),
     }
 }
 

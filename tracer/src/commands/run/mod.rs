@@ -28,6 +28,7 @@ use self::user::SudoUser;
 use crate::event::{Body, Event, Source, Step, Summary};
 use crate::host::{self, Cgroup, Hierarchy, Host};
 use crate::incident::{CmdlinePolicy, Process};
+use crate::inspector;
 use crate::pipeline::{Enricher, Feed, News, Pipeline, ProbeFeed};
 use crate::platforms::Platforms;
 use crate::render::Format;
@@ -84,6 +85,7 @@ impl Run {
             .and_then(|_| self.open_feed(platforms.clone()));
         let mut stacks = self.start_stacks(&host, run_cgroup.as_ref(), feed.as_ref())?;
         enricher.stacks.clone_from(&stacks);
+        inspector::start();
         let history = enricher.history.clone();
         let printer = Printer::new(self.output, run_cgroup.as_ref().map(RunCgroup::name));
         let mut pipeline = Pipeline::new(

@@ -3,13 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::evidence::DAY_MS;
 use super::record::{Description, Record};
 use super::rule::Verdict;
+use super::troubles::Trouble;
 use crate::diagnosis::Change;
-use crate::event::{Advice, Level, Sizing, Source};
-use crate::format::{Size, count, span, spelled};
+use crate::event::{Advice, Level, ManagedRuntime, Sizing, Source};
+use crate::format::{MIB, Size, count, span, spelled};
 use crate::incident::{Incident, Kind, Pod};
 use crate::platforms::Platforms;
+
+/// Less page cache than this is not worth a sentence.
+const NOTABLE_CACHE: u64 = 16 * MIB;
 
 pub fn sizing(record: &Record, platforms: &Platforms) -> Sizing {
     let (verdict, description) = (Verdict::of(record), record.description());
@@ -19,6 +24,7 @@ pub fn sizing(record: &Record, platforms: &Platforms) -> Sizing {
         workload: description.workload,
         limit_bytes: record.limit,
         peak_working_set_bytes: record.peak,
+        peak_cache_in_use_bytes: record.cache_in_use,
         kills: record.kills,
         observed_ms: record.watched.ms(),
         whole_runs: Some(record.whole_runs()),
@@ -45,24 +51,49 @@ pub fn basis(record: &Record) -> String {
         fewer => fewer.join(" and "),
     };
     let kills = match record.kills {
+        0 if record.troubles.has(Trouble::EventsMissing) => "no kill on record".into(),
         0 => "no kill".into(),
         kills => count(kills, "kill"),
     };
-    let mut text = match record.peak {
+    let first = match record.peak {
         Some(peak) => format!("It peaked at {} in {watched}, with {kills}.", Size(peak)),
         None => format!("It had {kills}, and its usage is not on record."),
     };
-    for (holds, sentence) in [
-        (record.has_stalled, " It stalled."),
-        (record.was_refused, " It was refused memory."),
-        (record.is_growing(), " It was still growing."),
-        (record.is_only_sampled, " Samples may have missed a spike."),
-    ] {
-        if holds {
-            text += sentence;
-        }
-    }
-    text
+    let cache = (record.cache_in_use.filter(|&bytes| bytes >= NOTABLE_CACHE))
+        .map(|bytes| format!("It also used {} of page cache.", Size(bytes)));
+    let runtime = record.runtime.as_deref().map(|runtime| {
+        let name = match runtime {
+            ManagedRuntime::Jvm => "a JVM",
+            ManagedRuntime::Node => "Node",
+            ManagedRuntime::Dotnet => ".NET",
+            ManagedRuntime::Other(_) => "a runtime",
+        };
+        format!("It runs {name}, whose heap may shrink with the limit.")
+    });
+    let is_unproven = record.watched.ms() >= DAY_MS && !record.evidence.is_enough();
+    let remarks = [
+        (record.has_recovered(), "It has run well since."),
+        (record.is_growing(), "It was still growing."),
+        (record.is_only_sampled, "Samples may have missed a spike."),
+        (
+            is_unproven,
+            "Too little is on record of its page cache, its runtime and how its runs ended.",
+        ),
+    ];
+    let remarks = remarks
+        .into_iter()
+        .filter_map(|(holds, sentence)| holds.then_some(sentence));
+    let sentences = [Some(&*first), cache.as_deref(), runtime.as_deref()]
+        .into_iter()
+        .flatten();
+    let sentences = sentences.chain(
+        record
+            .troubles
+            .sentences()
+            .chain(remarks)
+            .map(|sentence| -> &str { sentence }),
+    );
+    sentences.collect::<Vec<_>>().join(" ")
 }
 
 pub fn advice(record: &Record, description: &Description, platforms: &Platforms) -> Advice {
@@ -114,11 +145,11 @@ pub fn advice(record: &Record, description: &Description, platforms: &Platforms)
         }
         (Verdict::TooLittleData, _) if record.failed_runs() > 0 => Advice::new(
             "too_little_data",
-            "A run that fails may stop short of its peak. A size takes a day, or one that succeeds.",
+            "A run that fails may stop short of its peak, so there is no size. Once it is fixed, ask with --since.",
         ),
         (Verdict::TooLittleData, _) => Advice::new(
             "too_little_data",
-            "That is too little for a size, which takes a day or one whole run.",
+            "That is too little for a size, which takes a day, or three runs that end by themselves with exit code 0.",
         ),
     };
     Advice {

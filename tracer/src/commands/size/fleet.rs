@@ -1,20 +1,24 @@
 //! Sorts the events of a history into one record for each workload, in bounded memory.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::collections::hash_map::{Entry, HashMap};
 use std::hash::{BuildHasher, RandomState};
 
 use jiff::Timestamp;
 
 use super::accounts::Accounts;
+use super::aliases::{Aliases, Naming};
+use super::gaps::{Gaps, Nodes};
 use super::record::{Description, OwnKill, Record};
 use super::rule::Verdict;
+use super::troubles::Trouble;
 use crate::event::{Body, Event, Kill, Level, Process, Scope, Warning, WarningKind, Workload};
 use crate::history::query::Filter;
 
 /// Once the records take this much, further workloads are left out. No record is ever dropped,
 /// since a size from part of the events could be too small.
-const MAX_BYTES: usize = 208 << 20;
+const MAX_BYTES: usize = 176 << 20;
 /// Copies of an event are near each other, since files are read by day.
 const MAX_REMEMBERED_IDS: usize = 900_000;
 
@@ -23,7 +27,14 @@ pub struct Fleet {
     /// The part of the filter that never splits a workload's events.
     owners: Filter,
     hasher: RandomState,
-    records: HashMap<u64, Box<Record>>,
+    /// The number of each record, by the hash of its workload's key.
+    numbers: HashMap<u64, u32>,
+    #[expect(clippy::vec_box, reason = "a list that grows would copy them all")]
+    records: Vec<Box<Record>>,
+    aliases: Aliases,
+    pub gaps: Gaps,
+    /// That of the event which is being added.
+    node: Nodes,
     bytes: usize,
     ids: HashSet<u64>,
     pub accounts: Accounts,
@@ -33,15 +44,14 @@ pub struct Fleet {
 impl Fleet {
     pub fn new(filter: Filter) -> Self {
         Self {
-            owners: Filter {
-                namespace: filter.namespace.clone(),
-                user: filter.user.clone(),
-                uid: filter.uid,
-                ..Filter::default()
-            },
+            owners: filter.owners(),
             filter,
             hasher: RandomState::new(),
-            records: HashMap::new(),
+            numbers: HashMap::new(),
+            records: Vec::new(),
+            aliases: Aliases::default(),
+            gaps: Gaps::default(),
+            node: Nodes::default(),
             bytes: 0,
             ids: HashSet::new(),
             accounts: Accounts::default(),
@@ -56,6 +66,8 @@ impl Fleet {
             return;
         }
         let seconds = time.map_or(0, Timestamp::as_second);
+        self.node = Nodes::of(event.origin.node.as_deref());
+        self.gaps.add(&event, self.node);
         let is_selected = self.filter.matches_node(event.origin.node.as_deref())
             && match &event.body {
                 Body::Usage(usage) => {
@@ -67,26 +79,25 @@ impl Fleet {
         match event.body {
             Body::Usage(mut usage) => {
                 let workload = usage.workload.take().unwrap_or_default();
-                let description = Description::new(workload, usage.manifest.take());
-                self.change(&description.workload, is_selected, |record| {
+                let description = Description::new(workload.clone(), usage.manifest.take());
+                self.change(&workload, is_selected, |record| {
                     record.describe(seconds, &description, usage.scope.limit_bytes);
-                    record.add_usage(time, &usage);
-                    if usage.whole_runs.or(usage.failed_runs).is_some() {
-                        record.note_end(&description.workload, usage.failed_runs > Some(0));
-                    }
+                    record.add_usage(time, &usage, &workload);
                 });
             }
             Body::Summary(mut summary) if summary.scope.level == Some(Level::SlurmJob) => {
                 if is_selected {
                     self.accounts.add(&summary);
                 }
-                let description =
-                    Description::new(summary.workload.take().unwrap_or_default(), None);
-                self.change(&description.workload, is_selected, |record| {
+                let workload = summary.workload.take().unwrap_or_default();
+                let description = Description::new(workload.clone(), None);
+                self.change(&workload, is_selected, |record| {
                     record.describe(seconds, &description, summary.scope.limit_bytes);
                     record.add_summary(time, &summary);
-                    record.note_end(&description.workload, summary.failed == Some(true));
                 });
+            }
+            Body::Signal(signal) if signal.may_be_for_memory == Some(true) => {
+                self.add_trouble(workloads(&signal.victims), Trouble::MaybeKilled);
             }
             Body::Kill(kill) => self.add_kill(seconds, &kill, is_selected),
             Body::Warning(warning) => self.add_warning(seconds, &warning),
@@ -117,13 +128,11 @@ impl Fleet {
             self.change(workload, is_selected, |record| {
                 let limit = own_limit.or(record.limit);
                 record.describe(time, &Description::new(workload.clone(), None), limit);
-                record.kills += 1;
-                if let Some(limit) = own_limit
-                    && (record.worst_kill.as_ref()).is_none_or(|worst| worst.limit <= limit)
-                {
-                    let advice = advice.cloned();
-                    record.worst_kill = Some(Box::new(OwnKill { limit, advice }));
-                }
+                let own = own_limit.map(|limit| OwnKill {
+                    limit,
+                    advice: advice.cloned(),
+                });
+                record.add_kills(time, kill.situation.occurrences(), own);
             });
         }
     }
@@ -131,47 +140,119 @@ impl Fleet {
     /// The limit may be a pod's or a slice's, and then its processes say whose trouble it was.
     fn add_warning(&mut self, time: i64, warning: &Warning) {
         let (situation, owner) = (&warning.situation, warning.workload.iter());
-        let consumers = workloads(&situation.top_consumers);
+        let (scope, consumers) = (&situation.scope, workloads(&situation.top_consumers));
         match warning.kind {
-            WarningKind::Stalled => {
-                for workload in owner.chain(consumers) {
-                    self.change(workload, false, |record| record.has_stalled = true);
-                }
-            }
+            WarningKind::Stalled => self.add_trouble(owner.chain(consumers), Trouble::Stalled),
             WarningKind::AllocationRefused | WarningKind::ShmFull => {
-                for workload in workloads(&warning.victims) {
-                    self.change(workload, false, |record| record.was_refused = true);
-                }
+                self.add_trouble(owner.chain(workloads(&warning.victims)), Trouble::Refused);
             }
-            WarningKind::Forecast if situation.scope.level != Some(Level::Node) => {
-                for workload in owner.chain(consumers.take(1)) {
-                    self.change(workload, false, |record| record.note_growth(time));
-                }
+            // A node that fills up says nothing of any workload's own limit.
+            WarningKind::NearLimit | WarningKind::Forecast if scope.level == Some(Level::Node) => {}
+            _ => {
+                let involved = owner.chain(workloads(&warning.victims)).chain(consumers);
+                self.add_trouble(involved, Trouble::Warned);
             }
-            _ => {}
+        }
+        // The run that was warned of may not have had its `usage` event yet.
+        if warning.kind == WarningKind::NearLimit
+            && let Some(workload) = warning
+                .workload
+                .as_ref()
+                .filter(|whose| is_own(scope, whose))
+        {
+            let working_set = situation
+                .timeline
+                .iter()
+                .rev()
+                .find_map(|point| point.working_set_bytes);
+            self.change(workload, false, |record| {
+                record.add_peak(time, working_set.or(scope.usage_bytes), scope.limit_bytes);
+            });
+        }
+    }
+
+    fn add_trouble<'a>(&mut self, workloads: impl Iterator<Item = &'a Workload>, trouble: Trouble) {
+        for workload in workloads {
+            self.change(workload, false, |record| record.troubles.add(trouble));
         }
     }
 
     fn change(&mut self, workload: &Workload, is_selected: bool, change: impl FnOnce(&mut Record)) {
-        let key = workload.recurring_key();
-        let Some(key) = key.filter(|_| self.owners.matches_owner(Some(workload), None)) else {
+        // One without names may turn out to be any owner's.
+        let naming = Naming::of(workload);
+        let is_wanted = naming.is_nameless() || self.owners.matches_owner(Some(workload), None);
+        let Some(key) = workload.recurring_key().filter(|_| is_wanted) else {
             return;
         };
-        let key = self.hasher.hash_one(key);
-        let before = self.records.get(&key).map_or(0, |record| record.bytes());
-        if before == 0 && (self.bytes >= MAX_BYTES || self.left_out > 0) {
-            self.left_out += 1;
-            return;
-        }
-        let record = self.records.entry(key).or_default();
+        let number = match self.numbers.entry(self.hasher.hash_one(key)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(_) if self.bytes >= MAX_BYTES || self.left_out > 0 => {
+                self.left_out += 1;
+                if naming.is_nameless() {
+                    self.gaps.note_everywhere();
+                }
+                return;
+            }
+            Entry::Vacant(place) => {
+                let number = self.records.len().try_into().unwrap_or(u32::MAX);
+                let record = Box::<Record>::default();
+                self.bytes += record.bytes();
+                self.records.push(record);
+                *place.insert(number)
+            }
+        };
+        self.aliases.add(workload, number);
+        let record = &mut self.records[number as usize];
+        let before = record.bytes();
+        record.naming = naming;
         record.is_selected |= is_selected;
+        record.nodes.add(self.node);
         change(record);
         self.bytes = self.bytes - before + record.bytes();
     }
 
+    /// Call it once, after the last event.
+    pub fn finish(&mut self) {
+        self.ids = HashSet::new();
+        let (aliases, records) = (std::mem::take(&mut self.aliases), &mut self.records);
+        for record in records.iter_mut() {
+            record.settle_limit();
+        }
+        let has_forgotten = aliases.has_forgotten;
+        let pairs = aliases.pairs(&|number| records[number as usize].naming);
+        for of_one in pairs.chunk_by(|one, other| one.0 == other.0) {
+            let vague = std::mem::take(&mut records[of_one[0].0 as usize]);
+            let named = || of_one.iter().map(|&(_, number)| number as usize);
+            let alike: Vec<_> = named()
+                .filter(|&number| vague.limit.is_some() && records[number].limit == vague.limit)
+                .collect();
+            // Of a pod's containers, the limit tells which one it was, unless limits have changed.
+            for number in named() {
+                if alike.is_empty() || alike.contains(&number) {
+                    records[number].absorb(&vague);
+                } else if vague.has_trouble() {
+                    records[number].troubles.add(Trouble::InItsPod);
+                }
+            }
+        }
+        if has_forgotten
+            && (records.iter()).any(|record| record.naming.is_nameless() && record.has_trouble())
+        {
+            self.gaps.note_everywhere();
+        }
+        for record in records {
+            if record
+                .first_seen
+                .is_some_and(|first| self.gaps.may_concern(record.nodes, first))
+            {
+                record.troubles.add(Trouble::EventsMissing);
+            }
+        }
+    }
+
     /// Those that were killed at their size first, and then those that would free the most.
     pub fn ranked(&self) -> Vec<&Record> {
-        let records = self.records.values().map(|record| &**record);
+        let records = self.records.iter().map(|record| &**record);
         let mut selected: Vec<_> = records.filter(|record| record.is_selected).collect();
         selected.sort_by_cached_key(|&record| {
             let verdict = Verdict::of(record);

@@ -5,12 +5,16 @@
 
 mod accounts;
 mod advice;
+mod aliases;
+mod evidence;
 mod fleet;
-mod latest_jobs;
+mod gaps;
+mod limits;
 mod record;
 mod rule;
 mod text;
 mod timeline;
+mod troubles;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -42,16 +46,23 @@ impl Size {
         self.filter.resolve()?;
         let inputs = Inputs::list(self.paths)?;
         let (mut fleet, mut is_whole) = (Fleet::new(self.filter), inputs.is_whole);
+        if !is_whole {
+            fleet.gaps.note_everywhere();
+        }
         for path in &inputs.files {
+            let mut is_undamaged = false;
             let outcome = inputs.open(path).and_then(|input| {
                 let tally = history::read_events(input, |event, _| {
                     fleet.add(event);
                     Ok(())
                 })?;
+                is_undamaged = tally.damaged == 0;
                 tally.check(path)
             });
+            fleet.gaps.end_input(is_undamaged);
             is_whole &= carry_on(path, outcome)?;
         }
+        fleet.finish();
         if fleet.left_out > 0 {
             log::warn!(
                 "left out {} of workloads for which there was no room; ask about one --namespace or --user",
@@ -88,5 +99,7 @@ impl Size {
     }
 }
 
+#[cfg(test)]
+mod properties;
 #[cfg(test)]
 mod tests;

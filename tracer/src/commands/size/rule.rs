@@ -1,12 +1,11 @@
 //! From a record to a size. `docs/size.md` has the rule as a table.
 
-use super::record::Record;
-use crate::diagnosis::sizing::round_up;
+use super::evidence::DAY_MS;
+use super::record::{Record, is_close};
+use crate::diagnosis::sizing::{lowered, round_up};
 use crate::format::MIB;
 
-const DAY_MS: u64 = 86_400_000;
-/// A size is the peak and this share more, and at least this much more: a program's own code is
-/// page cache, which the working set leaves out.
+/// A size is what is needed and this share more, and at least this much more.
 const HEADROOM: (u64, u64) = (5, 16 * MIB);
 /// A size is lowered only to save this share of it.
 const NOTABLE_SAVING: u64 = 8;
@@ -20,7 +19,7 @@ pub enum Verdict {
     /// It asks for nothing now.
     Set(u64),
     Keep(u64),
-    /// It was killed, stalled, refused memory or is growing, and has no size that could be kept.
+    /// It could not be lowered, and has no size that could be kept.
     NeedUnknown,
     TooLittleData,
 }
@@ -28,9 +27,10 @@ pub enum Verdict {
 impl Verdict {
     pub fn of(record: &Record) -> Self {
         let present = record.limit.or(record.request);
-        let wanted = record
-            .peak
-            .and_then(|peak| round_up(peak.saturating_add((peak / HEADROOM.0).max(HEADROOM.1))));
+        let wanted = record.peak.and_then(|peak| round_up(with_headroom(peak)));
+        if let Some(present) = present.filter(|_| record.has_recovered()) {
+            return Self::Keep(present);
+        }
         if let Some(kill) = &record.worst_kill
             && record.limit.is_some_and(|limit| limit <= kill.limit)
         {
@@ -41,20 +41,26 @@ impl Verdict {
                 |size| size.map(|size| size.max(wanted.unwrap_or(0))),
             ));
         }
-        let has_enough = record.whole_runs() > 0 || record.watched.ms() >= DAY_MS;
-        let Some((peak, wanted)) = record.peak.zip(wanted).filter(|_| has_enough) else {
+        let Some((peak, wanted)) = record.peak.zip(wanted) else {
             return Self::TooLittleData;
         };
+        if present.is_some_and(|present| is_close(peak, present)) {
+            return Self::Raise(wanted);
+        }
+        if !record.evidence.is_enough() && record.watched.ms() < DAY_MS {
+            return Self::TooLittleData;
+        }
         let may_lower =
-            record.kills == 0 && !record.has_stalled && !record.was_refused && !record.is_growing();
-        match present {
-            None if may_lower => Self::Set(wanted),
-            None => Self::NeedUnknown,
-            Some(present) if peak.saturating_add(peak / 10) > present => Self::Raise(wanted),
-            Some(present) if may_lower && wanted <= present - present / NOTABLE_SAVING => {
-                Self::Lower(wanted)
+            record.evidence.is_enough() && !record.has_trouble() && record.runtime.is_none();
+        let need = with_headroom(peak.saturating_add(record.cache_in_use.unwrap_or(0)));
+        let size = lowered(present.unwrap_or(0), need).filter(|_| may_lower);
+        match (present, size) {
+            (None, Some(size)) => Self::Set(size),
+            (None, None) => Self::NeedUnknown,
+            (Some(present), Some(size)) if size <= present - present / NOTABLE_SAVING => {
+                Self::Lower(size)
             }
-            Some(present) => Self::Keep(present),
+            (Some(present), _) => Self::Keep(present),
         }
     }
 
@@ -86,4 +92,8 @@ impl Verdict {
             Self::TooLittleData => 5,
         }
     }
+}
+
+fn with_headroom(bytes: u64) -> u64 {
+    bytes.saturating_add((bytes / HEADROOM.0).max(HEADROOM.1))
 }

@@ -7,11 +7,11 @@ use crate::format::MIB;
 
 const HOUR_MS: u64 = 3_600_000;
 
-fn time(hour: u64) -> String {
+pub fn time(hour: u64) -> String {
     format!("2026-03-{:02}T{:02}:00:00Z", 1 + hour / 24, hour % 24)
 }
 
-fn pod(name: &str) -> Value {
+pub fn pod(name: &str) -> Value {
     json!({ "kubernetes": {
         "pod_uid": name, "namespace": "shop", "pod": name, "container": "app",
         "owner": { "kind": "Deployment", "name": "api" },
@@ -25,8 +25,35 @@ fn usage(name: &str, hour: u64, mebibytes: u64) -> Value {
         "type": "usage", "time": time(hour), "workload": pod(name),
         "scope": { "limit_bytes": 1024 * MIB }, "observed_ms": 12 * HOUR_MS,
         "working_set_bytes": mebibytes * MIB, "peak_working_set_bytes": mebibytes * MIB,
-        "peak_bytes": 1024 * MIB,
+        "peak_bytes": 1024 * MIB, "peak_cache_in_use_bytes": 0, "runtimes": [],
     })
+}
+
+/// A run of that pod, of one minute up to `hour`.
+fn run(name: &str, hour: u64, mebibytes: u64, ending: &str) -> Value {
+    let mut run = usage(name, hour, mebibytes);
+    run[if ending == "failed" {
+        "failed_runs"
+    } else {
+        "whole_runs"
+    }] = json!(1);
+    with(
+        with(run, "observed_ms", json!(60_000)),
+        "ending",
+        json!(ending),
+    )
+}
+
+/// The `usage` event of a job on one of its nodes.
+fn job(id: u64, node: &str, mebibytes: u64) -> Value {
+    let mut usage = with(
+        run("", 10 * id, mebibytes, "completed"),
+        "node",
+        json!(node),
+    );
+    let summary = summary(id, "ana", 0, 0);
+    (usage["workload"], usage["scope"]) = (summary["workload"].clone(), summary["scope"].clone());
+    usage
 }
 
 fn two_days() -> Vec<Value> {
@@ -60,6 +87,7 @@ fn fleet(filter: Filter, events: impl IntoIterator<Item = Value>) -> Fleet {
     events
         .into_iter()
         .for_each(|fields| fleet.add(event(fields)));
+    fleet.finish();
     fleet
 }
 
@@ -72,7 +100,7 @@ fn only(fleet: &Fleet) -> Sizing {
 }
 
 #[track_caller]
-fn sized(events: impl IntoIterator<Item = Value>) -> Sizing {
+pub fn sized(events: impl IntoIterator<Item = Value>) -> Sizing {
     only(&fleet(Filter::default(), events))
 }
 
@@ -94,15 +122,30 @@ fn the_largest_replica_decides_and_copies_count_once() {
 }
 
 #[test]
-fn it_takes_a_day_or_a_whole_run() {
-    let replicas = ["a", "b", "c"].map(|name| usage(name, 12, 200));
-    let size = sized(replicas);
-    assert_eq!(
-        (size.suggested_bytes, &*size.advice[0].kind),
-        (None, "too_little_data")
-    );
-    let run = with(usage("a", 12, 200), "whole_runs", json!(1));
-    assert_eq!(sized([run]).suggested_bytes, Some(256 * MIB));
+fn it_takes_a_day_or_three_runs_that_complete() {
+    let runs = |count, ending| {
+        (1..=count)
+            .map(|hour| run("a", hour, 20, ending))
+            .collect::<Vec<_>>()
+    };
+    let replicas = ["a", "b", "c"].map(|name| usage(name, 12, 200)).to_vec();
+    for too_little in [
+        replicas,
+        runs(2, "completed"),
+        runs(9, "stopped"),
+        runs(9, "unknown"),
+        runs(1, "failed"),
+    ] {
+        let size = sized(too_little);
+        assert_eq!(
+            (size.suggested_bytes, &*size.advice[0].kind),
+            (None, "too_little_data")
+        );
+    }
+    assert_eq!(sized(runs(3, "completed")).suggested_bytes, Some(256 * MIB));
+    let restarted =
+        (1..=24).map(|hour| with(run("a", hour, 20, "stopped"), "observed_ms", json!(HOUR_MS)));
+    assert_eq!(sized(restarted).suggested_bytes, Some(256 * MIB));
 }
 
 #[test]
@@ -115,29 +158,200 @@ fn failed_runs_are_too_little_however_long_they_go_on() {
             .text
             .starts_with("It peaked at 20 MiB in 150 failed runs,")
     );
-
-    let whole = with(usage("b", 1, 200), "whole_runs", json!(1));
-    let size = sized(crash_loop.into_iter().chain([whole]));
-    assert_eq!(size.suggested_bytes, Some(256 * MIB));
+    assert_eq!(
+        sized(crash_loop.into_iter().chain(two_days())).suggested_bytes,
+        Some(1024 * MIB)
+    );
 }
 
 #[test]
-fn a_job_that_failed_on_one_node_is_whole_on_none() {
-    let parts = |id| {
-        let elsewhere = with(summary(id, "ana", 100, 0), "node", json!("n2"));
-        let elsewhere = with(elsewhere, "duration_ms", json!(1000));
-        [
-            with(summary(id, "ana", 100, 0), "failed", json!(true)),
-            elsewhere,
-        ]
+fn a_job_is_one_run_on_however_many_nodes() {
+    let jobs = |count| (1..=count).flat_map(|id| ["n1", "n2", "n3"].map(|node| job(id, node, 100)));
+    assert_eq!(sized(jobs(2)).suggested_bytes, None);
+    assert_eq!(sized(jobs(3)).suggested_bytes, Some(2048 * MIB));
+    let failed_on_one = with(summary(3, "ana", 100, 0), "failed", json!(true));
+    assert_eq!(
+        sized(jobs(3).chain([failed_on_one])).suggested_bytes,
+        Some(8192 * MIB)
+    );
+}
+
+#[test]
+fn page_cache_in_use_counts_and_a_runtime_or_an_older_history_is_kept() {
+    let size_with = |name, value: Value| {
+        sized(
+            two_days()
+                .into_iter()
+                .map(|usage| with(usage, name, value.clone())),
+        )
     };
-    let mut events: Vec<_> = (1..=9).flat_map(parts).collect();
-    for _ in 0..2 {
-        assert_eq!(sized(events.clone()).suggested_bytes, None);
-        events.reverse();
+    assert_eq!(
+        size_with("peak_cache_in_use_bytes", json!(200 * MIB)).suggested_bytes,
+        Some(512 * MIB)
+    );
+    for (name, value, reason) in [
+        ("runtimes", json!(["jvm"]), "It runs a JVM"),
+        ("runtimes", Value::Null, "Too little is on record"),
+        (
+            "peak_cache_in_use_bytes",
+            Value::Null,
+            "Too little is on record",
+        ),
+    ] {
+        let advice = &size_with(name, value).advice[0];
+        assert!(
+            advice.kind == "keep_limit" && advice.text.contains(reason),
+            "{advice:?}"
+        );
     }
-    events.push(summary(10, "ana", 1000, 0));
-    assert_eq!(sized(events).suggested_bytes, Some(1280 * MIB));
+}
+
+#[test]
+fn a_warning_near_the_limit_is_a_peak() {
+    let warning = json!({
+        "type": "warning", "kind": "near_limit", "time": time(50), "workload": pod("a"),
+        "scope": { "level": "container", "limit_bytes": 1024 * MIB, "usage_bytes": 990 * MIB },
+    });
+    assert_eq!(
+        sized(two_days().into_iter().chain([warning])).suggested_bytes,
+        Some(1280 * MIB)
+    );
+}
+
+#[test]
+fn only_missing_events_of_its_own_nodes_and_time_forbid_lowering() {
+    let kind_after = |node: &str, hour| {
+        let loss = json!({ "type": "loss", "what": "kills", "count": 1, "node": node, "time": time(hour) });
+        let days = [24, 36].map(|hour| with(usage("a", hour, 200), "node", json!("n1")));
+        sized(days.into_iter().chain([loss])).advice.remove(0)
+    };
+    assert_eq!(
+        [kind_after("n2", 20).kind, kind_after("n1", 11).kind],
+        ["lower_limit"; 2]
+    );
+    let advice = kind_after("n1", 40);
+    assert!(
+        advice.kind == "keep_limit" && !advice.text.contains("with no kill."),
+        "{advice:?}"
+    );
+}
+
+#[test]
+fn a_damaged_input_forbids_lowering_on_its_nodes() {
+    let kind_with = |damaged: &str| {
+        let mut fleet = Fleet::new(Filter::default());
+        for (node, workload) in [("n1", pod("a")), ("n2", Value::Null)] {
+            for usage in two_days() {
+                fleet.add(event(with(
+                    with(usage, "node", json!(node)),
+                    "workload",
+                    workload.clone(),
+                )));
+            }
+            fleet.gaps.end_input(node != damaged);
+        }
+        fleet.finish();
+        only(&fleet).advice.remove(0).kind
+    };
+    assert_eq!(["n1", "n2"].map(kind_with), ["keep_limit", "lower_limit"]);
+}
+
+#[test]
+fn a_kill_that_knows_its_pod_or_job_only_by_id_is_that_workloads() {
+    let nameless = |workload: Value, level, limit| {
+        with(
+            with(
+                kill(level, limit),
+                "victims",
+                json!([{ "workload": workload }]),
+            ),
+            "time",
+            json!(time(47)),
+        )
+    };
+    let of_pod = nameless(
+        json!({ "kubernetes": { "pod_uid": "a" } }),
+        "container",
+        1024,
+    );
+    let filter = Filter {
+        namespace: Some("shop".into()),
+        ..Filter::default()
+    };
+    let size = only(&fleet(filter, [vec![of_pod], two_days()].concat()));
+    assert_eq!((size.kills, size.suggested_bytes), (1, Some(1536 * MIB)));
+
+    let of_job = nameless(json!({ "slurm": { "job_id": 3 } }), "slurm_job", 8192);
+    let size = sized((1..=3).map(|id| job(id, "n1", 100)).chain([of_job]));
+    assert_eq!((size.kills, &*size.advice[0].kind), (1, "raise_limit"));
+}
+
+#[test]
+fn a_workload_that_has_run_well_since_its_kill_keeps_its_limit() {
+    let killed = [kill("container", 1024), run("c", 1, 1024, "failed")];
+    let size_after = |later: Vec<Value>| sized(killed.iter().cloned().chain(later)).suggested_bytes;
+    let runs = |count| {
+        (0..count)
+            .map(|hour| run("a", 2 + hour, 200, "completed"))
+            .collect()
+    };
+    assert_eq!([two_days(), runs(3)].map(size_after), [Some(1024 * MIB); 2]);
+    let close_again = [two_days(), vec![usage("a", 60, 1000)]].concat();
+    let stopped = (2..9).map(|hour| run("a", hour, 200, "stopped")).collect();
+    let failed_again = [runs(3), vec![run("a", 9, 200, "failed")]].concat();
+    assert_eq!(
+        [runs(2), close_again, stopped, failed_again].map(size_after),
+        [Some(1536 * MIB); 4]
+    );
+}
+
+#[test]
+fn a_kill_somewhere_in_a_pod_lowers_none_of_its_containers() {
+    for (level, sidecars_limit) in [("node", None), ("container", Some(512 * MIB))] {
+        let mut sidecar = with(
+            usage("a", 48, 10),
+            "scope",
+            json!({ "limit_bytes": sidecars_limit }),
+        );
+        let names = &mut sidecar["workload"]["kubernetes"];
+        (names["container"], names["memory_limit_bytes"]) = (json!("proxy"), json!(sidecars_limit));
+        let victims = json!([{ "workload": { "kubernetes": { "pod_uid": "a" } } }]);
+        let events = [
+            two_days(),
+            vec![sidecar, with(kill(level, 512), "victims", victims)],
+        ];
+        let fleet = fleet(Filter::default(), events.concat());
+        let kinds: Vec<_> = (fleet.ranked().into_iter())
+            .map(|record| {
+                advice::sizing(record, &Platforms::default())
+                    .advice
+                    .remove(0)
+                    .kind
+            })
+            .collect();
+        assert!(
+            kinds.len() == 2 && !kinds.contains(&"lower_limit".into()),
+            "{kinds:?}"
+        );
+    }
+}
+
+#[test]
+fn an_old_pod_that_ends_last_does_not_undo_a_raised_limit() {
+    let raised = with(
+        usage("new", 48, 200),
+        "scope",
+        json!({ "limit_bytes": 8192 * MIB }),
+    );
+    let ends = with(usage("a", 60, 200), "ending", json!("stopped"));
+    let size = sized([vec![raised.clone(), ends], two_days()].concat());
+    assert_eq!(
+        [size.limit_bytes, size.suggested_bytes],
+        [8192, 2048].map(|size| Some(size * MIB))
+    );
+    // A pod that goes on under the lower limit shows that the change was taken back.
+    let size = sized([vec![raised, usage("a", 60, 200)], two_days()].concat());
+    assert_eq!(size.limit_bytes, Some(1024 * MIB));
 }
 
 #[test]
@@ -183,7 +397,11 @@ fn a_kill_at_the_present_limit_gets_more_and_no_filter_hides_it() {
     };
     let size = only(&fleet(
         filter,
-        [vec![kill("container", 1024)], two_days()].concat(),
+        [
+            vec![with(kill("container", 1024), "time", json!(time(47)))],
+            two_days(),
+        ]
+        .concat(),
     ));
     assert_eq!((size.kills, size.suggested_bytes), (1, Some(1536 * MIB)));
 }
@@ -206,11 +424,16 @@ fn a_pod_of_a_helm_release_gets_a_fragment() {
 
 #[test]
 fn jobs_of_one_name_count_spikes_and_no_page_cache() {
-    let size = sized([summary(1, "ana", 7000, 6900), summary(2, "ana", 1000, 0)]);
-    assert_eq!(size.peak_working_set_bytes, Some(1000 * MIB));
+    let summaries = [summary(1, "ana", 7000, 6900), summary(2, "ana", 2000, 0)];
+    let size = sized(summaries.clone());
+    assert_eq!(
+        (size.peak_working_set_bytes, size.suggested_bytes),
+        (Some(2000 * MIB), None)
+    );
+    let size = sized((1..=3).map(|id| job(id, "n1", 100)).chain(summaries));
     assert_eq!(
         size.advice[0].fragment.as_deref(),
-        Some("#SBATCH --mem=1280M")
+        Some("#SBATCH --mem=2560M")
     );
 }
 
@@ -240,6 +463,9 @@ fn the_page() {
     };
     let others = [
         summary(1, "ana", 1000, 0),
+        job(2, "n1", 900),
+        job(3, "n1", 900),
+        job(4, "n1", 900),
         summary(2, "bruno", 8000, 0),
         unit("db\x1b[2J.service", 12),
     ];

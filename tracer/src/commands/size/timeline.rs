@@ -14,17 +14,23 @@ const SMALLEST_RISE: u64 = 8 * MIB;
 pub struct Watched {
     /// In milliseconds, oldest first, and apart from each other.
     spans: Vec<(i64, i64)>,
-    /// The spans before `spans` are kept only as their sum and their end.
-    earlier: (u64, i64),
+    earlier: Option<Earlier>,
+}
+
+/// The spans before the latest few are kept only as their sum.
+#[derive(Clone, Copy)]
+struct Earlier {
+    start: i64,
+    end: i64,
+    sum_ms: u64,
 }
 
 impl Watched {
-    pub fn add(&mut self, end_ms: i64, length_ms: u64) {
+    pub fn add(&mut self, start_ms: i64, length_ms: u64) {
+        let known_until = self.earlier.map_or(i64::MIN, |earlier| earlier.end);
         let mut span = (
-            end_ms
-                .saturating_sub_unsigned(length_ms)
-                .max(self.earlier.1),
-            end_ms,
+            start_ms.max(known_until),
+            start_ms.saturating_add_unsigned(length_ms),
         );
         if span.0 >= span.1 {
             return;
@@ -40,13 +46,27 @@ impl Watched {
         (self.spans).insert(self.spans.partition_point(|other| *other < span), span);
         if self.spans.len() > MAX_SPANS {
             let (start, end) = self.spans.remove(0);
-            self.earlier = (self.earlier.0 + end.abs_diff(start), end);
+            let earlier = self.earlier.get_or_insert(Earlier {
+                start,
+                end,
+                sum_ms: 0,
+            });
+            (earlier.end, earlier.sum_ms) = (end, earlier.sum_ms + end.abs_diff(start));
         }
     }
 
     pub fn ms(&self) -> u64 {
-        let lengths = self.spans.iter().map(|&(start, end)| end.abs_diff(start));
-        self.earlier.0 + lengths.sum::<u64>()
+        self.ms_after(i64::MIN)
+    }
+
+    /// Where that is not known exactly, the least that it can be.
+    pub fn ms_after(&self, time_ms: i64) -> u64 {
+        let lengths =
+            (self.spans.iter()).map(|&(start, end)| end.max(time_ms).abs_diff(start.max(time_ms)));
+        let earlier = self.earlier.map_or(0, |earlier| {
+            (earlier.sum_ms).saturating_sub(time_ms.max(earlier.start).abs_diff(earlier.start))
+        });
+        earlier + lengths.sum::<u64>()
     }
 }
 

@@ -3,7 +3,7 @@
 use ratatui_core::style::Stylize;
 use ratatui_core::text::Line;
 
-use super::inspector::{Code, Details};
+use super::details::{Code, Details};
 use super::state::Opened;
 use crate::event::{Memory, Process};
 use crate::format::{Harmless, Size, code_lines, process_name, sampled_percent};

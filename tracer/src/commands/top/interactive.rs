@@ -14,7 +14,7 @@ use signal_hook::iterator::Signals;
 use termion::event::Key;
 use termion::input::TermRead;
 
-use super::inspector::{Details, Inspector};
+use super::details::{DetailReader, Details};
 use super::monitor::Monitor;
 use super::row::Snapshot;
 use super::screen;
@@ -53,7 +53,7 @@ pub fn run(monitor: Monitor) -> Result<()> {
     forward_keys(sender.clone())?;
     forward_snapshots(monitor, sender.clone())?;
 
-    // The inspector's thread ends when its sender is dropped.
+    // The reader's thread ends when its sender is dropped.
     let mut inspected: Option<(u64, Sender<()>)> = None;
     for message in messages {
         match take(&mut state, message) {
@@ -144,16 +144,16 @@ fn forward_details(
 ) -> io::Result<Sender<()>> {
     let (keep_going, stop) = mpsc::channel();
     spawn("details", move || {
-        let (id, mut inspector) = (cgroup.id, Inspector::new(procfs, cgroup));
+        let (id, mut reader) = (cgroup.id, DetailReader::new(procfs, cgroup));
         let send = |details| sender.send(Message::Details(id, Box::new(details))).ok();
         let is_open_after = |wait| stop.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
-        send(inspector.inspect())?;
+        send(reader.inspect())?;
         if !is_open_after(PROBES_WAIT) {
             return None;
         }
-        inspector.sample_code();
+        reader.sample_code();
         loop {
-            send(inspector.inspect())?;
+            send(reader.inspect())?;
             if !is_open_after(DETAILS_INTERVAL) {
                 return None;
             }

@@ -4,7 +4,7 @@
 //! loop, where keys change the `state` and the `screen` draws it.
 
 mod detail_screen;
-mod inspector;
+mod details;
 mod interactive;
 mod kills;
 mod monitor;

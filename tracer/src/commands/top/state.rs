@@ -2,7 +2,7 @@
 
 use termion::event::Key;
 
-use super::inspector::Details;
+use super::details::Details;
 use super::row::{Order, Row, Snapshot};
 
 const PAGE: isize = 20;

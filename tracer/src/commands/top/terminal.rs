@@ -1,12 +1,10 @@
 //! Takes over the terminal, and gives it back however `top` ends.
 
 use std::io::{self, Write};
-use std::{panic, process, thread};
+use std::{panic, process};
 
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use termion::{clear, cursor, screen, style};
-
-use crate::host::READER_THREAD;
 
 /// The terminal is restored when this is dropped, and before a panic's message is printed.
 pub struct FullScreen {
@@ -22,11 +20,9 @@ impl FullScreen {
         };
         let (saved, print) = (full_screen.saved.clone(), panic::take_hook());
         panic::set_hook(Box::new(move |info| {
-            if thread::current().name() != Some(READER_THREAD) {
-                restore(&saved);
-                print(info);
-                process::exit(1);
-            }
+            restore(&saved);
+            print(info);
+            process::exit(1);
         }));
         // A line of the log would land in the middle of the table.
         log::set_max_level(log::LevelFilter::Off);

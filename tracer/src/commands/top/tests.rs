@@ -6,7 +6,7 @@ use ratatui_core::terminal::Terminal;
 use serde_json::{Value, from_value, json};
 use termion::event::Key;
 
-use super::inspector::{Code, Details};
+use super::details::{Code, Details};
 use super::row::{Identity, Row, Snapshot, name};
 use super::state::{Action, State};
 use super::{once, screen};

@@ -23,6 +23,7 @@ use crate::event::{Start, Step};
 use crate::history::{Files, Retention, Writer};
 use crate::host::{self, Host};
 use crate::incident::CmdlinePolicy;
+use crate::inspector;
 use crate::pipeline::{Enricher, Feed, Inbox, News, Past, Pipeline, Recovery, UsageRecorder};
 use crate::platforms::{self, Agent, Platforms};
 use crate::render::{Format, Renderer};
@@ -85,6 +86,7 @@ impl Trace {
         // From here on no kill can be missed.
         let stacks = self.stacks.auto_only_if(feed.step() == Step::Fentry);
         enricher.stacks = Stacks::start(stacks, &host.procfs, None)?;
+        inspector::start();
         for tracker in &mut enricher.trackers {
             tracker.watch(&agent)?;
         }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::event::{Body, Event, Lost, Source};
-use crate::history::HEARTBEAT;
+use crate::event::{Body, Event, Source};
+use crate::history::{HEARTBEAT, LONGEST_COUNT};
 
 /// Passing from one file to the next takes a moment, in which no event is lost.
 const FILE_CHANGE: SignedDuration = SignedDuration::from_millis(250);
@@ -117,10 +117,21 @@ impl Coverage {
                 }
                 match body {
                     Body::Stop(_) => self.replace_run(node, None),
-                    Body::Loss(loss) if hides_kills(&loss.what) => self.note_loss(node, time),
+                    Body::Loss(loss) if loss.what.may_hide_kills() => self.note_loss(node, time),
                     _ => {}
                 }
             }
+        }
+    }
+
+    /// For an event that counts kills which the history has no more of. They can be an hour older.
+    pub fn add_omitted_kills(&mut self, event: &Event) {
+        if let Some((node, to)) = event.origin.node.clone().zip(event.origin.time) {
+            let from = to.checked_sub(LONGEST_COUNT).unwrap_or(to);
+            extend(
+                &mut self.nodes.entry(node).or_default().losses,
+                Period { from, to },
+            );
         }
     }
 
@@ -197,23 +208,6 @@ impl Coverage {
             nodes: nodes.collect(),
         }
     }
-}
-
-/// A signal can be a kill: Ray, earlyoom and systemd-oomd kill with one. So can a kind of loss that
-/// this release does not know.
-fn hides_kills(what: &Lost) -> bool {
-    const HARMLESS: &[&str] = &[
-        "details",
-        "warnings",
-        "summaries",
-        "job_notes",
-        "job_history",
-        "pod_events",
-        "otlp",
-        "hook",
-        "webhook",
-    ];
-    !HARMLESS.contains(&what.as_str())
 }
 
 fn extend(periods: &mut Vec<Period>, next: Period) {

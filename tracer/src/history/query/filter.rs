@@ -101,6 +101,34 @@ impl Filter {
         }
     }
 
+    /// Whether the kills that an event only counts could match, though it does not. They are of the same
+    /// workload, but may be of its other pods or jobs.
+    pub fn may_match_omitted_kills(&self, event: &Event) -> bool {
+        let Body::Kill(kill) = &event.body else {
+            return false;
+        };
+        let counting = kill
+            .victims
+            .first()
+            .filter(|_| kill.situation.repeats_omitted.is_some());
+        counting.is_some_and(|victim| {
+            let workload = victim.workload.clone().unwrap_or_default();
+            self.owners().matches_owner(Some(&workload), victim.uid)
+                && (self.pod.is_none() || workload.kubernetes.is_some())
+                && (self.job.is_none() || workload.slurm.is_some())
+        })
+    }
+
+    /// The part of the filter that never splits a workload's events.
+    pub fn owners(&self) -> Self {
+        Self {
+            namespace: self.namespace.clone(),
+            user: self.user.clone(),
+            uid: self.uid,
+            ..Self::default()
+        }
+    }
+
     fn matches_cause(&self, situation: Option<&Situation>) -> bool {
         let cause = situation
             .and_then(|situation| situation.diagnosis.as_ref())

@@ -61,10 +61,12 @@ impl Groups {
     }
 
     pub fn add(&mut self, mut event: Event) {
-        self.total += 1;
+        let situation = event.body.situation();
+        let count = situation.map_or(1, Situation::occurrences);
+        self.total = self.total.saturating_add(count);
         let key = if self.each { self.total } else { key(&event) };
         let rank = (event.origin.time, self.total);
-        let limit = situation(&event).and_then(|situation| situation.scope.limit_bytes);
+        let limit = situation.and_then(|situation| situation.scope.limit_bytes);
         let node = fingerprint(&event.origin.node);
         if self.tallies.len() == MAX_TALLIES {
             self.forget_half();
@@ -78,14 +80,21 @@ impl Groups {
             is_on_many_nodes: false,
             may_be_short: self.has_forgotten && !self.each,
         });
-        tally.count += 1;
+        tally.count = tally.count.saturating_add(count);
         tally.first = tally.first.min(rank.0);
         tally.limits =
             (tally.limits.zip(limit)).map(|((low, high), limit)| (low.min(limit), high.max(limit)));
         tally.is_on_many_nodes |= tally.node != node;
         if rank >= tally.last {
-            self.latest
+            let earlier = self
+                .latest
                 .remove(&std::mem::replace(&mut tally.last, rank));
+            // The latest one that has its details says more.
+            if let Some((_, whole)) =
+                earlier.filter(|(_, earlier)| lacks_details(&event) && !lacks_details(earlier))
+            {
+                event = whole;
+            }
             abridge(&mut event);
             self.latest.insert(rank, (key, event));
             if self.latest.len() > self.limit {
@@ -137,17 +146,22 @@ impl Group {
             period.map(|period| format!(" in {}", span(period))),
             tally.is_on_many_nodes.then(|| " on several nodes".into()),
             limits,
+            (tally.last.0.zip(self.latest.origin.time))
+                .and_then(|(last, shown)| Duration::try_from(last.duration_since(shown)).ok())
+                .filter(|later| !later.is_zero())
+                .map(|later| {
+                    format!(
+                        ". The last was {} after this one, and was stored without its details.",
+                        span(later)
+                    )
+                }),
         ];
         Some(parts.into_iter().flatten().collect())
     }
 }
 
-fn situation(event: &Event) -> Option<&Situation> {
-    match &event.body {
-        Body::Kill(kill) => Some(&kill.situation),
-        Body::Warning(warning) => Some(&warning.situation),
-        _ => None,
-    }
+fn lacks_details(event: &Event) -> bool {
+    (event.body.situation()).is_some_and(|situation| situation.abridged == Some(true))
 }
 
 /// Drops what is never shown, so that an odd event can't hold on to much memory.

@@ -63,6 +63,9 @@ impl Query {
         }
         self.coverage.add(event);
         if !self.filter.matches_subject(event) {
+            if self.filter.may_match_omitted_kills(event) {
+                self.coverage.add_omitted_kills(event);
+            }
             return false;
         }
         let is_in_time = self.filter.matches_time(event.origin.time);

@@ -9,13 +9,18 @@ enum Password {
     Joined(&'static str),
     /// `-pX` or `-p X`.
     Flag(&'static str),
+    /// `-k X` only, since other flags start with the same letters.
+    Apart(&'static str),
     /// `user/X`, or `user%X`.
     AfterUser(char),
 }
 
 /// By the start of their names. A program may stand anywhere, as after `sudo` or `docker exec`.
 const PROGRAMS: &[(&[&str], Password)] = &[
-    (&["mysql", "mariadb", "7z"], Password::Joined("-p")),
+    (
+        &["mysql", "mariadb", "7z", "rar", "unrar"],
+        Password::Joined("-p"),
+    ),
     (
         &["sshpass", "mongo", "cqlsh", "beeline", "login"],
         Password::Flag("-p"),
@@ -25,6 +30,11 @@ const PROGRAMS: &[(&[&str], Password)] = &[
         Password::Flag("-P"),
     ),
     (&["redis-", "valkey-"], Password::Flag("-a")),
+    (&["openssl"], Password::Apart("-k")),
+    (&["openssl"], Password::Apart("-K")),
+    (&["openssl"], Password::Apart("-hmac")),
+    (&["ssh-keygen"], Password::Apart("-N")),
+    (&["ssh-keygen"], Password::Apart("-P")),
     (&["ldap"], Password::Flag("-w")),
     (
         &["sqlplus", "sqlldr", "expdp", "impdp", "rman"],
@@ -97,6 +107,7 @@ impl Command {
             Password::Joined(flag) | Password::Flag(flag) => {
                 word.starts_with(flag).then_some(flag.len())
             }
+            Password::Apart(flag) => (word == flag).then_some(flag.len()),
             Password::AfterUser(separator) => {
                 let (user, _) = word.split_once(separator)?;
                 (!user.is_empty() && !user.starts_with('@')).then_some(user.len() + 1)
@@ -106,7 +117,7 @@ impl Command {
         let (index, start) =
             passwords.find_map(|(index, &password)| Some((index, start_of(password)?)))?;
         // The second `-p` of `sshpass -p X ssh -p 22` is a port.
-        if let Password::Flag(flag) = self.passwords[index] {
+        if let Password::Flag(flag) | Password::Apart(flag) = self.passwords[index] {
             self.passwords.remove(index);
             if word == flag {
                 self.next = Next::Secret;

@@ -30,6 +30,14 @@ pub fn mask(arguments: &mut [String]) {
     }
 }
 
+/// A text that is no command line, such as a path, with its secrets masked.
+pub fn masked(text: &str) -> String {
+    let mut words = [text.to_owned()];
+    mask(&mut words);
+    let [text] = words;
+    text
+}
+
 /// For the last argument of a command line that was cut. The cut can fall between a password and
 /// the at sign that gives it away.
 pub fn mask_cut_end(argument: &mut String) {

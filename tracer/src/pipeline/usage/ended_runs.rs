@@ -1,9 +1,10 @@
 //! Keeps a crash loop or a frequent job from filling the history. A run that tells nothing new
 //! is added to one event, which waits for the next report.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
-use crate::event::{RecurringKey, Usage, Workload};
+use crate::event::{Ending, ManagedRuntime, RecurringKey, Usage, Workload};
 use crate::incident::Share;
 
 const MAX_WORKLOADS: usize = 1024;
@@ -16,20 +17,37 @@ const NOTABLE: u64 = 20;
 
 #[derive(Default)]
 pub struct EndedRuns {
-    /// By workload, and by whether the runs failed.
-    workloads: HashMap<(RecurringKey, bool), Folded>,
+    workloads: HashMap<Likeness, Folded>,
     written: HashMap<Share, u32>,
+    dropped: u64,
+}
+
+/// Only runs that `size` would treat alike are added up.
+#[derive(PartialEq, Eq, Hash)]
+struct Likeness {
+    workload: RecurringKey,
+    ending: Option<Ending>,
+    runtimes: Option<BTreeSet<ManagedRuntime>>,
+    knows_cache: bool,
 }
 
 struct Folded {
     written: Facts,
-    waiting: Option<Box<Usage>>,
+    waiting: Option<Box<Runs>>,
+}
+
+/// Some runs added up, with the uptimes of the first one's start and of the last one's end.
+struct Runs {
+    usage: Usage,
+    began: Duration,
+    ended: Duration,
 }
 
 /// What a size depends on.
 #[derive(Clone, Copy)]
 struct Facts {
     peak: u64,
+    cache: u64,
     limit: Option<u64>,
     is_growing: bool,
 }
@@ -39,75 +57,124 @@ pub fn key_of(workload: Option<&Workload>) -> Option<RecurringKey> {
 }
 
 impl EndedRuns {
-    /// Gives the run back if it is to be written now.
-    pub fn add(&mut self, run: Usage) -> Option<Usage> {
-        let run = self.fold_unless_new(run)?;
+    /// Takes a run that has just ended, and gives it back if it is to be written now.
+    pub fn add(&mut self, run: Usage, now: Duration) -> Option<Usage> {
+        let run = self.fold_unless_new(run, now)?;
         if self.written.len() >= MAX_SHARES {
             self.written.clear();
         }
         let share = Share::of_cgroup(run.scope.cgroup.as_deref().unwrap_or_default());
         let written = self.written.entry(share).or_default();
         *written = written.saturating_add(1);
+        // The first tells `size` that runs are missing. A loss for each would flood the history too.
+        self.dropped += u64::from(*written == MAX_WRITTEN_PER_SHARE + 1);
         (*written <= MAX_WRITTEN_PER_SHARE).then_some(run)
     }
 
-    fn fold_unless_new(&mut self, run: Usage) -> Option<Usage> {
+    /// Since the last call.
+    pub fn count_dropped(&mut self) -> u64 {
+        std::mem::take(&mut self.dropped)
+    }
+
+    fn fold_unless_new(&mut self, run: Usage, now: Duration) -> Option<Usage> {
         let is_counted = run.whole_runs.or(run.failed_runs).is_some();
-        let Some(key) = key_of(run.workload.as_ref()).filter(|_| is_counted) else {
+        let Some(workload) = key_of(run.workload.as_ref()).filter(|_| is_counted) else {
             return Some(run);
         };
-        let key = (key, run.failed_runs.is_some());
+        let key = Likeness {
+            workload,
+            ending: run.ending.clone(),
+            runtimes: run.runtimes.clone(),
+            knows_cache: run.peak_cache_in_use_bytes.is_some(),
+        };
         let facts = Facts {
             peak: run.peak_working_set_bytes.unwrap_or(0),
+            cache: run.peak_cache_in_use_bytes.unwrap_or(0),
             limit: run.scope.limit_bytes,
             is_growing: run.growing.is_some(),
         };
         let Some(Folded { written, waiting }) = self.workloads.get_mut(&key) else {
             if self.workloads.len() < MAX_WORKLOADS {
-                let waiting = None;
                 self.workloads.insert(
                     key,
                     Folded {
                         written: facts,
-                        waiting,
+                        waiting: None,
                     },
                 );
             }
             return Some(run);
         };
+        let runs = Runs::add(waiting.take(), run, now);
+        let noise = (written.peak + written.cache) / NOTABLE;
         if facts.peak > written.peak + written.peak / NOTABLE
+            || facts.cache > written.cache + noise
             || facts.limit != written.limit
             || facts.is_growing && !written.is_growing
         {
             *written = Facts {
                 peak: facts.peak.max(written.peak),
+                cache: facts.cache.max(written.cache),
                 is_growing: facts.is_growing || written.is_growing,
                 ..facts
             };
             // What waits may have the old limit, and must not come after this.
-            return Some(fold(waiting.take(), run));
+            return Some(runs.into_usage(now));
         }
-        *waiting = Some(Box::new(fold(waiting.take(), run)));
+        *waiting = Some(Box::new(runs));
         None
     }
 
-    pub fn take_waiting(&mut self) -> impl Iterator<Item = Usage> {
-        self.written.clear();
-        (self.workloads.drain()).filter_map(|(_, folded)| Some(*folded.waiting?))
+    pub fn take_waiting(&mut self, now: Duration) -> impl Iterator<Item = Usage> {
+        let past_the_first =
+            |(_, written): (_, u32)| written.saturating_sub(MAX_WRITTEN_PER_SHARE + 1);
+        self.dropped += self
+            .written
+            .drain()
+            .map(past_the_first)
+            .map(u64::from)
+            .sum::<u64>();
+        (self.workloads.drain())
+            .filter_map(move |(_, folded)| Some(folded.waiting?.into_usage(now)))
     }
 }
 
-fn fold(earlier: Option<Box<Usage>>, mut run: Usage) -> Usage {
-    let Some(earlier) = earlier else { return run };
-    let sum = |one: Option<u64>, other: Option<u64>| Some(one? + other?);
-    run.peak_working_set_bytes = (run.peak_working_set_bytes).max(earlier.peak_working_set_bytes);
-    run.peak_bytes = run.peak_bytes.max(earlier.peak_bytes);
-    run.scope.swap_usage_bytes = (run.scope.swap_usage_bytes).max(earlier.scope.swap_usage_bytes);
-    run.growing = run.growing.or(earlier.growing);
-    run.observed_ms = sum(run.observed_ms, earlier.observed_ms);
-    run.whole_runs = sum(run.whole_runs, earlier.whole_runs);
-    run.failed_runs = sum(run.failed_runs, earlier.failed_runs);
-    run
+impl Runs {
+    fn add(earlier: Option<Box<Self>>, mut run: Usage, now: Duration) -> Self {
+        let length = Duration::from_millis(run.observed_ms.unwrap_or(0));
+        let mut began = now.saturating_sub(length);
+        if let Some(earlier) = earlier {
+            // Runs at the same time must not add up to a day.
+            let new = length.min(now.saturating_sub(earlier.ended));
+            began = began.min(earlier.began);
+            let earlier = earlier.usage;
+            let sum = |one: Option<u64>, other: Option<u64>| Some(one? + other?);
+            run.observed_ms = sum(new.as_millis().try_into().ok(), earlier.observed_ms);
+            run.whole_runs = sum(run.whole_runs, earlier.whole_runs);
+            run.failed_runs = sum(run.failed_runs, earlier.failed_runs);
+            run.peak_working_set_bytes =
+                (run.peak_working_set_bytes).max(earlier.peak_working_set_bytes);
+            run.peak_cache_in_use_bytes =
+                (run.peak_cache_in_use_bytes).max(earlier.peak_cache_in_use_bytes);
+            run.peak_bytes = run.peak_bytes.max(earlier.peak_bytes);
+            run.scope.swap_usage_bytes =
+                (run.scope.swap_usage_bytes).max(earlier.scope.swap_usage_bytes);
+            run.growing = run.growing.or(earlier.growing);
+        }
+        Self {
+            usage: run,
+            began,
+            ended: now,
+        }
+    }
+
+    fn into_usage(self, now: Duration) -> Usage {
+        let period_ms = now.saturating_sub(self.began).as_millis().try_into().ok();
+        Usage {
+            period_ms,
+            ..self.usage
+        }
+    }
 }
 
 #[cfg(test)]
@@ -119,16 +186,37 @@ mod tests {
         let mut ended = EndedRuns::default();
         let run = |outcome: &str| -> Usage {
             let workload = serde_json::json!({ "systemd": { "unit": "cron.service" } });
-            serde_json::from_value(serde_json::json!({ "workload": workload, outcome: 1 })).unwrap()
+            serde_json::from_value(
+                serde_json::json!({ "workload": workload, outcome: 1, "ending": outcome }),
+            )
+            .unwrap()
         };
         let outcomes = ["whole_runs", "failed_runs"].repeat(5).into_iter();
-        let mut written: Vec<_> = outcomes.filter_map(|name| ended.add(run(name))).collect();
-        written.extend(ended.take_waiting());
+        let mut written: Vec<_> = outcomes
+            .filter_map(|name| ended.add(run(name), Duration::ZERO))
+            .collect();
+        written.extend(ended.take_waiting(Duration::from_hours(1)));
         let mut counts: Vec<_> = (written.iter())
             .map(|usage| [usage.whole_runs, usage.failed_runs].map(Option::unwrap_or_default))
             .collect();
         counts.sort_unstable();
         assert_eq!(counts, [[0, 1], [0, 4], [1, 0], [4, 0]]);
+    }
+
+    #[test]
+    fn runs_at_the_same_time_do_not_add_up_to_a_day() {
+        let (mut ended, hour) = (EndedRuns::default(), Duration::from_hours(1));
+        let run = serde_json::json!({
+            "workload": { "systemd": { "unit": "cron.service" } }, "observed_ms": 3_600_000, "whole_runs": 1,
+        });
+        for _ in 0..30 {
+            ended.add(serde_json::from_value(run.clone()).unwrap(), 2 * hour);
+        }
+        let times: Vec<_> = ended
+            .take_waiting(5 * hour)
+            .map(|runs| [runs.observed_ms, runs.period_ms])
+            .collect();
+        assert_eq!(times, [[1, 4].map(|hours| Some(hours * 3_600_000))]);
     }
 
     #[test]
@@ -143,9 +231,9 @@ mod tests {
             .unwrap()
         };
         let mut written: Vec<_> = (0..1000)
-            .filter_map(|index| ended.add(run(index)))
+            .filter_map(|index| ended.add(run(index), Duration::from_secs(index)))
             .collect();
-        written.extend(ended.take_waiting());
+        written.extend(ended.take_waiting(Duration::from_hours(1)));
         let facts = |usage: &Usage| (usage.whole_runs, usage.peak_working_set_bytes);
         assert_eq!(
             written.iter().map(facts).collect::<Vec<_>>(),

@@ -2,22 +2,24 @@
 //! every container, job and unit, and reports at intervals, when a cgroup empties, and at the exit.
 
 mod ended_runs;
-mod failures;
+mod exits;
+mod needs;
 mod peak;
 mod watch;
 mod watches;
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
 
-use self::watches::Watches;
+pub use self::needs::FindRuntime;
+use self::watches::{Report, Watches};
 use super::feed::News;
 use super::inbox::Inbox;
-use crate::event::{Body, Event, Source, Usage};
+use crate::event::{Body, Event, Loss, Lost, Source};
 use crate::host::{self, Hierarchy, Host};
-use crate::incident::EndedCgroup;
+use crate::incident::{EndedCgroup, Exit};
 use crate::platforms::Platforms;
 use crate::render::json_line;
 
@@ -30,7 +32,7 @@ const REPORT_WAITS: (Duration, Duration) = (Duration::from_hours(1), Duration::f
 const MAX_NOTICES: usize = 2048;
 /// Ends that come together are taken together, so that a flood of them costs little.
 const GATHER_WAIT: Duration = Duration::from_millis(200);
-/// How long a run that was found ended waits for the news of whether it failed.
+/// How long a run that was found ended waits for the news of how it ended.
 const OUTCOME_WAIT: Duration = Duration::from_secs(2);
 const EXIT_WAIT: Duration = Duration::from_secs(5);
 
@@ -39,13 +41,13 @@ pub struct UsageRecorder {
     notices: SyncSender<Notice>,
     complete_until: Arc<Mutex<Duration>>,
     finished: Receiver<()>,
+    inbox: Inbox,
 }
 
 /// What the probes tell, in their order.
 enum Notice {
     Ended(EndedCgroup),
-    /// A process in this cgroup failed.
-    Failed(String),
+    Exited(Exit),
 }
 
 /// The thread's side of the probes' news.
@@ -69,15 +71,18 @@ impl UsageRecorder {
             complete_until: Arc::clone(&complete_until),
         };
         let (finish, finished) = mpsc::channel();
-        let (host, inbox) = (host.clone(), inbox.clone());
+        let (host, threads_inbox) = (host.clone(), inbox.clone());
         thread::Builder::new().name("usage".into()).spawn(move || {
-            record(watches, &notices, |usages| post(usages, &host, &inbox));
+            record(watches, &notices, |report| {
+                post(report, &host, &threads_inbox)
+            });
             finish.send(())
         })?;
         Ok(Some(Self {
             notices: sender,
             complete_until,
             finished,
+            inbox: inbox.clone(),
         }))
     }
 
@@ -85,14 +90,19 @@ impl UsageRecorder {
     pub fn note(&self, news: &News) {
         let notice = match news {
             News::CgroupEnded(cgroup) => Notice::Ended(cgroup.clone()),
-            News::ProcessFailed(cgroup) => Notice::Failed(cgroup.clone()),
+            News::ProcessExited(exit) => Notice::Exited(exit.clone()),
             News::CompleteUntil(time) => {
                 *(self.complete_until.lock()).unwrap_or_else(PoisonError::into_inner) = *time;
                 return;
             }
             _ => return,
         };
-        let _ = self.notices.try_send(notice);
+        if let Err(TrySendError::Full(Notice::Exited(_))) = self.notices.try_send(notice) {
+            self.inbox.post(News::Loss(Loss {
+                what: Lost::Summaries,
+                count: 1,
+            }));
+        }
     }
 
     /// Waits for the last report.
@@ -112,7 +122,7 @@ impl Notices {
                 for notice in [first].into_iter().chain(others) {
                     match notice {
                         Notice::Ended(ended) => watches.remove(&ended),
-                        Notice::Failed(cgroup) => watches.note_failure(&cgroup, host::uptime()),
+                        Notice::Exited(exit) => watches.note_exit(&exit),
                     }
                 }
                 true
@@ -137,7 +147,7 @@ impl Notices {
 }
 
 /// `write` returns how many bytes of the history the events take.
-fn record(mut watches: Watches, notices: &Notices, write: impl Fn(Vec<Usage>) -> usize) {
+fn record(mut watches: Watches, notices: &Notices, write: impl Fn(Report) -> usize) {
     let (mut next_sample, mut next_report) = (Duration::ZERO, host::uptime() + REPORT_WAITS.0);
     let mut written = 0;
     loop {
@@ -168,7 +178,10 @@ fn report_wait(bytes: usize) -> Duration {
     REPORT_WAITS.1.mul_f64(days).max(REPORT_WAITS.0)
 }
 
-fn post(usages: Vec<Usage>, host: &Host, inbox: &Inbox) -> usize {
+fn post(Report { usages, dropped }: Report, host: &Host, inbox: &Inbox) -> usize {
+    if let Some(loss) = Loss::of(Lost::Summaries, dropped) {
+        inbox.post(News::Loss(loss));
+    }
     let event = |usage| {
         Event::new(
             host.origin_now(),

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use super::exits::RunExits;
+use super::needs::Needs;
 use super::peak::{Peak, Sample};
-use crate::event::{Level, Scope, Usage};
+use crate::event::{Ending, Level, ManagedRuntime, Scope, Usage};
 use crate::format::MIB;
-use crate::host::{Cgroup, Limits, Meter};
-use crate::incident::{Curve, EndedCgroup};
+use crate::host::{Cgroup, Limits, Meter, Procfs};
+use crate::incident::{Curve, EndedCgroup, Share};
 use crate::pipeline::namer::Names;
 use crate::sources::sampler::Series;
 
@@ -34,13 +36,16 @@ pub struct Watch {
 
 struct Run {
     is_seen_from_start: bool,
+    found: Duration,
     /// The time before this is in an earlier event.
     unreported_since: Duration,
     last_seen: Duration,
     series: Series,
     peak_swap: u64,
+    needs: Needs,
     has_ended: bool,
-    has_failed: bool,
+    /// Once the exits of its processes are known.
+    ending: Option<Ending>,
 }
 
 impl Watch {
@@ -85,7 +90,7 @@ impl Watch {
         self.run.as_ref().is_some_and(|run| run.has_ended)
     }
 
-    pub fn sample(&mut self, now: Duration, sees_all_processes: bool) {
+    pub fn sample(&mut self, procfs: &Procfs, now: Duration, sees_all_processes: bool) {
         let Some(cgroup) = self.cgroup.clone() else {
             // The probes have had a whole round to tell of its end.
             self.is_closed = true;
@@ -106,6 +111,11 @@ impl Watch {
             run.last_seen = now;
             if is_populated {
                 run.series.push(now, sample.usage, sample.working_set);
+                if run.needs.is_due(sample.usage, now) {
+                    let share = Share::of_cgroup(&self.path);
+                    run.needs
+                        .look(procfs, &cgroup, share, sample.usage, [run.found, now]);
+                }
             }
         }
         if !is_populated {
@@ -133,6 +143,7 @@ impl Watch {
             run.peak_swap = run
                 .peak_swap
                 .max(measured.stat.split.swap_bytes.unwrap_or(0));
+            run.needs.add_cache(&measured.stat);
         }
         Some(Sample {
             usage: measured.usage,
@@ -155,9 +166,20 @@ impl Watch {
         (self.cgroup, self.is_closed, self.is_removed_by_probes) = (None, true, true);
     }
 
-    pub fn fail_run(&mut self) {
+    /// For a run that has ended.
+    pub fn add_exits(&mut self, mut exits: RunExits) {
+        if let Some(runtime) = exits.runtime.take() {
+            self.add_runtime(runtime);
+        }
         if let Some(run) = &mut self.run {
-            run.has_failed = true;
+            run.ending
+                .get_or_insert_with(|| exits.ending(run.last_seen));
+        }
+    }
+
+    pub fn add_runtime(&self, runtime: ManagedRuntime) {
+        if let Some(run) = &self.run {
+            run.needs.add_runtime(runtime);
         }
     }
 
@@ -190,6 +212,7 @@ impl Watch {
         }
         let container =
             (workload.as_ref()).and_then(|whose| whose.kubernetes.as_ref()?.container.as_ref());
+        let has_failed = run.ending == Some(Ending::Failed);
         let usage = Usage {
             scope: Scope {
                 level: Some(self.level.clone()),
@@ -209,9 +232,15 @@ impl Watch {
             growing: growth.map(|_| true),
             peak_working_set_bytes: Some(self.peak.working_set),
             peak_bytes: self.peak.high_water_mark(),
+            peak_cache_in_use_bytes: run.needs.cache_in_use,
+            runtimes: run.needs.runtimes(),
+            period_ms: None,
+            ending: run
+                .has_ended
+                .then(|| run.ending.take().unwrap_or(Ending::Unknown)),
             observed_ms: (run.last_seen.saturating_sub(since).as_millis().try_into()).ok(),
-            whole_runs: (run.has_ended && run.is_seen_from_start && !run.has_failed).then_some(1),
-            failed_runs: run.has_failed.then_some(1),
+            whole_runs: (run.has_ended && run.is_seen_from_start && !has_failed).then_some(1),
+            failed_runs: has_failed.then_some(1),
         };
         if run.has_ended {
             self.run = None;
@@ -224,12 +253,14 @@ impl Run {
     fn new(is_seen_from_start: bool, now: Duration) -> Self {
         Self {
             is_seen_from_start,
+            found: now,
             unreported_since: now,
             last_seen: now,
             series: Series::default(),
             peak_swap: 0,
+            needs: Needs::default(),
             has_ended: false,
-            has_failed: false,
+            ending: None,
         }
     }
 }

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::ended_runs::{EndedRuns, key_of};
-use super::failures::Failures;
+use super::exits::Exits;
 use super::watch::Watch;
 use crate::event::{Level, Usage};
-use crate::host::{Cgroup, Hierarchy, Procfs};
-use crate::incident::{EndedCgroup, Share};
+use crate::host::{self, Cgroup, Hierarchy, Procfs};
+use crate::incident::{EndedCgroup, Exit, Share};
 use crate::pipeline::namer::Namer;
 use crate::platforms::Platforms;
 
@@ -18,13 +18,20 @@ const MAX_WATCHES_PER_SHARE: usize = 256;
 /// Names can come this late: from the API server, or from a job's first process.
 const NAMING_TIME: Duration = Duration::from_mins(1);
 
+pub struct Report {
+    pub usages: Vec<Usage>,
+    /// The runs that a workload had past its share of the history.
+    pub dropped: u64,
+}
+
 pub struct Watches {
+    procfs: Procfs,
     hierarchy: Hierarchy,
     sees_all_processes: bool,
     namer: Namer,
     by_id: HashMap<u64, Watch>,
     ended_runs: EndedRuns,
-    failures: Failures,
+    exits: Exits,
     /// How many cgroups the last search saw. `None` before the first.
     pub cgroups: Option<u32>,
     /// What the last search passed over for lack of room, and so is not new when it gets some.
@@ -34,12 +41,13 @@ pub struct Watches {
 impl Watches {
     pub fn new(hierarchy: Hierarchy, procfs: &Procfs, platforms: Platforms) -> Self {
         Self {
+            procfs: procfs.clone(),
             hierarchy,
             sees_all_processes: procfs.shows_all_processes(),
             namer: Namer::new(procfs, platforms),
             by_id: HashMap::new(),
             ended_runs: EndedRuns::default(),
-            failures: Failures::default(),
+            exits: Exits::default(),
             cgroups: None,
             unwatched: HashSet::new(),
         }
@@ -48,11 +56,14 @@ impl Watches {
     pub fn sample(&mut self, now: Duration) {
         self.search(now);
         for watch in self.by_id.values_mut() {
-            watch.sample(now, self.sees_all_processes);
+            watch.sample(&self.procfs, now, self.sees_all_processes);
+            if let Some(runtime) = self.exits.runtime_in(&watch.path) {
+                watch.add_runtime(runtime);
+            }
         }
         self.name(|watch| now < watch.found + NAMING_TIME);
         let is_watched = |path: &str| self.by_id.values().any(|watch| watch.path == path);
-        self.failures.forget_unwatched(now, is_watched);
+        self.exits.forget_unwatched(now, is_watched);
     }
 
     fn search(&mut self, now: Duration) {
@@ -93,47 +104,48 @@ impl Watches {
             self.by_id.insert(ended.id, watch);
         }
         // Now, since a unit that is restarted gets a new cgroup at the same path.
-        let has_failed = (ended.path.as_ref()).is_some_and(|path| self.failures.take(path));
+        let exits = (ended.path.as_ref()).map(|path| self.exits.take(path));
         if let Some(watch) = self.by_id.get_mut(&ended.id) {
             watch.remove(ended);
-            if has_failed {
-                watch.fail_run();
-            }
+            watch.add_exits(exits.unwrap_or_default());
         }
     }
 
-    pub fn note_failure(&mut self, cgroup: &str, now: Duration) {
-        self.failures.add(&self.namer.platforms, cgroup, now);
+    pub fn note_exit(&mut self, exit: &Exit) {
+        self.exits.add(&self.namer.platforms, exit);
     }
 
     pub fn has_any_emptied(&self) -> bool {
         self.by_id.values().any(Watch::has_emptied)
     }
 
-    fn fail_emptied_runs(&mut self) {
-        for watch in self.by_id.values_mut() {
-            if watch.has_emptied() && self.failures.take(&watch.path) {
-                watch.fail_run();
-            }
+    fn add_exits_to_emptied_runs(&mut self) {
+        for watch in self.by_id.values_mut().filter(|watch| watch.has_emptied()) {
+            watch.add_exits(self.exits.take(&watch.path));
         }
     }
 
     /// The runs that have ended.
-    pub fn take_ended(&mut self) -> Vec<Usage> {
-        self.fail_emptied_runs();
+    pub fn take_ended(&mut self) -> Report {
+        self.add_exits_to_emptied_runs();
         self.name(Watch::has_ended);
         let ended = self.by_id.values_mut().filter(|watch| watch.has_ended());
         let ended = ended.filter_map(Watch::take_usage);
-        let runs: Vec<_> = ended.filter_map(|run| self.ended_runs.add(run)).collect();
+        let runs: Vec<_> = ended
+            .filter_map(|run| self.ended_runs.add(run, host::uptime()))
+            .collect();
         (self.by_id).retain(|_, watch| !watch.is_finished());
         let peers: Vec<_> = runs
             .iter()
             .filter_map(|run| self.take_larger_peer(run))
             .collect();
-        runs.into_iter().chain(peers).collect()
+        Report {
+            usages: runs.into_iter().chain(peers).collect(),
+            dropped: self.ended_runs.count_dropped(),
+        }
     }
 
-    /// One whole run is enough for a size, so a larger one that goes on must be on record with it.
+    /// A few runs are enough for a size, so a larger one that goes on must be on record with it.
     fn take_larger_peer(&mut self, run: &Usage) -> Option<Usage> {
         let key = Some(key_of(run.workload.as_ref())?);
         let larger = (self.by_id.values_mut())
@@ -142,11 +154,18 @@ impl Watches {
         peers.max_by_key(|watch| watch.peak())?.take_usage()
     }
 
-    pub fn take_all(&mut self) -> Vec<Usage> {
-        self.fail_emptied_runs();
+    pub fn take_all(&mut self) -> Report {
+        self.add_exits_to_emptied_runs();
         self.name(Watch::is_running);
         let running = self.by_id.values_mut().filter_map(Watch::take_usage);
-        self.ended_runs.take_waiting().chain(running).collect()
+        Report {
+            usages: self
+                .ended_runs
+                .take_waiting(host::uptime())
+                .chain(running)
+                .collect(),
+            dropped: self.ended_runs.count_dropped(),
+        }
     }
 
     fn name(&mut self, is_wanted: impl Fn(&Watch) -> bool) {

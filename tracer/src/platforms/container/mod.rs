@@ -14,6 +14,7 @@ use super::place::Place;
 use super::platform::{Platform, Platforms, Tracker};
 use crate::diagnosis::Advisor;
 use crate::host::Procfs;
+use crate::inspector::Handler;
 use crate::sources::messages::Reader;
 
 pub struct Container;
@@ -31,6 +32,10 @@ impl Platform for Container {
 
     fn message_readers(&self) -> Vec<Reader> {
         messages::readers()
+    }
+
+    fn inspector_handlers(&self) -> Vec<Handler> {
+        vec![Handler::of::<names::ReadRecords>()]
     }
 
     fn tracker(&self, _: &Procfs, _: &Platforms) -> Option<Box<dyn Tracker>> {

@@ -1,15 +1,18 @@
 //! Adds what Docker and Podman have on record to the containers that cgroup paths gave.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
 
 use super::store::{Record, Store};
 use super::{docker, podman};
 use crate::event::Workload;
 use crate::host;
 use crate::incident::{ContainerSetup, Incident, Share};
+use crate::inspector::{self, Question, Reply};
 use crate::platforms::place::number;
 use crate::platforms::platform::Tracker;
 
@@ -25,8 +28,8 @@ pub struct Names {
     known: HashMap<Key, (Instant, Option<Record>)>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Key {
     /// Who runs the engine, unless root does.
     user: Option<u32>,
     is_podman: bool,
@@ -68,7 +71,8 @@ impl Tracker for Names {
                 )
             })
             .collect();
-        self.read_stale(of_limit.iter().chain(of_processes.iter().flatten()));
+        let wait = incident.time_left(host::uptime()).min(self.files_wait);
+        self.read_stale(of_limit.iter().chain(of_processes.iter().flatten()), wait);
 
         for (process, key) in incident.processes_mut().zip(of_processes) {
             self.name(process.facts.workload.as_mut(), key.as_ref());
@@ -104,8 +108,8 @@ impl Names {
         Some(record)
     }
 
-    /// Each user's files are read on a thread of their own, since a home folder can hang.
-    fn read_stale<'a>(&mut self, keys: impl Iterator<Item = &'a Key>) {
+    /// Each user's files are a question of their own, since a home folder can hang.
+    fn read_stale<'a>(&mut self, keys: impl Iterator<Item = &'a Key>, wait: Duration) {
         let mut by_user = BTreeMap::<_, Vec<Key>>::new();
         for key in keys {
             if self
@@ -119,15 +123,14 @@ impl Names {
                 by_user.entry(key.user).or_default().push(key.clone());
             }
         }
-        if by_user.is_empty() {
-            return;
-        }
-        let reads = by_user.into_iter().map(|(user, keys)| {
+        let questions = by_user.into_iter().map(|(user, keys)| {
             let root = self.root.clone();
-            let read = std::iter::once_with(move || read(&root, user, keys));
-            (Share::of(&("containers", user)), read.flatten().flatten())
+            (
+                Share::of(&("containers", user)),
+                ReadRecords { root, user, keys },
+            )
         });
-        for (key, record) in host::gather_each_within(self.files_wait, reads) {
+        for (key, record) in inspector::gather(wait, questions) {
             if let Some((_, known)) = self.known.get_mut(&key) {
                 *known = Some(record);
             }
@@ -143,24 +146,34 @@ impl Names {
     }
 }
 
-/// One after another, so that the first are known even if time runs out.
-fn read(
-    root: &Path,
+/// What one user's engines have on record of some containers.
+#[derive(Serialize, Deserialize)]
+pub struct ReadRecords {
+    root: PathBuf,
     user: Option<u32>,
     keys: Vec<Key>,
-) -> Option<impl Iterator<Item = (Key, Record)> + use<>> {
-    let store = Store::of(root, user)?;
-    let podman_keys = keys.iter().filter(|key| key.is_podman);
-    let mut of_podman = match &podman_keys.map(|key| key.id.as_str()).collect::<Vec<_>>()[..] {
-        [] => HashMap::new(),
-        ids => podman::read(&store, ids),
-    };
-    Some(keys.into_iter().filter_map(move |key| {
-        let record = if key.is_podman {
-            of_podman.remove(&key.id)
-        } else {
-            docker::read(&store, &key.id)
+}
+
+impl Question for ReadRecords {
+    type Answer = (Key, Record);
+
+    fn answer(self, reply: &mut Reply<Self::Answer>) -> Option<()> {
+        let store = Store::of(&self.root, self.user)?;
+        let podman_keys = self.keys.iter().filter(|key| key.is_podman);
+        let mut of_podman = match &podman_keys.map(|key| key.id.as_str()).collect::<Vec<_>>()[..] {
+            [] => HashMap::new(),
+            ids => podman::read(&store, ids),
         };
-        Some((key, record?))
-    }))
+        for key in self.keys {
+            let record = if key.is_podman {
+                of_podman.remove(&key.id)
+            } else {
+                docker::read(&store, &key.id)
+            };
+            if let Some(record) = record {
+                reply.send(&(key, record))?;
+            }
+        }
+        Some(())
+    }
 }

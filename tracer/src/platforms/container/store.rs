@@ -6,16 +6,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::host::{find_in_root, open_plain_file, users};
+use crate::host::users;
 use crate::incident::ContainerSetup;
+use crate::inspector::{find_in_root, open_plain_file};
 
 /// Podman's list of some 1,500 containers.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_TEXT_BYTES: usize = 256;
 
 /// What an engine has on record of a container.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub name: String,
     pub image: Option<String>,

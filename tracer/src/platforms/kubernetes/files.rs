@@ -3,11 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Where the kubelet keeps `pods/` and `containers/`.
-#[derive(Debug, Clone)]
+use serde::{Deserialize, Serialize};
+
+use crate::inspector::{Question, Reply};
+
+/// Where the kubelet keeps `pods/` and `containers/`. The inspector lists them, since a disk can hang.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LogFolder(pub PathBuf);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub namespace: String,
     pub pod: String,
@@ -17,16 +21,18 @@ pub struct Entry {
 }
 
 /// One start of a container.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub id: String,
     pub container: String,
     pub restart_count: Option<u32>,
 }
 
-impl LogFolder {
+impl Question for LogFolder {
+    type Answer = Entry;
+
     /// A container's link appears just after it has started, and its pod's folder before that.
-    pub fn entries(self) -> impl Iterator<Item = Entry> {
+    fn answer(self, reply: &mut Reply<Entry>) -> Option<()> {
         let list = move |name| {
             fs::read_dir(self.0.join(name))
                 .into_iter()
@@ -34,7 +40,7 @@ impl LogFolder {
                 .flatten()
         };
         let links = list("containers").filter_map(|entry| from_link(&entry.path()));
-        links.chain(list("pods").filter_map(|entry| from_folder(&entry.path())))
+        reply.send_all(links.chain(list("pods").filter_map(|entry| from_folder(&entry.path()))))
     }
 }
 

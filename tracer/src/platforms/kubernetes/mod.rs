@@ -44,6 +44,7 @@ use crate::diagnosis::Advisor;
 use crate::event::KillerKind;
 use crate::host::Procfs;
 use crate::incident::Incident;
+use crate::inspector::Handler;
 use crate::sources::messages::Reader;
 
 #[derive(Default)]
@@ -86,6 +87,10 @@ impl Platform for Kubernetes {
 
     fn tenant_view(&self, incident: &Incident) -> Option<Incident> {
         tenant::view(incident)
+    }
+
+    fn inspector_handlers(&self) -> Vec<Handler> {
+        vec![Handler::of::<LogFolder>()]
     }
 
     fn tracker(&self, _: &Procfs, all: &Platforms) -> Option<Box<dyn Tracker>> {

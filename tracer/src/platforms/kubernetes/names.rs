@@ -11,6 +11,7 @@ use crate::delivery::Status;
 use crate::event::{Level, Owner, Workload};
 use crate::host;
 use crate::incident::{Incident, Pod, PodContainer, Share};
+use crate::inspector;
 use crate::platforms::platform::{Platforms, Tracker};
 
 /// A container can die before the kubelet has told anyone that it started. This counts from the
@@ -115,13 +116,10 @@ impl Names {
     }
 
     fn look(&self) -> Lookup<'_> {
-        let logs = self.logs.clone();
-        // Lazily, so that the disk is first touched on the other thread.
-        let entries = std::iter::once(logs).flat_map(LogFolder::entries);
         Lookup {
             store: &self.store,
             platforms: &self.platforms,
-            files: host::gather_within(self.files_wait, Share::AGENT, entries),
+            files: inspector::gather(self.files_wait, [(Share::AGENT, self.logs.clone())]),
             pods: HashMap::new(),
         }
     }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::raylet::Raylet;
-use super::worker;
+use super::raylet::{Identified, IdentifyWorkers};
 use crate::event::Ray;
 use crate::host;
 use crate::incident::{Process, RayNode, Share};
+use crate::inspector::{self, Pending};
 
 const MAX_WORKERS: usize = 4096;
 /// Any process can pass for a worker, so one workload gets only this many of the places.
@@ -68,23 +68,35 @@ impl KnownWorkers {
         });
     }
 
-    pub fn learn(&self, raylet: &Raylet, workers: &[Process]) {
-        let pids: Vec<_> = workers
+    /// Asks for the ids of some of a raylet's workers. They are kept however late they come.
+    pub fn learn(&self, raylet: u32, share: Share, workers: Vec<Process>) -> Pending {
+        let pids = workers
             .iter()
             .filter_map(|worker| worker.facts.ns_pid)
             .collect();
-        let found = raylet
-            .logs
-            .as_ref()
-            .map(|logs| worker::identify(logs, &pids));
-        let mut found = found.unwrap_or_default();
-        for worker in workers {
-            let ids = worker.facts.ns_pid.and_then(|pid| found.remove(&pid));
-            self.update(worker, raylet.share, |known| {
-                known.ids = merged(ids.unwrap_or_default(), known.ids.clone());
-                known.node = Some(Arc::clone(&raylet.node));
-            });
-        }
+        let known = self.clone();
+        inspector::ask(
+            share,
+            &IdentifyWorkers { raylet, pids },
+            move |answer| match answer {
+                Identified::Node(node) => {
+                    let node = Arc::new(node);
+                    for worker in &workers {
+                        known.update(worker, share, |known| known.node = Some(node.clone()));
+                    }
+                }
+                Identified::Worker(pid, ids) => {
+                    if let Some(worker) = workers
+                        .iter()
+                        .find(|worker| worker.facts.ns_pid == Some(pid))
+                    {
+                        known.update(worker, share, |known| {
+                            known.ids = merged(*ids, known.ids.clone());
+                        });
+                    }
+                }
+            },
+        )
     }
 
     fn update(&self, process: &Process, share: Share, change: impl FnOnce(&mut Worker)) {

@@ -1,4 +1,4 @@
-//! A raylet's folder of logs. Its user controls every name in it, and the agent is root.
+//! A raylet's folder of logs. Its user controls every name in it, and the inspector can read any file.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rustix::fs::{Dir, Mode, OFlags};
 
-use crate::host::{find_in_root, open_plain_file};
+use crate::inspector::{find_in_root, open_plain_file};
 
 /// A cluster that has run for long has two or three files for each worker that it ever had.
 const MAX_FILES: usize = 500_000;

@@ -23,6 +23,7 @@ use crate::diagnosis::Advisor;
 use crate::event::Workload;
 use crate::host::Procfs;
 use crate::incident::Process;
+use crate::inspector::Handler;
 use crate::sources::messages::Reader;
 
 pub struct Ray;
@@ -38,6 +39,13 @@ impl Platform for Ray {
 
     fn message_readers(&self) -> Vec<Reader> {
         messages::readers()
+    }
+
+    fn inspector_handlers(&self) -> Vec<Handler> {
+        vec![
+            Handler::of::<raylet::ReadReports>(),
+            Handler::of::<raylet::IdentifyWorkers>(),
+        ]
     }
 
     fn tracker(&self, procfs: &Procfs, _: &Platforms) -> Option<Box<dyn Tracker>> {

@@ -1,16 +1,14 @@
 //! Ray's memory monitor. raylet's other kills look the same, and only its log tells them apart.
 
-use std::sync::mpsc::{Receiver, TryRecvError};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use super::raylet;
-use super::registry::Registry;
+use super::raylet::{self, PATIENCE, ReadReports};
+use super::registry::{Registry, WAIT};
 use super::report::Report;
 use crate::event::KillerKind;
 use crate::incident::{Incident, Kind, Process};
-
-/// A node that is short of memory can be very slow. Nothing else waits meanwhile.
-const PATIENCE: Duration = Duration::from_secs(30);
+use crate::inspector::{self, Pending};
 
 /// By its name alone, which any process can take.
 pub fn is_from_raylet(signal: &Incident) -> bool {
@@ -24,47 +22,49 @@ pub fn is_from_raylet(signal: &Incident) -> bool {
 /// A signal from a raylet, whose log is being read.
 pub struct LogCheck {
     pub signal: Incident,
-    reading: Option<Receiver<Vec<Report>>>,
-    reports: Option<Vec<Report>>,
+    reading: Option<Pending>,
+    answers: Receiver<Option<Report>>,
     deadline: Duration,
 }
 
 impl LogCheck {
-    pub fn start(signal: Incident, ray: &mut Registry, now: Duration) -> Self {
-        let reading = signal
-            .sender
-            .as_ref()
-            .and_then(|sender| ray.read_reports(sender));
+    pub fn start(signal: Incident, ray: &Registry, now: Duration) -> Self {
+        let (sender, answers) = mpsc::channel();
+        let reading = ray
+            .sender_of(&signal)
+            .zip(signal.sender.as_ref())
+            .map(|(pid, raylet)| {
+                inspector::ask(raylet.share(), &ReadReports(pid), move |answer| {
+                    drop(sender.send(answer));
+                })
+            });
+        // It counts from the signal, so that the waits of a backlog do not add up.
+        let briefly = signal.uptime.unwrap_or(now) + 2 * WAIT;
+        if let Some(reading) = &reading {
+            reading.wait_until(briefly);
+        }
         Self {
-            reports: reading
-                .as_ref()
-                .and_then(|reading| ray.wait_briefly(reading)),
             signal,
             reading,
+            answers,
             deadline: now + PATIENCE,
         }
     }
 
-    pub fn is_over(&mut self, now: Duration) -> bool {
-        match self.reading.as_ref().map(Receiver::try_recv) {
-            Some(Ok(reports)) => self.reports = Some(reports),
-            Some(Err(TryRecvError::Empty)) if self.reports.is_none() => {
-                return now >= self.deadline;
-            }
-            _ => {}
-        }
-        true
+    pub fn is_over(&self, now: Duration) -> bool {
+        now >= self.deadline || !self.reading.as_ref().is_some_and(Pending::is_open)
     }
 
     /// A kill for each report that names a victim, and the signal with those that are left.
     pub fn conclude(mut self, ray: &Registry) -> Vec<Incident> {
-        let newest_first = self.reports.iter().flatten().rev();
+        let answers: Vec<_> = self.answers.try_iter().collect();
+        let newest_first = answers.iter().flatten().rev();
         let mut found: Vec<_> = newest_first
             .filter_map(|report| take_named(&mut self.signal, report, ray))
             .collect();
         found.reverse();
         self.signal.kind = Kind::Signal {
-            may_be_for_memory: self.reports.is_none(),
+            may_be_for_memory: !matches!(answers.last(), Some(None)),
         };
         found.push(self.signal);
         found

@@ -1,28 +1,23 @@
-//! What an incident asks of Ray's files. They are read on threads that may hang.
+//! What an incident asks of Ray's files.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::Receiver;
-use std::time::{Duration, Instant};
-use std::{io, iter, slice, thread};
+use std::time::Duration;
+use std::{io, thread};
 
 use super::known_workers::KnownWorkers;
-use super::raylet::Raylet;
-use super::report::Report;
+use super::raylet;
 use super::scan::Scan;
 use crate::event::Ray;
 use crate::host::{self, Procfs};
 use crate::incident::{Incident, Process};
-use crate::rate_limit::RateLimit;
 
 /// How long a workload's files may delay an event.
-const WAIT: Duration = Duration::from_millis(250);
+pub const WAIT: Duration = Duration::from_millis(250);
 const PROCESSES_READ: usize = 16;
 
 pub struct Registry {
     procfs: Procfs,
     known: KnownWorkers,
-    /// For reads that were slow, so that nobody's files can hold up the others' kills for long.
-    patience: RateLimit,
 }
 
 impl Registry {
@@ -30,7 +25,6 @@ impl Registry {
         Self {
             procfs,
             known: KnownWorkers::default(),
-            patience: RateLimit::new(4, Duration::from_secs(2)),
         }
     }
 
@@ -44,16 +38,10 @@ impl Registry {
         thread.spawn(move || scan.run()).map(drop)
     }
 
-    /// Starts to read the kills for memory that `raylet` has logged lately. Nothing comes if its
-    /// log can't be read.
-    pub fn read_reports(&self, raylet: &Process) -> Option<Receiver<Vec<Report>>> {
-        self.procfs.stat_of(raylet)?;
-        let (procfs, pid) = (self.procfs.clone(), raylet.facts.pid?);
-        let read = move || Raylet::open(&procfs, pid)?.reports();
-        Some(host::start_reader(
-            raylet.share(),
-            iter::once_with(read).flatten(),
-        ))
+    /// The pid of the raylet that sent a signal, if it still has that pid.
+    pub fn sender_of(&self, signal: &Incident) -> Option<u32> {
+        let raylet = signal.sender.as_ref()?;
+        self.procfs.stat_of(raylet).and(raylet.facts.pid)
     }
 
     /// Whether a report with this worker's pid is about an earlier one.
@@ -70,7 +58,7 @@ impl Registry {
     }
 
     /// Adds ids to the Ray layers that titles gave.
-    pub fn add_to(&mut self, incident: &mut Incident) {
+    pub fn add_to(&self, incident: &mut Incident) {
         let processes = incident.victims.iter().chain(&incident.consumers);
         let unsettled: Vec<_> = processes
             .filter(|process| process.ray().is_some_and(|ray| ray.title.is_some()))
@@ -79,19 +67,8 @@ impl Registry {
             .cloned()
             .collect();
         if !unsettled.is_empty() && self.procfs.shows_all_processes() {
-            let mut by_share = BTreeMap::<_, Vec<_>>::new();
-            for worker in unsettled {
-                by_share.entry(worker.share()).or_default().push(worker);
-            }
-            let start = |(share, workers)| {
-                let (procfs, known) = (self.procfs.clone(), self.known.clone());
-                host::start_reader(
-                    share,
-                    iter::once_with(move || learn_now(&procfs, &known, workers)),
-                )
-            };
-            let readings: Vec<_> = by_share.into_iter().map(start).collect();
-            self.wait_for(&readings);
+            let now = host::uptime();
+            self.learn_until(now + incident.time_left(now).min(WAIT), unsettled);
         }
         incident
             .processes_mut()
@@ -100,42 +77,18 @@ impl Registry {
         incident.sort_consumers();
     }
 
-    pub fn wait_briefly<T>(&mut self, reading: &Receiver<T>) -> Option<T> {
-        self.wait_for(slice::from_ref(reading)).pop()
-    }
-
-    /// What the readers give within one wait for all of them.
-    fn wait_for<T>(&mut self, readings: &[Receiver<T>]) -> Vec<T> {
-        if !self.patience.has_room(host::uptime()) {
-            return Vec::new();
+    fn learn_until(&self, deadline: Duration, workers: Vec<Process>) {
+        let mut by_raylet = BTreeMap::<u32, Vec<Process>>::new();
+        for worker in workers {
+            if let Some(pid) =
+                (worker.parent_pid).and_then(|parent| raylet::at_or_above(&self.procfs, parent))
+            {
+                by_raylet.entry(pid).or_default().push(worker);
+            }
         }
-        let start = Instant::now();
-        let receive = |reading: &Receiver<T>| {
-            reading
-                .recv_timeout(WAIT.saturating_sub(start.elapsed()))
-                .ok()
-        };
-        let outcome = readings.iter().filter_map(receive).collect();
-        if start.elapsed() >= WAIT / 5 {
-            self.patience.take(host::uptime());
-        }
-        outcome
-    }
-}
-
-fn learn_now(procfs: &Procfs, known: &KnownWorkers, workers: Vec<Process>) {
-    let mut by_raylet = BTreeMap::<u32, Vec<Process>>::new();
-    for worker in workers {
-        if let Some(pid) = worker
-            .parent_pid
-            .and_then(|parent| Raylet::at_or_above(procfs, parent))
-        {
-            by_raylet.entry(pid).or_default().push(worker);
-        }
-    }
-    for (pid, workers) in by_raylet {
-        if let Some(raylet) = Raylet::open(procfs, pid) {
-            known.learn(&raylet, &workers);
+        let learn = |(pid, workers)| self.known.learn(pid, self.procfs.share_of(pid), workers);
+        for pending in by_raylet.into_iter().map(learn).collect::<Vec<_>>() {
+            pending.wait_until(deadline);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What Ray's memory monitor says of a kill. raylet logs it, and the driver gets it in its error.
 
+use serde::{Deserialize, Serialize};
+
 use super::id::leading_id;
 use crate::event::{Process, Ray, Workload};
 use crate::format::{field, leading_size, whole};
@@ -8,7 +10,7 @@ use crate::format::{field, leading_size, whole};
 const MAX_LINES: usize = 48;
 const MAX_VICTIMS: usize = 64;
 
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Report {
     lines: usize,
     /// The node's id and its usage, which no two kills share.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::known_workers::KnownWorkers;
-use super::raylet::{self, Raylet};
+use super::raylet;
 use crate::host::{self, Procfs};
 
 const INTERVAL_WITH_RAY: Duration = Duration::from_secs(1);
@@ -12,8 +12,6 @@ const INTERVAL_WITHOUT: Duration = Duration::from_secs(5);
 /// It rests for this many times the CPU time that it used.
 const REST_PER_WORK: u32 = 200;
 const LONGEST_REST: Duration = Duration::from_secs(10);
-/// How long a round waits for Ray's files. A reader that takes longer keeps what it learns itself.
-const READ_WAIT: Duration = Duration::from_secs(1);
 /// A new process may not have become itself at the first look, nor a log been written.
 const LOOKS: u8 = 2;
 
@@ -103,25 +101,11 @@ impl Scan {
                 by_raylet.entry(member.raylet).or_default().extend(unknown);
             }
         }
-        let mut by_share = HashMap::<_, Vec<_>>::new();
-        for (pid, workers) in by_raylet
-            .into_iter()
-            .filter(|(_, workers)| !workers.is_empty())
-        {
-            by_share
-                .entry(self.procfs.share_of(pid))
-                .or_default()
-                .push((pid, workers));
+        for (raylet, workers) in by_raylet {
+            if !workers.is_empty() {
+                self.known
+                    .learn(raylet, self.procfs.share_of(raylet), workers);
+            }
         }
-        let reads = by_share.into_iter().map(|(share, raylets)| {
-            let (procfs, known) = (self.procfs.clone(), self.known.clone());
-            let learn = move |(pid, workers): (u32, Vec<_>)| {
-                if let Some(raylet) = Raylet::open(&procfs, pid) {
-                    known.learn(&raylet, &workers);
-                }
-            };
-            (share, raylets.into_iter().map(learn))
-        });
-        host::gather_each_within(READ_WAIT, reads);
     }
 }

@@ -47,7 +47,7 @@ impl Tracker for RayTracker {
             return Some(signal);
         }
         self.checks
-            .push(LogCheck::start(signal, &mut self.registry, now));
+            .push(LogCheck::start(signal, &self.registry, now));
         None
     }
 

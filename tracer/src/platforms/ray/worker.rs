@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::id::leading_id;
-use super::logs::{Log, Logs};
+use super::logs::Logs;
 use crate::event::Ray;
 
 /// What names a worker is written at its start, or was written lately.
@@ -11,7 +11,7 @@ const END_BYTES: u64 = 128 << 10;
 const MAX_NAME_LEN: usize = 256;
 
 /// What the logs say of the workers with these pids, in Ray's own pid namespace.
-pub fn identify(logs: &Logs, pids: &[u32]) -> HashMap<u32, Ray> {
+pub fn identify(logs: &Logs, pids: &[u32]) -> impl Iterator<Item = (u32, Ray)> {
     let mut files = HashMap::<u32, Files>::new();
     for name in logs.names() {
         let Some((kind, worker_id, pid)) =
@@ -19,19 +19,22 @@ pub fn identify(logs: &Logs, pids: &[u32]) -> HashMap<u32, Ray> {
         else {
             continue;
         };
-        let Some(log) = logs.file(&name) else {
+        let Some(modified) = logs.file(&name).map(|log| log.modified) else {
             continue;
         };
         // A pid comes round again, and the file that was written last is the living worker's.
         let slot = &mut files.entry(pid).or_default()[kind as usize];
-        if slot
-            .as_ref()
-            .is_none_or(|(_, known)| known.modified < log.modified)
-        {
-            *slot = Some((worker_id, log));
+        if slot.as_ref().is_none_or(|known| known.modified < modified) {
+            *slot = Some(WorkerFile {
+                worker_id,
+                name,
+                modified,
+            });
         }
     }
-    (files.into_iter().map(|(pid, logs)| (pid, read(logs)))).collect()
+    files
+        .into_iter()
+        .map(|(pid, files)| (pid, read(logs, files)))
 }
 
 #[derive(Clone, Copy)]
@@ -40,8 +43,15 @@ enum Kind {
     Output,
 }
 
-/// The worker's id and the file, for each `Kind`.
-type Files = [Option<(String, Log)>; 2];
+/// It is not kept open, since a node can have more workers than the inspector has descriptors.
+struct WorkerFile {
+    worker_id: String,
+    name: String,
+    modified: (i64, i64),
+}
+
+/// One for each `Kind`.
+type Files = [Option<WorkerFile>; 2];
 
 /// `python-core-worker-WORKER_PID.log`, or `worker-WORKER-[JOB-]PID.out`.
 fn parse_name(name: &str) -> Option<(Kind, String, u32)> {
@@ -52,11 +62,15 @@ fn parse_name(name: &str) -> Option<(Kind, String, u32)> {
     Some((kind, leading_id(middle)?, pid))
 }
 
-fn read([core, output]: Files) -> Ray {
-    let worker_id = core.as_ref().or(output.as_ref()).map(|(id, _)| id.clone());
-    let text = |file: Option<(String, Log)>| {
-        let own = file.filter(|(id, _)| Some(id) == worker_id.as_ref());
-        own.map(|(_, log)| log.ends(END_BYTES)).unwrap_or_default()
+fn read(logs: &Logs, [core, output]: Files) -> Ray {
+    let worker_id = core
+        .as_ref()
+        .or(output.as_ref())
+        .map(|file| file.worker_id.clone());
+    let text = |file: Option<WorkerFile>| {
+        let own = file.filter(|file| Some(&file.worker_id) == worker_id.as_ref());
+        let log = own.and_then(|file| logs.file(&file.name));
+        log.map(|log| log.ends(END_BYTES)).unwrap_or_default()
     };
     Ray {
         worker_id: worker_id.clone(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::diagnosis::sizing::round_up;
+use crate::diagnosis::sizing::lowered;
 use crate::diagnosis::{Advisor, Case, Change, Finding, HighChange, Workers};
 use crate::event::{Advice, Cause, Level, Setting, Slurm, Summary};
 use crate::format::{MIB, Size, count, spelled};
@@ -303,33 +303,25 @@ fn full_node(case: &Case, finding: &mut Finding) -> Option<()> {
     Some(())
 }
 
-/// For a job that ran to its end without a failure, far below what it asked for.
+/// For a job that ran to its end without a failure, far below what it asked for. The kernel's
+/// peak has the page cache, which may all have been in use.
 pub fn smaller_request(job: &Job, summary: &Summary) -> Option<Advice> {
-    if summary.scope.level != Some(Level::SlurmJob) || summary.kills != Some(0) || job.has_failed {
+    if summary.scope.level != Some(Level::SlurmJob)
+        || summary.kills != Some(0)
+        || job.has_failed
+        || job.has_managed_runtime
+    {
         return None;
     }
     let (asked, peak) = (job.facts.memory_request_bytes?, summary.peak_bytes?);
-    let enough_for = |bytes: u64| {
-        let size = round_up(bytes.saturating_add(bytes / 5))?;
-        (asked.checked_sub(size)? >= NOTABLE_SAVING.max(asked / 4)).then_some(size)
-    };
-    let (size, mut text) = if let Some(size) = enough_for(peak) {
-        let option = option(job, asked, size);
-        (
-            size,
-            format!("If this run was typical, {option} is enough."),
-        )
-    } else {
-        let cache = summary.peak_cache_bytes.filter(|&bytes| bytes > peak / 2)?;
-        let size = enough_for(summary.peak_working_set_bytes?)?;
-        let text = format!(
-            "Up to {} was page cache, which the kernel gives back when it must. {} may be enough, \
-             unless the samples missed a spike.",
-            Size(cache),
-            option(job, asked, size)
-        );
-        (size, text)
-    };
+    let size = lowered(asked, peak.saturating_add(peak / 5))?;
+    if asked.checked_sub(size)? < NOTABLE_SAVING.max(asked / 4) {
+        return None;
+    }
+    let mut text = format!(
+        "If this run was typical, {} is enough.",
+        option(job, asked, size)
+    );
     if job.has_other_nodes {
         text += " That is for this node: the one with the highest peak decides.";
     }

@@ -6,6 +6,7 @@ use crate::platforms::place::{Found, number};
 
 /// A cgroup in a job that Slurm itself made on this host. Inside a container or a delegated unit
 /// anyone can make the same names: those describe, and get nobody told.
+#[derive(Clone)]
 pub struct JobPath {
     pub path: String,
     job_len: usize,

@@ -21,7 +21,8 @@ use super::jobs::Jobs;
 use super::step_details;
 use crate::event::WarningKind;
 use crate::host::{self, Cgroup, Hierarchy, Meter, Procfs};
-use crate::incident::{Incident, Share};
+use crate::incident::Incident;
+use crate::inspector::Pending;
 use crate::sources::sampler::Thresholds;
 
 /// The wait between samples starts at this, and grows to this share of a cgroup's age.
@@ -30,7 +31,6 @@ const AGE_PER_WAIT: u32 = 8;
 /// It stops growing at this for each cgroup of a job or step, so that a full node costs no more.
 const WAIT_PER_CGROUP: Duration = Duration::from_millis(50);
 const TICK: Duration = Duration::from_secs(1);
-const DETAILS_WAIT: Duration = Duration::from_millis(250);
 
 pub struct Discovery {
     procfs: Procfs,
@@ -55,8 +55,9 @@ struct SampledCgroup {
     usage: Option<u64>,
     limit: Option<u64>,
     /// Whether there is no more to learn from its processes.
-    /// Shared with the thread that reads the step's processes.
     has_details: Arc<AtomicBool>,
+    /// The latest question about them.
+    asked: Option<Pending>,
 }
 
 impl Discovery {
@@ -118,6 +119,7 @@ impl Discovery {
                 usage: None,
                 limit: None,
                 has_details: Arc::new(place.facts.step.is_none().into()),
+                asked: None,
             });
         }
         if !leads_to_jobs(&path) {
@@ -252,14 +254,14 @@ impl SampledCgroup {
             });
         }
 
-        if !self.has_details.load(Relaxed) && Arc::strong_count(&self.has_details) == 1 {
-            let (procfs, jobs) = (procfs.clone(), jobs.clone());
-            let (cgroup, has_details) = (cgroup.clone(), Arc::clone(&self.has_details));
-            let share = Share::of_cgroup(&place.path);
-            let read = move || {
-                has_details.store(step_details::read(&procfs, &jobs, &place, &cgroup), Relaxed);
-            };
-            host::gather_within(DETAILS_WAIT, share, iter::once_with(read));
+        if !self.asked.as_ref().is_some_and(Pending::is_open) && !self.has_details.load(Relaxed) {
+            self.asked = Some(step_details::learn(
+                procfs,
+                jobs,
+                place,
+                cgroup,
+                self.has_details.clone(),
+            ));
         }
         true
     }

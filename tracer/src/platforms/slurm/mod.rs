@@ -32,6 +32,7 @@ use crate::event::Workload;
 use crate::history::PersonalHistory;
 use crate::host::Procfs;
 use crate::incident::Process;
+use crate::inspector::Handler;
 use crate::sources::messages::Reader;
 
 #[derive(Default)]
@@ -79,6 +80,10 @@ impl Platform for Slurm {
 
     fn message_readers(&self) -> Vec<Reader> {
         messages::readers()
+    }
+
+    fn inspector_handlers(&self) -> Vec<Handler> {
+        vec![Handler::of::<step_details::ReadStep>()]
     }
 
     fn tracker(&self, _: &Procfs, _: &Platforms) -> Option<Box<dyn Tracker>> {

@@ -3,9 +3,10 @@
 use std::time::Duration;
 use std::{io, thread};
 
+use super::cgroup_path::JobPath;
 use super::discovery::Discovery;
 use super::jobs::Jobs;
-use crate::incident::{EndedCgroup, Incident, JobSummary};
+use crate::incident::{EndedCgroup, Exit, Incident, JobSummary};
 use crate::platforms::platform::{Agent, Tracker};
 
 pub struct JobTracker(pub Jobs);
@@ -32,8 +33,12 @@ impl Tracker for JobTracker {
         self.0.end(cgroup)
     }
 
-    fn process_failed(&mut self, cgroup: &str) {
-        self.0.note_failure(cgroup);
+    fn process_exited(&mut self, exit: &Exit) {
+        if exit.fails_its_job() {
+            self.0.note_failure(&exit.cgroup);
+        } else if let Some(place) = JobPath::parse(&exit.cgroup) {
+            self.0.amend(&place, |job| job.has_managed_runtime = true);
+        }
     }
 
     fn take_summaries(&mut self, complete_until: Duration) -> Vec<JobSummary> {

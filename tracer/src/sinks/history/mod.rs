@@ -2,6 +2,7 @@
 //! delays its own copy.
 
 mod recorder;
+mod storms;
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -9,9 +10,11 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use self::recorder::{Entry, Recorder};
-use crate::delivery::{Outgoing, Priority, Queue, Sink, View};
+use self::storms::{Storms, Verdict};
+use crate::delivery::{Outgoing, Priority, Queue, Sink, Status, View};
 use crate::event::{Body, Event, Loss, Lost};
 use crate::history::{HEARTBEAT, Writer};
+use crate::host;
 
 const QUEUE_BYTES: usize = 8 << 20;
 const SYNC_WAIT: Duration = Duration::from_secs(1);
@@ -21,6 +24,7 @@ const OVERDUE: SignedDuration = SignedDuration::from_secs(2);
 pub struct HistorySink {
     queue: Queue<Entry>,
     recorder: recorder::Handle,
+    storms: Storms,
 }
 
 impl HistorySink {
@@ -29,9 +33,27 @@ impl HistorySink {
     }
 
     fn with_heartbeat(writer: Writer, heartbeat: Duration) -> io::Result<Self> {
-        let queue = Queue::new(QUEUE_BYTES);
+        let (queue, storms) = (Queue::new(QUEUE_BYTES), Storms::new(writer.retention));
         let recorder = Recorder::new(writer).start(queue.clone(), heartbeat)?;
-        Ok(Self { queue, recorder })
+        Ok(Self {
+            queue,
+            recorder,
+            storms,
+        })
+    }
+
+    fn push(&self, view: &View, priority: Priority) {
+        let entry = Entry::new(view);
+        let bytes = entry.line.len();
+        if !self.queue.push(entry, bytes, priority).is_empty() {
+            self.recorder.note_gap();
+        }
+    }
+
+    fn push_counts(&mut self, now: Duration) {
+        for view in self.storms.take_due(now).into_iter().map(View::new) {
+            self.push(&view, Priority::of(&view.event));
+        }
     }
 }
 
@@ -43,10 +65,10 @@ impl Sink for HistorySink {
             _ => Priority::of(event),
         };
         let is_disk_behind = self.queue.bytes() > 0;
-        let entry = Entry::new(&outgoing.whole);
-        let bytes = entry.line.len();
-        if !self.queue.push(entry, bytes, priority).is_empty() {
-            self.recorder.note_gap();
+        match self.storms.judge(&outgoing.whole, host::uptime()) {
+            Verdict::Whole => self.push(&outgoing.whole, priority),
+            Verdict::Abridged(view) => self.push(&view, priority),
+            Verdict::Counted => return,
         }
         if !is_disk_behind {
             let age = event
@@ -65,19 +87,15 @@ impl Sink for HistorySink {
     fn store(&mut self, events: &[Event]) {
         let is_disk_behind = self.queue.bytes() > 0;
         for event in events {
-            let entry = Entry::new(&View::new(event.clone()));
-            let bytes = entry.line.len();
-            if !self
-                .queue
-                .push(entry, bytes, Priority::of(event))
-                .is_empty()
-            {
-                self.recorder.note_gap();
-            }
+            self.push(&View::new(event.clone()), Priority::of(event));
         }
         if !is_disk_behind {
             self.queue.wait_until_empty(SYNC_WAIT);
         }
+    }
+
+    fn set_status(&mut self, _: Status) {
+        self.push_counts(host::uptime());
     }
 
     fn take_loss(&mut self) -> Option<Loss> {
@@ -85,6 +103,7 @@ impl Sink for HistorySink {
     }
 
     fn flush(&mut self, deadline: Instant) {
+        self.push_counts(Duration::MAX);
         self.queue.flush(deadline);
     }
 }

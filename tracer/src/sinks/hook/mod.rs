@@ -2,6 +2,7 @@
 
 mod process;
 mod program;
+mod supervisor;
 
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -10,6 +11,7 @@ use bytes::Bytes;
 
 use self::process::Running;
 pub use self::program::Program;
+pub use self::supervisor::{SUPERVISE_HOOK, supervise};
 use crate::delivery::{Outgoing, Queue, Sink, Topics};
 use crate::event::{Body, Loss, Lost};
 

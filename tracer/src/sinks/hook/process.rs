@@ -1,4 +1,4 @@
-//! One run of a hook, in a process group of its own, so that what it starts ends with it.
+//! One run of a hook, under a supervisor, so that what it starts ends with it.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -9,11 +9,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{MemfdFlags, Mode, OFlags};
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::fs::MemfdFlags;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::program::{PATH, Program};
+use super::supervisor::{SUPERVISE_HOOK, is_alive, signal_at_parents_death};
 use crate::format::span;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -26,8 +26,8 @@ pub struct Running(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    /// A group is listed only while its leader has not been reaped, so its id can't be another's.
-    groups: Vec<Pid>,
+    /// One is listed only while it has not been reaped, so its pid can't be another's.
+    supervisors: Vec<Pid>,
     is_exiting: bool,
     last_complaint: Option<(String, Instant)>,
 }
@@ -41,16 +41,16 @@ impl Running {
     pub fn run(&self, program: &Program, input: &[u8], limit: Duration) -> Result<()> {
         ensure!(!self.lock().is_exiting, "was not run");
         let mut child = spawn(program, input).context("can't be started")?;
-        let group = Pid::from_child(&child);
-        self.lock().groups.push(group);
+        let supervisor = Pid::from_child(&child);
+        self.lock().supervisors.push(supervisor);
 
         let deadline = Instant::now() + limit;
-        while is_alive(group) && Instant::now() < deadline && !self.lock().is_exiting {
+        while is_alive(supervisor) && Instant::now() < deadline && !self.lock().is_exiting {
             thread::sleep(POLL);
         }
-        let is_late = is_alive(group);
-        end(group);
-        self.lock().groups.retain(|other| *other != group);
+        let is_late = is_alive(supervisor);
+        end(supervisor);
+        self.lock().supervisors.retain(|other| *other != supervisor);
         let status = child.wait()?;
         ensure!(!is_late, "was killed after {}", span(limit));
         ensure!(status.success(), "failed, with {status}");
@@ -60,7 +60,7 @@ impl Running {
     pub fn end_all(&self) {
         let mut state = self.lock();
         state.is_exiting = true;
-        state.groups.iter().copied().for_each(end);
+        state.supervisors.iter().copied().for_each(end);
     }
 
     pub fn complain(&self, text: &str) {
@@ -76,14 +76,9 @@ impl Running {
     }
 }
 
-fn is_alive(pid: Pid) -> bool {
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    matches!(waitid(WaitId::Pid(pid), options), Ok(None))
-}
-
-fn end(group: Pid) {
-    // It fails when none of them is left.
-    let _ = kill_process_group(group, Signal::KILL);
+fn end(supervisor: Pid) {
+    // It is this process's own child, and has not been reaped.
+    let _ = kill_process(supervisor, Signal::TERM);
 }
 
 fn spawn(program: &Program, input: &[u8]) -> io::Result<Child> {
@@ -92,8 +87,11 @@ fn spawn(program: &Program, input: &[u8]) -> io::Result<Child> {
     stdin.write_all(input)?;
     stdin.rewind()?;
 
-    let mut command = Command::new(&program.path);
+    let mut command = Command::new("/proc/self/exe");
     command
+        .arg0("oomwhy-hook")
+        .args([SUPERVISE_HOOK, "--"])
+        .arg(&program.path)
         .args(&program.arguments)
         .env_clear()
         .env("PATH", PATH)
@@ -101,20 +99,6 @@ fn spawn(program: &Program, input: &[u8]) -> io::Result<Child> {
         // The agent's standard output is for events alone.
         .stdout(io::stderr())
         .process_group(0);
-    // SAFETY: `prepare` only makes system calls. It takes no lock and allocates nothing.
-    unsafe { command.pre_exec(prepare) };
+    signal_at_parents_death(&mut command, Signal::TERM);
     command.spawn()
-}
-
-/// Undoes what the agent has set for itself. It runs in the child, before the hook does.
-fn prepare() -> io::Result<()> {
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    let _ = rustix::thread::disable_transparent_huge_pages(false);
-    let flags = OFlags::WRONLY | OFlags::CLOEXEC;
-    let score = rustix::fs::open(c"/proc/self/oom_score_adj", flags, Mode::empty())?;
-    match rustix::io::write(score, b"0") {
-        // Only lowering the score can be refused, and a higher one protects nothing.
-        Ok(_) | Err(Errno::ACCESS) => Ok(()),
-        Err(error) => Err(error.into()),
-    }
 }

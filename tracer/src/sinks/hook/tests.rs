@@ -64,9 +64,24 @@ fn a_hook_that_overruns_is_killed_and_is_a_loss() {
 #[test]
 fn what_a_hook_leaves_running_ends_with_it() {
     let folder = tempfile::tempdir().unwrap();
-    let mut hook = hook(folder.path(), "sleep 600 & echo $! >pid", PATIENCE);
+    let script = r#"sleep 600 & echo $! >pids; mkfifo ready
+        setsid sh -c "sleep 600 & echo \$! >>pids; echo \$\$ >>pids; : >ready; wait" & cat ready"#;
+    let mut hook = hook(folder.path(), script, PATIENCE);
     assert_eq!(call(&mut hook, kill_in("a")), 0);
-    wait_until(|| has_ended(&lines_of(&folder.path().join("pid"))[0]));
+    let pids = lines_of(&folder.path().join("pids"));
+    assert_eq!(pids.iter().map(has_ended).collect::<Vec<_>>(), [true; 3]);
+}
+
+#[test]
+fn a_hook_ends_even_if_its_supervisor_is_killed() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut hook = hook(
+        folder.path(),
+        "echo $$ >pids; kill -9 $PPID; exec sleep 600",
+        PATIENCE,
+    );
+    assert_eq!(call(&mut hook, kill_in("a")), 1);
+    wait_until(|| has_ended(&lines_of(&folder.path().join("pids"))[0]));
 }
 
 #[test]

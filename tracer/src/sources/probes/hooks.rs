@@ -84,7 +84,7 @@ pub const DETAILS: &[Feature] = &[
     Feature {
         name: "processes that fail",
         hooks: &[Hook::Tracepoint("sched_process_exit")],
-        fields: &[&[Field::TaskExitCode]],
+        fields: &[&[Field::TaskExitCode, Field::SignalPeakPages]],
     },
     Feature {
         name: "a full /dev/shm",

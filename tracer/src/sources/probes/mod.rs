@@ -126,6 +126,7 @@ impl Probes {
             (Dropped::Victims, Lost::Victims),
             (Dropped::Details, Lost::Details),
             (Dropped::Signals, Lost::Signals),
+            (Dropped::Exits, Lost::Summaries),
         ]
         .map(|(index, what)| {
             let before = self.dropped_so_far[index as usize];

@@ -3,17 +3,17 @@
 //! NUMA balancing unmaps pages to see who touches them next. Nobody touches these, so in a process
 //! that has run for long they stay unmapped, and a probe can't fault them in.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::host::{self, Procfs};
-use crate::incident::{CommandLine, Environment, Incident, Process};
+use crate::incident::{CommandLine, Environment, Incident, Process, Share};
+use crate::inspector::{self, Pending, ProcessText, ReadCommandLine};
 
 const MAX_BYTES: usize = 1 << 20;
 /// They are read again after this long, since a title can change.
 const FRESH: Duration = Duration::from_secs(30);
-const WAIT: Duration = Duration::from_millis(100);
 
 /// Oldest first.
 #[derive(Debug, Clone, Default)]
@@ -32,19 +32,18 @@ struct Entry {
 }
 
 impl Entry {
-    fn read(procfs: &Procfs, mut process: Process) -> Option<Self> {
-        procfs.read_command_line(&mut process)?;
-        let ((pid, started), command_line) = (process.id()?, process.command_line?);
+    fn new(process: &Process, text: ProcessText) -> Option<Self> {
+        let (pid, started) = process.id()?;
         Some(Self {
             bytes: size_of::<Self>()
-                + command_line.arguments.bytes()
-                + process.environment.as_ref().map_or(0, Environment::bytes),
+                + text.command_line.arguments.bytes()
+                + text.environment.as_ref().map_or(0, Environment::bytes),
             pid,
             started,
-            comm: process.facts.comm?,
+            comm: process.facts.comm.clone()?,
             read: host::uptime(),
-            command_line,
-            environment: process.environment,
+            command_line: text.command_line,
+            environment: text.environment,
         })
     }
 
@@ -77,23 +76,21 @@ impl CommandLines {
                 .iter()
                 .any(|entry| entry.is_of(process) && now < entry.read + FRESH)
         };
-        let due = pids.filter_map(|pid| Some((procfs.share_of(pid), procfs.process(pid, now)?)));
-        let mut by_share = BTreeMap::<_, Vec<_>>::new();
-        for (share, process) in due.filter(|(_, process)| is_due(process)) {
-            by_share.entry(share).or_default().push(process);
+        for pid in pids {
+            if let Some(process) = procfs.process(pid, now).filter(is_due) {
+                self.read(procfs.share_of(pid), process);
+            }
         }
-        let reads = by_share.into_iter().map(|(share, processes)| {
-            // The reader keeps them itself, even late: a process that stays flat is not asked again.
-            let (kept, procfs) = (self.clone(), procfs.clone());
-            let read_all = move || {
-                let entries = processes
-                    .into_iter()
-                    .filter_map(|process| Entry::read(&procfs, process));
-                entries.for_each(|entry| kept.keep(entry));
-            };
-            (share, std::iter::once_with(read_all))
-        });
-        host::gather_each_within(WAIT, reads);
+    }
+
+    /// The answer is kept however late it comes: a process that stays flat is not asked again.
+    fn read(&self, share: Share, process: Process) -> Option<Pending> {
+        let (question, kept) = (ReadCommandLine::of(&process)?, self.clone());
+        Some(inspector::ask(share, &question, move |text| {
+            if let Some(entry) = Entry::new(&process, text) {
+                kept.keep(entry);
+            }
+        }))
     }
 
     fn keep(&self, entry: Entry) {
@@ -131,42 +128,17 @@ impl CommandLines {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Instant;
-    use std::{fs, thread};
-
     use super::*;
 
     #[test]
-    fn arguments_that_come_late_are_kept() {
-        let root = tempfile::tempdir().unwrap();
-        let stat = "7 (app) S 3 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1250 4096 1";
-        for (name, text) in [
-            ("sys/kernel/numa_balancing", "1"),
-            ("7/stat", stat),
-            ("7/status", "RssAnon: 4 kB"),
-        ] {
-            let path = root.path().join(name);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, text).unwrap();
-        }
-        let cmdline = root.path().join("7/cmdline");
-        rustix::fs::mkfifoat(rustix::fs::CWD, &cmdline, 0o600.into()).unwrap();
-
+    fn arguments_are_kept_though_nobody_waits_for_them() {
+        let own = Procfs::own()
+            .process(std::process::id(), Duration::ZERO)
+            .unwrap();
         let command_lines = CommandLines::default();
-        command_lines.note(&Procfs::at(root.path()), [7].into_iter());
-        fs::write(cmdline, "app\0--late\0").unwrap();
-        let began = Instant::now();
-        while command_lines.lock().is_empty() {
-            assert!(began.elapsed() < Duration::from_secs(20), "none were kept");
-            thread::sleep(Duration::from_millis(5));
-        }
-        assert!(
-            command_lines.lock()[0]
-                .command_line
-                .arguments
-                .iter()
-                .eq(["app", "--late"])
-        );
+        let pending = command_lines.read(Share::of(&"sampled"), own).unwrap();
+        assert!(pending.wait_until(host::uptime() + Duration::from_mins(1)));
+        assert!((command_lines.lock()[0].command_line.arguments.iter()).eq(std::env::args()));
     }
 
     #[test]

@@ -34,6 +34,11 @@ impl History {
         change(self.lock().entry(scope).or_default())
     }
 
+    /// For news that may come after its scope has been forgotten.
+    pub fn amend(&self, scope: ScopeId, change: impl FnOnce(&mut Past)) {
+        self.lock().get_mut(&scope).map(change);
+    }
+
     pub fn forget(&self, scope: ScopeId) {
         self.lock().remove(&scope);
     }

@@ -1,12 +1,14 @@
 //! Writes a subject's readings into the history, with a closer look whenever it has changed much.
 
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
 
 use super::census::{self, Census};
 use super::history::History;
 use super::past::{Largest, Reading};
 use super::subject::Subject;
 use crate::host::{self, Procfs};
+use crate::inspector::tmpfs::FindLargestFiles;
+use crate::inspector::{self, ProcessFiles, Question, Reply};
 
 /// The processes are counted again when the working set has moved by this share of the limit.
 const CENSUS_STEP: u64 = 32;
@@ -14,8 +16,6 @@ const CENSUS_STEP: u64 = 32;
 const CENSUS_FLOOR: u64 = 16;
 /// The files in tmpfs are listed again when shared memory has moved by this share of the limit.
 const FILES_STEP: u64 = 10;
-/// For a read of a workload's own files.
-const WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Default)]
 pub struct HistoryWriter {
@@ -55,15 +55,17 @@ impl HistoryWriter {
             |bytes: &u64| bytes.abs_diff(self.shared_at_last_listing) >= limit / FILES_STEP;
         if let (Subject::Cgroup(_), Some(shared)) = (subject, shared.filter(has_moved)) {
             self.shared_at_last_listing = shared;
-            let files = read(procfs, pid, host::tmpfs::largest_files).flatten();
-            history.with(subject.id(), |past| past.files = files.unwrap_or_default());
+            history.with(subject.id(), |past| past.files.clear());
+            let (history, scope) = (history.clone(), subject.id());
+            let keep = move |files| history.amend(scope, |past| past.files = files);
+            inspector::ask(procfs.share_of(pid), &FindLargestFiles(pid), keep);
         }
     }
 }
 
 fn note_largest(subject: &Subject, pid: u32, procfs: &Procfs, history: &History) -> Option<()> {
-    let stat = procfs.stat(pid)?;
-    let known = history.with(subject.id(), |past| {
+    let (stat, scope) = (procfs.stat(pid)?, subject.id());
+    let known = history.with(scope, |past| {
         let known = past.largest.as_ref();
         Some(
             known
@@ -71,24 +73,36 @@ fn note_largest(subject: &Subject, pid: u32, procfs: &Procfs, history: &History)
                 .is_go,
         )
     });
-    let largest = Largest {
-        pid,
-        comm: stat.comm,
-        seen: host::uptime(),
-        is_go: known.or_else(|| read(procfs, pid, Procfs::is_go))?,
-        threads: stat.threads,
+    let history = history.clone();
+    let keep = move |is_go| {
+        let largest = Largest {
+            pid,
+            comm: stat.comm.clone(),
+            seen: host::uptime(),
+            is_go,
+            threads: stat.threads,
+        };
+        history.amend(scope, |past| past.largest = Some(largest));
     };
-    history.with(subject.id(), |past| past.largest = Some(largest));
+    match known {
+        Some(is_go) => keep(is_go),
+        None => drop(inspector::ask(procfs.share_of(pid), &IsGo(pid), keep)),
+    }
     Some(())
 }
 
-/// `None` if the read takes too long.
-fn read<T: Send + 'static>(procfs: &Procfs, pid: u32, what: fn(&Procfs, u32) -> T) -> Option<T> {
-    let (share, procfs) = (procfs.share_of(pid), procfs.clone());
-    host::gather_within(
-        WAIT,
-        share,
-        std::iter::once_with(move || what(&procfs, pid)),
-    )
-    .pop()
+/// Whether the executable of the process with this pid has the ELF note of Go's linker.
+#[derive(Serialize, Deserialize)]
+pub struct IsGo(u32);
+
+impl Question for IsGo {
+    type Answer = bool;
+
+    fn answer(self, reply: &mut Reply<bool>) -> Option<()> {
+        let note = [4u32.to_ne_bytes(), *b"Go\0\0"].concat();
+        let head = ProcessFiles::of(self.0)
+            .read("exe", 8192)
+            .unwrap_or_default();
+        reply.send(&head.windows(note.len()).any(|bytes| bytes == note))
+    }
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub use self::alarms::Thresholds;
 pub use self::history::{History, ScopeId};
-pub use self::history_writer::HistoryWriter;
+pub use self::history_writer::{HistoryWriter, IsGo};
 pub use self::series::Series;
 pub use self::stuck::Aftermath;
 pub use self::subject::Subject;

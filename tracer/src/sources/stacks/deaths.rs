@@ -24,7 +24,6 @@ pub enum Observation {
 #[derive(Clone)]
 pub struct FailedAllocation {
     pub pid: u32,
-    pub cgroup_id: u64,
     pub stack: Arc<Stack>,
 }
 

@@ -1,17 +1,25 @@
-//! Turns a sample into calls. For native code that reads the workload's files, which can block.
+//! Turns a sample into calls. For native code that takes answers from the inspector, which are kept
+//! for each workload.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use oomwhy_stacks_common::{Owner, Runtime, RuntimeKind, Sample};
+use oomwhy_stacks_common::{Runtime, RuntimeKind, Sample};
 
 use super::architecture::IS_ARM64;
-use super::native::{Binaries, Process, Registers, Unwinder};
+use super::asker::LeftOut;
+use super::budget::Budget;
+use super::known_file::KnownFile;
+use super::native::Registers;
 use super::stack::Call;
-use super::{python, runtime};
+use super::workload_code::WorkloadCode;
+use super::{holds, python};
+use crate::host::{self, Procfs};
+use crate::incident::Share;
 
-/// For the lists of what processes have mapped.
-const MAX_PROCESS_BYTES: usize = 1 << 20;
+/// The agent may have only 1,024 descriptors, and needs some of them to report a kill.
+const MAX_HELD: usize = 384;
+const MAX_SHARES_KEPT: usize = 2048;
 
 #[derive(Default)]
 pub struct Decoded {
@@ -22,93 +30,155 @@ pub struct Decoded {
     pub runtime: Option<Runtime>,
 }
 
-#[derive(Default)]
 pub struct Decoder {
-    processes: HashMap<Owner, (Process, Runtime)>,
-    process_bytes: usize,
-    binaries: Binaries,
-    unwinder: Unwinder,
+    procfs: Procfs,
+    /// By pid and the id of a cgroup. A sample counts for the workload that its process is in by now,
+    /// since it is that workload's files that will be read.
+    shares: HashMap<(u32, u64), Share>,
+    workloads: HashMap<Share, WorkloadCode>,
+    /// The budgets of the workloads are its siblings.
+    budget: Budget,
+    /// As last counted, and those that have been taken since.
+    held: usize,
 }
 
 impl Decoder {
-    pub fn decode(&mut self, sample: &Sample, tail: &[u8]) -> Decoded {
+    pub fn new(procfs: Procfs) -> Self {
+        Self {
+            procfs,
+            shares: HashMap::new(),
+            workloads: HashMap::new(),
+            budget: Budget::default(),
+            held: 0,
+        }
+    }
+
+    pub fn share_of(&mut self, sample: &Sample) -> Share {
+        let key @ (pid, cgroup_id) = (sample.owner.pid, sample.executable.cgroup_id);
+        if self.shares.len() == MAX_SHARES_KEPT {
+            self.shares.clear();
+        }
+        *self
+            .shares
+            .entry(key)
+            .or_insert_with(|| match self.procfs.cgroup_of(pid) {
+                Some(path) => Share::of_cgroup(&path),
+                // Without its process there is nothing to ask the inspector either.
+                None => Share::of(&cgroup_id),
+            })
+    }
+
+    pub fn decode(
+        &mut self,
+        share: Share,
+        sample: &Sample,
+        tail: &[u8],
+    ) -> Result<Decoded, LeftOut> {
         if sample.python_minor != 0 {
             let (frames, is_whole) = python::frames(sample, tail);
-            return Decoded {
+            return Ok(Decoded {
                 calls: frames.into_iter().map(Call::Python).collect(),
                 is_whole,
                 runtime: None,
-            };
+            });
         }
         if sample.runtime == RuntimeKind::OPAQUE {
-            return Decoded::default();
+            return Ok(Decoded::default());
         }
-        let (decoded, is_mapped) = self.unwind(sample, tail);
-        // An address that is in no file may be in one that was mapped after the list was read.
-        let read_at = (self.processes.get(&sample.owner)).map(|(process, _)| process.read_at);
-        if is_mapped || read_at >= Some(Duration::from_nanos(sample.boot_ns)) {
-            return decoded;
-        }
-        self.read_process(sample);
-        self.unwind(sample, tail).0
+        let code = (self.workloads.entry(share))
+            .or_insert_with(|| WorkloadCode::new(share, self.budget.sibling()));
+        let held_before = code.held;
+        let decoded = decode_native(code, sample, tail, self.held < MAX_HELD);
+        self.held += code.held - held_before;
+        decoded
     }
 
-    /// Libraries come and go, and the lists keep files open.
-    pub fn forget_processes(&mut self) {
-        self.processes = HashMap::new();
-        self.process_bytes = 0;
-        self.binaries.release_deleted();
+    pub fn holds_files(&self) -> bool {
+        self.held > 0
     }
 
-    fn read_process(&mut self, sample: &Sample) {
-        let (pid, executable) = (sample.owner.pid, sample.executable);
-        if let Some(process) = Process::read(pid, executable.cgroup_id, executable.code_bytes)
-            && let Some(runtime) = runtime::detect(&process, &mut self.binaries)
-        {
-            if self.process_bytes > MAX_PROCESS_BYTES {
-                self.forget_processes();
-            }
-            self.process_bytes += process.bytes();
-            self.processes.insert(sample.owner, (process, runtime));
+    /// Finds the held files that can be let go. Returns the pids that no longer map them.
+    pub fn check_held_files(&mut self) -> HashSet<u32> {
+        let files = self
+            .workloads
+            .values_mut()
+            .flat_map(|code| code.files.values_mut());
+        let mut held: Vec<_> = files.filter(|file| !file.mappers.is_empty()).collect();
+        let now = host::uptime();
+        for idle in held.extract_if(.., |file| file.is_idle(now)) {
+            idle.mappers.clear();
+        }
+        holds::drop_former_mappers(held)
+    }
+
+    pub fn release_unmapped_files(&mut self) {
+        for code in self.workloads.values_mut() {
+            let is_unmapped = |file: &&mut KnownFile| file.mappers.is_empty() && file.is_held();
+            let released = code
+                .files
+                .values_mut()
+                .filter(is_unmapped)
+                .map(KnownFile::release)
+                .count();
+            code.held -= released;
+            self.held -= released;
         }
     }
 
-    /// Also says whether every address was in a known mapping.
-    fn unwind(&mut self, sample: &Sample, tail: &[u8]) -> (Decoded, bool) {
-        let Some((process, runtime)) = self.processes.get(&sample.owner) else {
-            return (Decoded::default(), false);
-        };
-        // A process that has not loaded its runtime yet does not speak for those that have.
-        let is_news = runtime.kind != sample.runtime && sample.runtime != RuntimeKind::PYTHON;
-        let mut decoded = Decoded {
-            runtime: Some(*runtime).filter(|_| is_news),
-            ..Decoded::default()
-        };
-        // These would be the frames of an interpreter that the probes did not know yet.
-        if is_news && runtime.kind != RuntimeKind::NATIVE {
-            return (decoded, true);
-        }
-        let known = sample.addresses.iter().take_while(|&&address| address != 0);
-        let registers = Registers {
-            addresses: &sample.addresses[..known.count()],
-            stack_pointer: sample.stack_pointer,
-            frame_pointer: sample.frame_pointer,
-            link_register: Some(sample.link_register).filter(|_| IS_ARM64),
-            stack: tail,
-        };
-        let mut is_mapped = true;
-        let unwound = self.unwinder.unwind(&registers, |address| {
-            is_mapped &= process.has_mapped(address);
-            process.locate(address, &mut self.binaries)
+    pub fn forget_old(&mut self, now: Duration) {
+        self.shares = HashMap::new();
+        self.workloads.retain(|_, code| {
+            code.forget(|file| file.is_idle(now));
+            !code.files.is_empty() || code.asker.is_in_debt(now)
         });
-        let mut function_start = unwound.function_start;
-        let native = |(binary, address)| Call::Native {
-            binary,
-            address,
-            function_start: function_start.take(),
-        };
-        decoded.calls = unwound.calls.into_iter().map(native).collect();
-        decoded.is_whole = unwound.is_whole;
-        (decoded, is_mapped)
     }
+}
+
+fn decode_native(
+    code: &mut WorkloadCode,
+    sample: &Sample,
+    tail: &[u8],
+    may_hold_more: bool,
+) -> Result<Decoded, LeftOut> {
+    let (decoded, is_mapped) = unwind(code, sample, tail, may_hold_more)?;
+    // An address that is in no file may be in one that was mapped after the list was read.
+    let read_at = code.process(sample.owner).map(|(_, read_at)| read_at);
+    if is_mapped || read_at >= Some(Duration::from_nanos(sample.boot_ns)) {
+        return Ok(decoded);
+    }
+    code.read_process(sample)?;
+    Ok(unwind(code, sample, tail, may_hold_more)?.0)
+}
+
+/// Also says whether every address was in a known mapping.
+fn unwind(
+    code: &mut WorkloadCode,
+    sample: &Sample,
+    tail: &[u8],
+    may_hold_more: bool,
+) -> Result<(Decoded, bool), LeftOut> {
+    let Some((runtime, _)) = code.process(sample.owner) else {
+        return Ok((Decoded::default(), false));
+    };
+    // A process that has not loaded its runtime yet does not speak for those that have.
+    let is_news = runtime.kind != sample.runtime && sample.runtime != RuntimeKind::PYTHON;
+    let mut decoded = Decoded {
+        runtime: is_news.then_some(runtime),
+        ..Decoded::default()
+    };
+    // These would be the frames of an interpreter that the probes did not know yet.
+    if is_news && runtime.kind != RuntimeKind::NATIVE {
+        return Ok((decoded, true));
+    }
+    let known = sample.addresses.iter().take_while(|&&address| address != 0);
+    let registers = Registers {
+        addresses: &sample.addresses[..known.count()],
+        stack_pointer: sample.stack_pointer,
+        frame_pointer: sample.frame_pointer,
+        link_register: Some(sample.link_register).filter(|_| IS_ARM64),
+        stack: tail,
+    };
+    let unwound = code.unwind(sample.owner, &registers, may_hold_more)?;
+    (decoded.calls, decoded.is_whole) = (unwound.calls, unwound.is_whole);
+    Ok((decoded, unwound.is_mapped))
 }

@@ -1,15 +1,14 @@
 //! What must hold for any executable and any memory. The property tests call it, and so does
 //! `cargo xtask fuzz executable`.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
-use std::sync::Arc;
+use std::time::Duration;
 
 use oomwhy_stacks_common::{MAX_NATIVE_FRAMES, MAX_PYTHON_FRAMES, Sample};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::native::{self, Binary, Registers, Unwinder};
+use super::native::{self, ElfFile, Registers};
 use super::python;
 use crate::event::Frame;
 
@@ -22,12 +21,11 @@ pub fn executable(bytes: &[u8]) -> Vec<Frame> {
     python_memory(bytes);
     let mut file = File::from(memfd_create("executable", MemfdFlags::CLOEXEC).expect("a memfd"));
     file.write_all(bytes).expect("room for the input");
-    let Some(binary) = Binary::new(file, "/program".into()).map(Arc::new) else {
+    let Some(file) = ElfFile::new(file) else {
         return Vec::new();
     };
     let spread = |start| (0..24).map(move |step| start + 24 * step);
-    let addresses: BTreeSet<_> = CODE.into_iter().flat_map(spread).collect();
-    let mut unwinder = Unwinder::default();
+    let addresses: Vec<_> = CODE.into_iter().flat_map(spread).collect();
     for &address in addresses.iter().step_by(4) {
         let registers = Registers {
             addresses: &[address, 0, u64::MAX],
@@ -37,14 +35,18 @@ pub fn executable(bytes: &[u8]) -> Vec<Frame> {
             stack: bytes,
         };
         // Every return address leads back into the code, as in a forged chain.
-        let locate = |word| Some((binary.clone(), address + (word ^ address) % 0x200));
-        assert!(unwinder.unwind(&registers, locate).calls.len() <= MAX_NATIVE_FRAMES);
+        let locate = |word| {
+            Some((
+                (),
+                native::rule_at(&file, address + (word ^ address) % 0x200),
+            ))
+        };
+        assert!(native::unwind(&registers, locate).calls.len() <= MAX_NATIVE_FRAMES);
     }
-    let look_up = |with_lines| native::look_up(&binary, &addresses, with_lines);
-    let names = look_up(true).or_else(|| look_up(false));
-    let names = names.expect("nothing else uses it");
-    assert!(names.keys().eq(&addresses));
-    names.into_values().flatten().collect()
+    let names: Vec<_> =
+        native::look_up(&file, "/program", &addresses, true, Duration::MAX).collect();
+    assert!(names.iter().map(|(address, _)| address).eq(&addresses));
+    names.into_iter().flat_map(|(_, frames)| frames).collect()
 }
 
 fn python_memory(bytes: &[u8]) {

@@ -10,17 +10,15 @@ use oomwhy_stacks_common::{
     sampled_page,
 };
 
+use super::budget::allowance;
 use super::stack::{Call, Interner, Stack};
+use crate::incident::Share;
 
-/// A cgroup's stacks may take this much, and only `ASSURED_BYTES` once all take `MAX_TOTAL_BYTES`.
-const MAX_TABLE_BYTES: usize = 1 << 20;
-const ASSURED_BYTES: usize = 32 << 10;
-const MAX_TOTAL_BYTES: usize = 6 << 20;
 /// Room in a B-tree for one sample.
 const PAGE_ENTRY_BYTES: usize = 2 * size_of::<Page>();
 
 /// A sampled page.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Page {
     id: u32,
     block: u64,
@@ -43,12 +41,12 @@ impl Page {
 }
 
 /// What a census found of a page.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Counted {
     /// Tells it from every other, also across censuses.
     pub key: (u32, u32, u64),
     pub page: Page,
-    pub cgroup_id: u64,
+    pub share: Share,
     /// From its first touch to the census.
     pub age_ms: u64,
     /// The memory that it stands for.
@@ -57,9 +55,9 @@ pub struct Counted {
     pub is_present: bool,
 }
 
-#[derive(Default)]
 struct Table {
     cgroup_id: u64,
+    share: Share,
     /// By slot.
     pages: BTreeMap<u16, Page>,
     interner: Interner,
@@ -75,29 +73,40 @@ impl Table {
 pub struct Mirror(HashMap<u32, Table>);
 
 impl Mirror {
-    /// A cgroup whose stacks take too much memory loses its newest samples.
-    pub fn add(&mut self, sample: &Sample, calls: Vec<Call>, is_whole: bool) {
-        let allowance = match self.0.values().map(Table::bytes).sum() {
-            ..MAX_TOTAL_BYTES => MAX_TABLE_BYTES,
-            _ => ASSURED_BYTES,
-        };
-        let cgroup_id = sample.executable.cgroup_id;
-        let table = self.0.entry(sample.table).or_default();
-        if table.cgroup_id != cgroup_id {
-            *table = Table::default();
-            table.cgroup_id = cgroup_id;
+    /// A workload whose stacks take too much memory loses its newest samples. Returns whether this
+    /// one was kept.
+    pub fn add(&mut self, share: Share, sample: &Sample, calls: Vec<Call>, is_whole: bool) -> bool {
+        let (mut total, mut in_other_tables) = (0, 0);
+        for (&number, table) in &self.0 {
+            total += table.bytes();
+            if table.share == share && number != sample.table {
+                in_other_tables += table.bytes();
+            }
         }
+        let allowance = allowance(total).saturating_sub(in_other_tables);
+        let cgroup_id = sample.executable.cgroup_id;
+        let empty = || Table {
+            cgroup_id,
+            share,
+            pages: BTreeMap::new(),
+            interner: Interner::default(),
+        };
+        let table = self.0.entry(sample.table).or_insert_with(empty);
+        if table.cgroup_id != cgroup_id {
+            *table = empty();
+        }
+        table.share = share;
         let placed = (sample.placement.slots.into_iter())
             .zip(sample.placement.first_block..)
             .filter(|&(slot, _)| slot != NO_SLOT);
         for (slot, _) in placed.clone() {
             table.pages.remove(&slot);
         }
-        if table.bytes() > allowance {
+        if table.bytes() >= allowance {
             table.interner.collect_garbage();
         }
-        if table.bytes() > allowance {
-            return;
+        if table.bytes() >= allowance {
+            return false;
         }
         let stack = table.interner.intern(calls, is_whole);
         table.pages.extend(placed.map(|(slot, block)| {
@@ -112,6 +121,7 @@ impl Mirror {
             };
             (slot, page)
         }));
+        true
     }
 
     /// The pages that are in memory, or may be. A victim's census has only its own.
@@ -135,7 +145,7 @@ impl Mirror {
             Some(Counted {
                 key: (census.table, page.id, page.block),
                 page: page.clone(),
-                cgroup_id: table.cgroup_id,
+                share: table.share,
                 age_ms: census.boot_ns.saturating_sub(page.boot_ns) / 1_000_000,
                 bytes: BLOCK_BYTES * EVERY_BLOCK / census.threshold,
                 is_present,
@@ -153,7 +163,7 @@ impl Mirror {
         pairs
     }
 
-    /// Forgets the pages of processes that have ended, which closes their files.
+    /// Forgets the pages of processes that have ended.
     pub fn forget(&mut self, has_ended: impl Fn(u32) -> bool) {
         self.0.retain(|_, table| {
             table.pages.retain(|_, page| !has_ended(page.owner.pid));

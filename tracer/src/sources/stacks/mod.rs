@@ -3,12 +3,21 @@
 //! The probes sample new pages, and send the stack that first touched each. The `reader`
 //! keeps those stacks in a `mirror` of the probes' tables. For an incident, censuses say which pages
 //! are `survivors`, and their stacks become `sites`.
+//!
+//! The `decoder` unwinds native stacks. It opens no file itself: it asks the inspector, and keeps the
+//! answers as each `workload_code`.
 
 mod architecture;
+mod asker;
+mod binary;
+mod budget;
 mod deaths;
 mod decoder;
+mod frame_text;
+mod holds;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod hostile;
+mod known_file;
 mod layout;
 mod mirror;
 mod naming;
@@ -21,6 +30,7 @@ mod sites;
 mod stack;
 mod state;
 mod survivors;
+mod workload_code;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,12 +44,10 @@ use self::survivors::Survivors;
 use crate::event::Allocations;
 use crate::host::{self, Procfs};
 use crate::incident::Incident;
-use crate::rate_limit::RateLimit;
+use crate::inspector::Handler;
 
-/// An event that took this long counts as delayed. Past a few of those, events go without stacks,
-/// so that no workload can hold up the kills of others.
-const DELAY: Duration = Duration::from_millis(900);
-const DELAYS: RateLimit = RateLimit::new(5, Duration::from_secs(10));
+/// The longest that an event waits for the names of native code.
+const NAMES_WAIT: Duration = Duration::from_secs(2);
 /// `run` counts again when the command has grown by this part of its last peak.
 const PEAK_STEP: u64 = 32;
 
@@ -68,7 +76,6 @@ impl Sampling {
 #[derive(Clone)]
 pub struct Stacks {
     shared: Arc<Shared>,
-    delays: RateLimit,
     /// The highest usage that was counted, and what was in memory then.
     peak: (u64, Survivors),
 }
@@ -82,10 +89,9 @@ impl Stacks {
     ) -> Result<Option<Self>> {
         let start = || {
             let shared = Arc::new(Shared::new(Probes::attach(procfs, only_cgroup_id)?));
-            reader::start(&shared).context("can't start a thread")?;
+            reader::start(&shared, procfs.clone()).context("can't start a thread")?;
             anyhow::Ok(Self {
                 shared,
-                delays: DELAYS,
                 peak: Default::default(),
             })
         };
@@ -108,14 +114,12 @@ impl Stacks {
     }
 
     /// The incident must have its victims and consumers.
-    pub fn add_to(&mut self, incident: &mut Incident) {
-        let began = host::uptime();
-        if incident.is_recovered || !self.delays.has_room(began) {
-            return;
-        }
-        incident.allocations = sites::describe(&survivors::of_incident(&self.shared, incident));
-        if began + DELAY < host::uptime() {
-            self.delays.take(began);
+    pub fn add_to(&self, incident: &mut Incident) {
+        if !incident.is_recovered {
+            let survivors = survivors::of_incident(&self.shared, incident);
+            let now = host::uptime();
+            incident.allocations =
+                sites::describe(&survivors, now + incident.time_left(now).min(NAMES_WAIT));
         }
     }
 
@@ -132,8 +136,30 @@ impl Stacks {
     }
 
     pub fn at_peak(&self) -> Option<Allocations> {
-        sites::describe(&self.peak.1)
+        sites::describe(&self.peak.1, host::uptime() + NAMES_WAIT)
     }
+}
+
+/// The names of the files that a process has mapped as code. Only the inspector may ask.
+pub fn mapped_file_names(pid: u32) -> Option<Vec<String>> {
+    Some(
+        native::read_mappings(pid)?
+            .iter()
+            .map(|mapping| mapping.file_name().into())
+            .collect(),
+    )
+}
+
+pub fn inspector_handlers() -> [Handler; 7] {
+    [
+        Handler::of::<runtime::ReadProcess>(),
+        Handler::of::<native::OpenFile>(),
+        Handler::of::<native::FindRule>(),
+        Handler::of::<native::LookUpNames>(),
+        Handler::of::<native::FindStillMapped>(),
+        Handler::of::<native::Close>(),
+        Handler::of::<survivors::FindMappedPages>(),
+    ]
 }
 
 #[cfg(test)]

@@ -1,79 +1,81 @@
-//! Gives native calls their names, within a deadline. Only the stacks of an incident ever get them.
+//! Gives the native calls of an incident's stacks their names, within a deadline.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::native::{self, Binary, Names};
+use super::binary::{Binary, Location, MAX_ADDRESSES};
+use super::frame_text;
 use super::stack::{Call, Stack};
-use crate::event::Frame;
-use crate::host;
-use crate::incident::Share;
+use crate::event::{Frame, Lost};
+use crate::inspector;
 
-/// How long an event may wait for a workload's files.
-const WAIT: Duration = Duration::from_secs(1);
-/// Of all files together. The largest stacks come first.
-const MAX_ADDRESSES: usize = 1024;
-
-type Files = Vec<(Arc<Binary>, BTreeSet<u64>)>;
-
-pub struct Naming(HashMap<Arc<Binary>, Names>);
-
-impl Naming {
-    /// Each stack comes with its cgroup, whose files then hold up no other's.
-    pub fn look_up<'a>(stacks: impl Iterator<Item = (u64, &'a Stack)>) -> Self {
-        #[expect(clippy::mutable_key_type, reason = "a binary is hashed by its address")]
-        let mut wanted = HashMap::<_, (u64, BTreeSet<u64>)>::new();
-        let mut count = 0;
-        for (cgroup_id, stack) in stacks {
-            for call in &stack.calls {
-                if let Call::Native {
-                    binary, address, ..
-                } = &**call
-                    && count < MAX_ADDRESSES
-                {
-                    let entry = wanted.entry(binary.clone());
-                    let (_, addresses) = entry.or_insert((cgroup_id, BTreeSet::new()));
-                    count += usize::from(addresses.insert(*address));
+/// The largest stacks must come first. A name that comes after the deadline serves the next incident.
+pub fn look_up<'a>(stacks: impl Iterator<Item = &'a Stack>, deadline: Duration) {
+    let (mut seen, mut files) = (
+        HashSet::new(),
+        Vec::<(&Arc<Binary>, Vec<&Arc<Location>>)>::new(),
+    );
+    let locations = stacks
+        .flat_map(|stack| &stack.calls)
+        .filter_map(|call| call.location());
+    for location in locations
+        .filter(|location| seen.insert(Arc::as_ptr(location)))
+        .take(MAX_ADDRESSES)
+    {
+        match files
+            .iter_mut()
+            .find(|(binary, _)| Arc::ptr_eq(binary, &location.binary))
+        {
+            Some((_, own)) => own.push(location),
+            None => files.push((&location.binary, vec![location])),
+        }
+    }
+    // Lines take far longer than functions, so every file's functions come before any file's lines.
+    let mut questions = Vec::new();
+    for with_lines in [false, true] {
+        for (binary, locations) in &files {
+            let is_wanted = |location: &&Arc<Location>| {
+                if with_lines {
+                    binary.headers.has_lines && !location.has_final_names()
+                } else {
+                    !location.has_names()
                 }
+            };
+            let wanted: Vec<_> = locations
+                .iter()
+                .copied()
+                .filter(is_wanted)
+                .cloned()
+                .collect();
+            if !wanted.is_empty() {
+                let access = binary.access().clone();
+                questions.push(binary.look_up_names(access, wanted, with_lines));
             }
         }
-        let mut by_cgroup = HashMap::<_, Files>::new();
-        for (binary, (cgroup_id, addresses)) in wanted {
-            (by_cgroup.entry(cgroup_id).or_default()).push((binary, addresses));
-        }
-        let works = (by_cgroup.into_iter()).map(|(id, files)| (Share::of(&id), names_in(files)));
-        Self(host::gather_each_within(WAIT, works).into_iter().collect())
     }
-
-    /// Innermost first.
-    pub fn frames(&self, stack: &Stack) -> Vec<Frame> {
-        let frames = |call: &Arc<Call>| match &**call {
-            Call::Python(frame) => vec![frame.clone()],
-            Call::Native {
-                binary,
-                address,
-                function_start,
-            } => {
-                let named = (self.0.get(binary)).and_then(|names| names.get(address).cloned());
-                let mut frames = named.unwrap_or_else(|| vec![binary.bare_frame(*address)]);
-                for offset in frames.iter_mut().filter_map(|frame| frame.offset.as_mut()) {
-                    *offset = function_start.unwrap_or(*offset);
-                }
-                frames
-            }
-        };
-        stack.calls.iter().flat_map(frames).collect()
-    }
+    let late = questions
+        .iter()
+        .filter(|pending| !pending.wait_until(deadline) && pending.is_open());
+    inspector::count_lost(Lost::Stacks, late.count() as u64);
 }
 
-/// Every file's functions come before any file's lines, which then replace them.
-fn names_in(files: Files) -> impl Iterator<Item = (Arc<Binary>, Names)> {
-    let passes = [(files.clone(), false), (files, true)];
-    passes.into_iter().flat_map(|(files, with_lines)| {
-        files.into_iter().filter_map(move |(binary, addresses)| {
-            let names = native::look_up(&binary, &addresses, with_lines)?;
-            Some((binary, names))
-        })
-    })
+/// Innermost first.
+pub fn frames(stack: &Stack) -> Vec<Frame> {
+    let frames = |call: &Arc<Call>| match &**call {
+        Call::Python(frame) => vec![frame.clone()],
+        Call::Native {
+            location,
+            function_start,
+        } => {
+            let mut frames = location.frames();
+            for offset in frames.iter_mut().filter_map(|frame| frame.offset.as_mut()) {
+                *offset = function_start.unwrap_or(*offset);
+            }
+            frames
+        }
+    };
+    let mut frames: Vec<_> = stack.calls.iter().flat_map(frames).collect();
+    frames.iter_mut().for_each(frame_text::fit);
+    frames
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result, bail, ensure};
-use aya::maps::{HashMap, MapData, RingBuf};
+use aya::maps::{Array, HashMap, MapData, RingBuf};
 use aya::programs::{
     FEntry, Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun,
 };
@@ -50,6 +50,8 @@ pub struct Probes {
     ebpf: Ebpf,
     ring: RingBuf<MapData>,
     runtimes: HashMap<MapData, Key, Value>,
+    dropped: Array<MapData, u64>,
+    dropped_before: u64,
     pub hooks: Hooks,
 }
 
@@ -100,6 +102,8 @@ impl Probes {
         Ok(Self {
             ring: map("RING")?.try_into()?,
             runtimes: map("RUNTIMES")?.try_into()?,
+            dropped: map("DROPPED")?.try_into()?,
+            dropped_before: 0,
             ebpf,
             hooks,
         })
@@ -117,6 +121,16 @@ impl Probes {
         record
             .map(|bytes| buffer.extend_from_slice(&bytes))
             .is_some()
+    }
+
+    /// How many samples the probes had no room for, since the last call.
+    pub fn take_dropped(&mut self) -> u64 {
+        let dropped = self
+            .dropped
+            .get(&0, 0)
+            .unwrap_or(0)
+            .max(self.dropped_before);
+        dropped - std::mem::replace(&mut self.dropped_before, dropped)
     }
 
     /// Says whether the program ran. Its census comes through the ring.

@@ -1,6 +1,6 @@
-//! The thread that reads the ring, and the watchdog that replaces it when a workload's file hangs.
+//! The thread that reads the ring. It waits for the inspector, but never with the state locked.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -15,95 +15,87 @@ use super::deaths::{FailedAllocation, Observation};
 use super::decoder::Decoder;
 use super::stack::Interner;
 use super::state::Shared;
-use crate::host;
+use crate::event::Lost;
+use crate::host::{self, Procfs};
+use crate::inspector;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
-/// Between two sweeps, a cgroup's samples may take this long to decode. Later ones are dropped.
-const TIME_FOR_A_CGROUP: Duration = Duration::from_secs(3);
-const STUCK_AFTER: Duration = Duration::from_secs(2);
-const MAX_STUCK_READERS: usize = 8;
+/// How often the files that are held are checked on. One that no process maps is let go as soon as
+/// the ring is empty, since its last samples may still be there, and at the next check at the latest.
+const HOLD_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The threads end some time after the last other owner of `shared` has dropped it.
-pub fn start(shared: &Arc<Shared>) -> io::Result<()> {
-    start_reader(shared, 0)?;
-    let shared = Arc::downgrade(shared);
-    let watchdog = thread::Builder::new().name("stacks-watchdog".into());
-    watchdog.spawn(move || watch(&shared)).map(drop)
-}
-
-fn start_reader(shared: &Arc<Shared>, number: u64) -> io::Result<()> {
+/// The thread ends some time after the last other owner of `shared` has dropped it.
+pub fn start(shared: &Arc<Shared>, procfs: Procfs) -> io::Result<()> {
     let ring = shared.lock().probes.ring_fd()?;
     let reader = Reader {
-        number,
-        decoder: Decoder::default(),
-        time_spent: HashMap::new(),
+        decoder: Decoder::new(procfs),
         ended: HashSet::new(),
+        next_sweep: host::uptime() + SWEEP_INTERVAL,
+        next_hold_check: Duration::ZERO,
+        ended_holders: None,
     };
-    let (shared, thread) = (Arc::downgrade(shared), thread::Builder::new());
-    let run = move || reader.run(&shared, &ring);
-    // With this name, a panic on a hostile file does not end the agent.
-    thread.name(host::READER_THREAD.into()).spawn(run).map(drop)
-}
-
-/// A reader that has panicked is replaced in the same way.
-fn watch(shared: &Weak<Shared>) {
-    loop {
-        thread::sleep(STUCK_AFTER / 2);
-        let Some(shared) = shared.upgrade() else {
-            return;
-        };
-        let mut state = shared.lock();
-        if let Some((cgroup_id, since)) = state.decoding
-            && since + STUCK_AFTER < host::uptime()
-            && state.stuck.len() < MAX_STUCK_READERS
-        {
-            log::debug!("the files of cgroup {cgroup_id} hang, so it gets no stacks for now");
-            state.stuck.insert(cgroup_id);
-            state.decoding = None;
-            state.reader += 1;
-            let number = state.reader;
-            drop(state);
-            if let Err(error) = start_reader(&shared, number) {
-                log::warn!("no more stacks are sampled: can't start a thread: {error}");
-            }
-        }
-    }
+    let (shared, thread) = (
+        Arc::downgrade(shared),
+        thread::Builder::new().name("stacks".into()),
+    );
+    thread.spawn(move || reader.run(&shared, &ring)).map(drop)
 }
 
 struct Reader {
-    number: u64,
     decoder: Decoder,
-    /// By cgroup, since the last sweep.
-    time_spent: HashMap<u64, Duration>,
     /// The processes that had ended at the last sweep.
     ended: HashSet<u32>,
+    next_sweep: Duration,
+    next_hold_check: Duration,
+    /// From a check on the held files until they are let go: their processes that had ended.
+    ended_holders: Option<HashSet<u32>>,
 }
 
 impl Reader {
     fn run(mut self, shared: &Weak<Shared>, ring: &OwnedFd) {
-        let (mut record, mut next_sweep) = (Vec::new(), host::uptime() + SWEEP_INTERVAL);
+        let mut record = Vec::new();
         while let Some(shared) = shared.upgrade() {
-            let mut state = shared.lock();
-            if state.reader != self.number {
-                return;
-            }
-            let has_record = state.probes.next_record(&mut record);
-            drop(state);
+            let has_record = shared.lock().probes.next_record(&mut record);
             if has_record {
                 self.take_in(&shared, &record);
+            } else if let Some(ended) = self.ended_holders.take() {
+                // Their pages go first, so that no names are looked up that nobody will ask for.
+                if !ended.is_empty() {
+                    shared.lock().mirror.forget(|pid| ended.contains(&pid));
+                }
+                self.decoder.release_unmapped_files();
             }
-            if next_sweep <= host::uptime() {
-                self.sweep(&shared);
-                next_sweep = host::uptime() + SWEEP_INTERVAL;
-            }
+            let next_chore = self.do_chores(&shared);
             drop(shared);
-            if !has_record {
-                let timeout = next_sweep.saturating_sub(host::uptime()).try_into().ok();
+            if !has_record && self.ended_holders.is_none() {
+                let timeout = next_chore.saturating_sub(host::uptime()).try_into().ok();
                 // After an interruption it only looks again.
                 let _ =
                     rustix::event::poll(&mut [PollFd::new(ring, PollFlags::IN)], timeout.as_ref());
             }
         }
+    }
+
+    /// Returns the time of the next one.
+    fn do_chores(&mut self, shared: &Shared) -> Duration {
+        let now = host::uptime();
+        if self.next_sweep <= now {
+            self.sweep(shared, now);
+            self.next_sweep = now + SWEEP_INTERVAL;
+        }
+        if !self.decoder.holds_files() {
+            self.next_hold_check = now + HOLD_INTERVAL;
+            return self.next_sweep;
+        }
+        if self.next_hold_check <= now {
+            if self.ended_holders.is_some() {
+                self.decoder.release_unmapped_files();
+            }
+            let former_mappers = self.decoder.check_held_files().into_iter();
+            self.ended_holders = Some(former_mappers.filter(|&pid| has_ended(pid)).collect());
+            self.next_hold_check = now + HOLD_INTERVAL;
+        }
+        self.next_sweep.min(self.next_hold_check)
     }
 
     fn take_in(&mut self, shared: &Shared, record: &[u8]) {
@@ -117,56 +109,49 @@ impl Reader {
     }
 
     fn take_sample(&mut self, shared: &Shared, sample: &Sample, tail: &[u8]) {
-        let (cgroup_id, began) = (sample.executable.cgroup_id, host::uptime());
-        let spent = self.time_spent.entry(cgroup_id).or_default();
-        let mut state = shared.lock();
-        if *spent > TIME_FOR_A_CGROUP || state.stuck.contains(&cgroup_id) {
+        let share = self.decoder.share_of(sample);
+        let Ok(decoded) = self.decoder.decode(share, sample, tail) else {
             return;
-        }
-        state.decoding = Some((cgroup_id, began));
-        drop(state);
-
-        let decoded = self.decoder.decode(sample, tail);
-
+        };
         let mut state = shared.lock();
-        if state.reader != self.number {
-            state.stuck.remove(&cgroup_id);
-            return;
-        }
-        state.decoding = None;
         if let Some(runtime) = decoded.runtime {
             state.probes.set_runtime(sample.executable, runtime);
         }
-        if !decoded.calls.is_empty() {
-            if sample.tag == Tag::PAGE {
-                state.mirror.add(sample, decoded.calls, decoded.is_whole);
-            } else {
-                let (pid, time) = (sample.owner.pid, Duration::from_nanos(sample.boot_ns));
-                let failed = FailedAllocation {
-                    pid,
-                    cgroup_id,
-                    stack: Interner::default().intern(decoded.calls, decoded.is_whole),
-                };
-                (state.deaths).add(pid, time, Observation::FailedAllocation(failed));
-            }
+        if decoded.calls.is_empty() {
+            return;
         }
-        *spent += host::uptime().saturating_sub(began);
+        if sample.tag == Tag::PAGE {
+            if !(state.mirror).add(share, sample, decoded.calls, decoded.is_whole) {
+                inspector::count_lost(Lost::Stacks, 1);
+            }
+        } else {
+            let (pid, time) = (sample.owner.pid, Duration::from_nanos(sample.boot_ns));
+            let stack = Interner::default().intern(decoded.calls, decoded.is_whole);
+            (state.deaths).add(
+                pid,
+                time,
+                Observation::FailedAllocation(FailedAllocation { pid, stack }),
+            );
+        }
     }
 
     /// A process is forgotten at the second sweep after its end, when its last census has been read.
-    fn sweep(&mut self, shared: &Shared) {
-        self.time_spent = HashMap::new();
-        self.decoder.forget_processes();
+    fn sweep(&mut self, shared: &Shared, now: Duration) {
         let mut state = shared.lock();
-        state.deaths.forget_old(host::uptime());
-        let has_ended = |pid: &u32| !Path::new(&format!("/proc/{pid}")).exists();
-        self.ended.retain(has_ended);
+        inspector::count_lost(Lost::Stacks, state.probes.take_dropped());
+        state.deaths.forget_old(now);
+        self.ended.retain(|&pid| has_ended(pid));
         state.mirror.forget(|pid| self.ended.contains(&pid));
         let pairs = state.mirror.pids_and_tables();
         drop(state);
         let pids = pairs.into_iter().map(|(pid, _)| pid);
-        self.ended = pids.filter(has_ended).collect();
+        self.ended = pids.filter(|&pid| has_ended(pid)).collect();
+        self.decoder.forget_old(now);
     }
+}
+
+fn has_ended(pid: u32) -> bool {
+    !Path::new(&format!("/proc/{pid}")).exists()
 }
 
 fn take_census(shared: &Shared, census: &Census) {

@@ -1,48 +1,103 @@
-//! Which runtime a process has, from the files that it has mapped.
+//! What a process has mapped as code, and which runtime that shows it to have.
 
 use bytemuck::Zeroable;
 use oomwhy_stacks_common::{Runtime, RuntimeKind};
+use serde::{Deserialize, Serialize};
 
-use super::native::{Binaries, Process};
+use super::native::{ElfFile, Mapping, read_mappings};
 use super::python::Version;
+use crate::event::Lost;
+use crate::host::Procfs;
+use crate::incident::managed_runtime;
+use crate::inspector::{Question, Reply, open_handle};
 
-/// Their collectors' threads are the first to touch much of the heap, and their compiled code has
-/// no names. Any frames would blame the wrong code.
-const OPAQUE_PROGRAMS: &[&str] = &["java", "node", "nodejs", "dotnet"];
-const OPAQUE_LIBRARIES: &[&str] = &["libjvm.so", "libnode.so", "libcoreclr.so"];
+/// It has no answer if the process is gone, or no longer runs an executable with `code_bytes` of code.
+#[derive(Serialize, Deserialize)]
+pub struct ReadProcess {
+    pub pid: u32,
+    pub code_bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum ProcessPart {
+    Mapping(Mapping),
+    /// It comes last.
+    Runtime(Detected),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Detected {
+    Native,
+    Python(Version),
+    /// A collector's threads are the first to touch much of its heap, and its compiled code has no
+    /// names. Any frames would blame the wrong code.
+    Opaque,
+}
+
+impl Question for ReadProcess {
+    type Answer = ProcessPart;
+
+    const LOSS: Lost = Lost::Stacks;
+
+    fn answer(self, reply: &mut Reply<ProcessPart>) -> Option<()> {
+        let mappings = read_mappings(self.pid)?;
+        if mappings.is_empty() || Procfs::own().stat(self.pid)?.code_bytes != Some(self.code_bytes)
+        {
+            return None;
+        }
+        let runtime = ProcessPart::Runtime(detect(self.pid, &mappings)?);
+        reply.send_all(
+            mappings
+                .into_iter()
+                .map(ProcessPart::Mapping)
+                .chain([runtime]),
+        )
+    }
+}
 
 /// `None` if the process has a Python that could not be read, as when it has just ended.
-pub fn detect(process: &Process, binaries: &mut Binaries) -> Option<Runtime> {
-    let without_python = |kind| Runtime {
-        kind,
-        ..Runtime::zeroed()
-    };
+fn detect(pid: u32, mappings: &[Mapping]) -> Option<Detected> {
     // That one is a stub for the stable ABI, beside the real library.
-    let names = process.file_names().filter(|name| *name != "libpython3.so");
-    let starting = |prefix| names.clone().find(|name| name.starts_with(prefix));
-    if let Some(name) = starting("libpython3.").or_else(|| starting("python")) {
-        let version = match Version::from_file_name(name) {
+    let files = mappings
+        .iter()
+        .filter(|mapping| mapping.file_name() != "libpython3.so");
+    let starting = |prefix| {
+        files
+            .clone()
+            .find(|mapping| mapping.file_name().starts_with(prefix))
+    };
+    if let Some(python) = starting("libpython3.").or_else(|| starting("python")) {
+        let version = match Version::from_file_name(python.file_name()) {
             Some(version) if !version.describes_itself() => Some(version),
             // A launcher has no runtime of its own, and its library may not be loaded yet.
-            _ => match process.binary_named(name, binaries)?.words(".PyRuntime") {
+            _ => match ElfFile::new(open_handle(&python.find(pid)?)?)?.words(".PyRuntime") {
                 Some(words) => Version::from_runtime(words),
-                None => return Some(without_python(RuntimeKind::NATIVE)),
+                None => return Some(Detected::Native),
             },
         };
-        return Some(match version.and_then(Version::layout) {
-            Some(python) => Runtime {
-                kind: RuntimeKind::PYTHON,
-                python,
-            },
-            None => without_python(RuntimeKind::OPAQUE),
-        });
+        return Some(version.map_or(Detected::Opaque, Detected::Python));
     }
-    let is_opaque = |name: &str| {
-        OPAQUE_PROGRAMS.contains(&name) || OPAQUE_LIBRARIES.iter().any(|lib| name.starts_with(lib))
-    };
-    Some(without_python(if process.file_names().any(is_opaque) {
-        RuntimeKind::OPAQUE
+    let is_managed =
+        (mappings.iter()).any(|mapping| managed_runtime(mapping.file_name()).is_some());
+    Some(if is_managed {
+        Detected::Opaque
     } else {
-        RuntimeKind::NATIVE
-    }))
+        Detected::Native
+    })
+}
+
+impl Detected {
+    pub fn for_probes(self) -> Runtime {
+        let (kind, python) = match self {
+            Self::Native => (RuntimeKind::NATIVE, None),
+            Self::Python(version) if let Some(layout) = version.layout() => {
+                (RuntimeKind::PYTHON, Some(layout))
+            }
+            Self::Python(_) | Self::Opaque => (RuntimeKind::OPAQUE, None),
+        };
+        Runtime {
+            kind,
+            python: python.unwrap_or(Zeroable::zeroed()),
+        }
+    }
 }

@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use oomwhy_stacks_common::MIN_SAMPLES;
 
 use super::deaths::FailedAllocation;
 use super::mirror::Counted;
-use super::naming::Naming;
 use super::survivors::Survivors;
+use super::{frame_text, naming};
 use crate::event::{Allocations, Frame, LastAllocation, SharedMemory, Site};
 use crate::format::{leading_frame, mean_age};
 
@@ -21,10 +22,11 @@ const MAX_CALLERS: usize = 15;
 /// An event's sites end where their JSON would take about this much, and a third of it
 /// for shared memory.
 const MAX_EVENT_BYTES: usize = 24 << 10;
-const FRAME_OVERHEAD_BYTES: usize = 64;
+/// Once the sites take this much memory, a smaller stack counts only if it joins one of them.
+const MAX_MERGED_BYTES: usize = 1 << 20;
 
-/// `None` if there are too few samples to speak of shares.
-pub fn describe(survivors: &Survivors) -> Option<Allocations> {
+/// `None` if there are too few samples to speak of shares. Names are waited for until `deadline`.
+pub fn describe(survivors: &Survivors, deadline: Duration) -> Option<Allocations> {
     let [anonymous, shared] = [false, true].map(|is_shared| {
         let pages = survivors.pages.iter();
         Samples::of(pages.filter(|counted| counted.page.is_shared == is_shared))
@@ -35,13 +37,13 @@ pub fn describe(survivors: &Survivors) -> Option<Allocations> {
     let failed = survivors.failed_allocation.as_ref();
     let mut sampled: Vec<_> = anonymous.stacks.iter().chain(&shared.stacks).collect();
     sampled.sort_by_cached_key(|pages| Reverse(bytes(pages)));
-    let sampled = (sampled.iter()).map(|pages| (pages[0].cgroup_id, &*pages[0].page.stack));
-    let naming = Naming::look_up(sampled.chain(failed.map(|last| (last.cgroup_id, &*last.stack))));
+    let sampled = sampled.iter().map(|pages| &*pages[0].page.stack);
+    naming::look_up(sampled.chain(failed.map(|last| &*last.stack)), deadline);
     Some(Allocations {
         sampled_bytes: anonymous.bytes,
-        sites: largest(anonymous.sites(&naming), MAX_EVENT_BYTES),
-        last: failed.map(|FailedAllocation { pid, stack, .. }| {
-            let (frames, truncated) = shortened(naming.frames(stack), stack.is_whole);
+        sites: largest(anonymous.sites(), MAX_EVENT_BYTES),
+        last: failed.map(|FailedAllocation { pid, stack }| {
+            let (frames, truncated) = shortened(naming::frames(stack), stack.is_whole);
             LastAllocation {
                 pid: Some(*pid),
                 frames,
@@ -50,7 +52,7 @@ pub fn describe(survivors: &Survivors) -> Option<Allocations> {
         }),
         shared_memory: (!shared.stacks.is_empty()).then(|| SharedMemory {
             sampled_bytes: shared.bytes,
-            sites: largest(shared.sites(&naming), MAX_EVENT_BYTES / 3),
+            sites: largest(shared.sites(), MAX_EVENT_BYTES / 3),
         }),
     })
 }
@@ -81,10 +83,10 @@ impl<'a> Samples<'a> {
         }
     }
 
-    fn sites(&self, naming: &Naming) -> Vec<Site> {
+    fn sites(&self) -> Vec<Site> {
         merged(self.stacks.iter().map(|pages| {
             let (page, ages) = (&pages[0].page, pages.iter().map(|counted| counted.age_ms));
-            let (frames, truncated) = shortened(naming.frames(&page.stack), page.stack.is_whole);
+            let (frames, truncated) = shortened(naming::frames(&page.stack), page.stack.is_whole);
             Site {
                 bytes: bytes(pages),
                 pid: Some(page.owner.pid),
@@ -106,12 +108,13 @@ fn shortened(mut frames: Vec<Frame>, is_whole: bool) -> (Vec<Frame>, Option<bool
     frames.truncate(lead + 1 + MAX_CALLERS);
     let is_truncated = !is_whole || frames.len() < len;
     frames.drain(..lead.saturating_sub(MAX_CALLEES));
+    frames.shrink_to_fit();
     (frames, is_truncated.then_some(true))
 }
 
 /// Stacks that differ only inside a library are one site, with the calls that they share.
 fn merged(stacks: impl Iterator<Item = Site>) -> Vec<Site> {
-    let mut sites = Vec::<(usize, Site)>::new();
+    let (mut sites, mut bytes) = (Vec::<(usize, Site)>::new(), 0);
     for stack in stacks {
         let own = &stack.frames[leading_frame(&stack.frames)..];
         let is_same = |(len, site): &&mut (usize, Site)| {
@@ -123,7 +126,11 @@ fn merged(stacks: impl Iterator<Item = Site>) -> Vec<Site> {
                 site.bytes += stack.bytes;
                 keep_shared_calls(&mut site.frames, &stack.frames);
             }
-            None => sites.push((own.len(), stack)),
+            None if bytes < MAX_MERGED_BYTES => {
+                bytes += frame_text::heap_bytes(&stack.frames);
+                sites.push((own.len(), stack));
+            }
+            None => {}
         }
     }
     sites.into_iter().map(|(_, site)| site).collect()
@@ -147,14 +154,10 @@ fn keep_shared_calls(frames: &mut Vec<Frame>, other: &[Frame]) {
 
 fn largest(mut sites: Vec<Site>, max_json_bytes: usize) -> Vec<Site> {
     sites.sort_by_key(|site| Reverse(site.bytes));
-    let frame_bytes = |frame: &Frame| {
-        let texts = [&frame.function, &frame.file, &frame.build_id];
-        FRAME_OVERHEAD_BYTES + texts.into_iter().flatten().map(String::len).sum::<usize>()
-    };
     let mut total = 0;
     sites.retain(|site| {
         let has_room = total < max_json_bytes;
-        total += site.frames.iter().map(frame_bytes).sum::<usize>();
+        total += frame_text::json_bytes(&site.frames);
         has_room
     });
     sites
@@ -204,8 +207,12 @@ mod tests {
 
     #[test]
     fn an_event_stays_small() {
-        let name = "x".repeat(256);
-        let deep = |line| site(1, 1, &[(&*name, &*name, line); 48]).frames;
+        let name = "\x01é\"".repeat(500);
+        let deep = |line| {
+            let mut frames = site(1, 1, &[(&*name, &*name, line); 48]).frames;
+            frames.iter_mut().for_each(frame_text::fit);
+            frames
+        };
         let sites = (0..500).map(|line| {
             let (frames, truncated) = shortened(deep(line), true);
             Site {

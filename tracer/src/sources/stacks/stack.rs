@@ -5,25 +5,24 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::native::Binary;
+use super::binary::Location;
 use crate::event::Frame;
 
 /// What the allocator and a hash set add to each value, about.
 const OVERHEAD_BYTES: usize = 48;
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub enum Call {
     Python(Frame),
     Native {
-        binary: Arc<Binary>,
-        address: u64,
+        location: Arc<Location>,
         /// For the innermost call. A loop touches memory with many instructions, and without source
         /// lines only this tells that they are one site.
         function_start: Option<u64>,
     },
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct Stack {
     /// Innermost first.
     pub calls: Box<[Arc<Call>]>,
@@ -32,6 +31,13 @@ pub struct Stack {
 }
 
 impl Call {
+    pub fn location(&self) -> Option<&Arc<Location>> {
+        match self {
+            Self::Native { location, .. } => Some(location),
+            Self::Python(_) => None,
+        }
+    }
+
     fn bytes(&self) -> usize {
         let text = |text: &Option<String>| text.as_ref().map_or(0, String::capacity);
         let texts = match self {

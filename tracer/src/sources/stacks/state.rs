@@ -1,13 +1,14 @@
 //! What the thread that reads the ring shares with those that ask it for answers.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::deaths::Deaths;
 use super::mirror::{Counted, Mirror};
 use super::probes::Probes;
-use crate::host;
+use crate::event::Lost;
+use crate::{host, inspector};
 
 pub struct Shared {
     state: Mutex<State>,
@@ -22,12 +23,6 @@ pub struct State {
     pub deaths: Deaths,
     /// The censuses that have arrived, while someone waits for them.
     pub answers: Option<Answers>,
-    /// Counts the readers of the ring. One whose number is not the latest has been replaced.
-    pub reader: u64,
-    /// The cgroup whose sample the reader is decoding, and since when.
-    pub decoding: Option<(u64, Duration)>,
-    /// The cgroups on whose files a replaced reader is stuck.
-    pub stuck: HashSet<u64>,
 }
 
 pub struct Answers {
@@ -44,9 +39,6 @@ impl Shared {
                 mirror: Mirror::default(),
                 deaths: Deaths::default(),
                 answers: None,
-                reader: 0,
-                decoding: None,
-                stuck: HashSet::new(),
             }),
             answered: Condvar::new(),
         }
@@ -72,7 +64,8 @@ impl Shared {
             (state.answers.as_ref()).is_some_and(|answers| answers.tables.len() < expected)
         };
         let waited = self.answered.wait_timeout_while(state, limit, is_waiting);
-        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let (mut state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+        inspector::count_lost(Lost::Stacks, wait.timed_out().into());
         let answers = state.answers.take().into_iter();
         (answers.flat_map(|answers| answers.tables.into_values().flatten())).collect()
     }

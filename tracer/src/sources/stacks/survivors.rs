@@ -1,17 +1,20 @@
 //! Which sampled pages were in memory at the time of an incident.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use oomwhy_stacks_common::PAGE_BYTES;
+use serde::{Deserialize, Serialize};
 
 use super::deaths::{Deaths, FailedAllocation, Observation};
 use super::mirror::Counted;
 use super::state::Shared;
+use crate::event::Lost;
 use crate::host;
-use crate::incident::{Incident, Process, Share};
+use crate::incident::{Incident, Process};
+use crate::inspector::{self, ProcessFiles, Question, Reply};
 
 /// How long an event may wait for the reader of the ring, and for the processes' page tables.
 const CENSUS_WAIT: Duration = Duration::from_secs(1);
@@ -38,7 +41,8 @@ impl Survivors {
 /// The pages of the incident's victims and consumers.
 pub fn of_incident(shared: &Shared, incident: &Incident) -> Survivors {
     // The reader may not have come to the victim's samples yet, and any census waits for it.
-    shared.take_censuses(&[0], CENSUS_WAIT);
+    let wait = |most| incident.time_left(host::uptime()).min(most);
+    shared.take_censuses(&[0], wait(CENSUS_WAIT));
     let state = shared.lock();
     let (mut survivors, counted_table) = at_the_kill(&state.deaths, incident);
     let sampled = state.mirror.pids_and_tables();
@@ -55,7 +59,7 @@ pub fn of_incident(shared: &Shared, incident: &Incident) -> Survivors {
         }
     }
     tables.truncate(MAX_TABLES);
-    let mut pages = shared.take_censuses(&tables, CENSUS_WAIT);
+    let mut pages = shared.take_censuses(&tables, wait(CENSUS_WAIT));
     pages.append(&mut survivors.pages);
 
     let starts: HashMap<_, _> = processes().filter_map(Process::id).collect();
@@ -63,7 +67,7 @@ pub fn of_incident(shared: &Shared, incident: &Incident) -> Survivors {
         (starts.get(&page.owner.pid))
             .is_some_and(|&started| started.abs_diff(page.started()) < SAME_START)
     });
-    survivors.pages = present(pages);
+    survivors.pages = present(pages, wait(PAGEMAP_WAIT));
     survivors
 }
 
@@ -102,47 +106,67 @@ pub fn of_all(shared: &Shared) -> Survivors {
     let tables: BTreeSet<_> = sampled.into_iter().map(|(_, table)| table).collect();
     let tables: Vec<_> = tables.into_iter().take(MAX_TABLES).collect();
     Survivors {
-        pages: present(shared.take_censuses(&tables, CENSUS_WAIT)),
+        pages: present(shared.take_censuses(&tables, CENSUS_WAIT), PAGEMAP_WAIT),
         failed_allocation: None,
     }
 }
 
 /// Each page once, if any census found it or its process still has memory at its address.
 /// Compaction and khugepaged move memory to other folios.
-fn present(mut pages: Vec<Counted>) -> Vec<Counted> {
+fn present(mut pages: Vec<Counted>, wait: Duration) -> Vec<Counted> {
     pages.sort_by_key(|counted| (counted.key, !counted.is_present));
     pages.dedup_by_key(|counted| counted.key);
     // After an `exec`, an address says nothing of the pages from before it.
     let latest: HashMap<_, _> = (pages.iter())
         .map(|counted| (counted.page.owner.pid, counted.page.owner))
         .collect();
-    let mut doubtful = HashMap::<_, HashMap<_, Vec<_>>>::new();
-    for counted in pages.extract_if(.., |counted| !counted.is_present) {
-        let owner = counted.page.owner;
-        if latest.get(&owner.pid) == Some(&owner) {
-            let processes = doubtful.entry(counted.cgroup_id).or_default();
-            processes.entry(owner.pid).or_default().push(counted);
-        }
+    pages.retain(
+        |Counted {
+             page, is_present, ..
+         }| *is_present || latest.get(&page.owner.pid) == Some(&page.owner),
+    );
+    let mut doubtful = HashMap::<_, Vec<_>>::new();
+    for Counted { page, share, .. } in pages.iter().filter(|counted| !counted.is_present) {
+        doubtful
+            .entry((*share, page.owner.pid))
+            .or_default()
+            .push(page.address());
     }
-    let works = doubtful.into_iter().map(|(cgroup_id, processes)| {
-        let work = (processes.into_iter()).filter_map(|(pid, pages)| still_mapped(pid, pages));
-        (Share::of(&cgroup_id), work)
-    });
-    let mapped = host::gather_each_within(PAGEMAP_WAIT, works);
-    pages.extend(mapped.into_iter().flatten());
+    let questions = (doubtful.into_iter())
+        .map(|((share, pid), addresses)| (share, FindMappedPages { pid, addresses }));
+    let mapped: HashSet<_> = inspector::gather(wait, questions).into_iter().collect();
+    pages.retain(
+        |Counted {
+             page, is_present, ..
+         }| *is_present || mapped.contains(&(page.owner.pid, page.address())),
+    );
     pages
 }
 
-/// It blocks for as long as the process holds its own lock.
-fn still_mapped(pid: u32, mut pages: Vec<Counted>) -> Option<Vec<Counted>> {
-    const PRESENT: u64 = 1 << 63;
-    const FILE_OR_SHARED: u64 = 1 << 61;
-    let pagemap = File::open(format!("/proc/{pid}/pagemap")).ok()?;
-    pages.retain(|counted| {
-        let mut entry = [0; 8];
-        let offset = counted.page.address() / PAGE_BYTES * 8;
-        pagemap.read_exact_at(&mut entry, offset).is_ok()
-            && u64::from_ne_bytes(entry) & (PRESENT | FILE_OR_SHARED) == PRESENT
-    });
-    Some(pages)
+/// At which of these addresses the process has anonymous memory in RAM.
+#[derive(Serialize, Deserialize)]
+pub struct FindMappedPages {
+    pid: u32,
+    addresses: Vec<u64>,
+}
+
+impl Question for FindMappedPages {
+    /// The pid, and an address.
+    type Answer = (u32, u64);
+
+    const LOSS: Lost = Lost::Stacks;
+
+    fn answer(self, reply: &mut Reply<Self::Answer>) -> Option<()> {
+        const PRESENT: u64 = 1 << 63;
+        const FILE_OR_SHARED: u64 = 1 << 61;
+        let pagemap = File::open(ProcessFiles::of(self.pid).path("pagemap")).ok()?;
+        let mapped = self.addresses.into_iter().filter(|address| {
+            let mut entry = [0; 8];
+            pagemap
+                .read_exact_at(&mut entry, address / PAGE_BYTES * 8)
+                .is_ok()
+                && u64::from_ne_bytes(entry) & (PRESENT | FILE_OR_SHARED) == PRESENT
+        });
+        reply.send_all(mapped.map(|address| (self.pid, address)))
+    }
 }

@@ -8,6 +8,7 @@ use oomwhy_stacks_common::{
 use super::mirror::Mirror;
 use super::stack::Call;
 use crate::event::Frame;
+use crate::incident::Share;
 
 fn owner(pid: u32) -> Owner {
     Owner { pid, generation: 0 }
@@ -27,7 +28,12 @@ fn add(mirror: &mut Mirror, table: u32, slot: u16, pid: u32, functions: &[String
             ..Frame::default()
         })
     };
-    mirror.add(&sample, functions.iter().map(call).collect(), true);
+    mirror.add(
+        Share::of(&pid),
+        &sample,
+        functions.iter().map(call).collect(),
+        true,
+    );
 }
 
 /// Every page is in its folio.
@@ -79,12 +85,24 @@ fn fewer_samples_stand_for_the_same_memory() {
 #[test]
 fn cgroups_with_endless_names_cost_another_none_of_its_samples() {
     let mut mirror = Mirror::default();
-    for (table, slot) in (1..12).flat_map(|table| (0..120).map(move |slot| (table, slot))) {
+    for (table, slot) in (1..12).flat_map(|table| (0..240).map(move |slot| (table, slot))) {
         let names: Vec<_> = (0..24).map(|depth| format!("{slot} {depth:400}")).collect();
         add(&mut mirror, table, slot, table, &names);
     }
     (0..256).for_each(|slot| add(&mut mirror, 0, slot, 99, &["load".into()]));
     let kept = |table| mirror.count(&census(table, Tag::REQUEST)).len();
     assert_eq!(kept(0), 256);
-    assert!(kept(1) < 120 && kept(11) < 10);
+    assert!(kept(1) < 240 && kept(11) < 10);
+}
+
+#[test]
+fn the_cgroups_of_one_workload_share_its_memory() {
+    let mut mirror = Mirror::default();
+    for (table, slot) in (1..12).flat_map(|table| (0..120).map(move |slot| (table, slot))) {
+        let names: Vec<_> = (0..24).map(|depth| format!("{slot} {depth:400}")).collect();
+        add(&mut mirror, table, slot, 7, &names);
+    }
+    (0..256).for_each(|slot| add(&mut mirror, 0, slot, 99, &[format!("{slot:400}")]));
+    let kept = |table| mirror.count(&census(table, Tag::REQUEST)).len();
+    assert_eq!([kept(0), kept(11)], [256, 0]);
 }

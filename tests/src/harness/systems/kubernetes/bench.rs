@@ -16,7 +16,7 @@ const ROUNDS: usize = 8;
 const PARENT: &str = "kubepods/burstable";
 
 pub fn bench_250_pods(lab: &mut Lab) {
-    let own = lab.sh("cut -d: -f3- /proc/$(pidof oomwhy)/cgroup");
+    let own = lab.sh("cut -d: -f3- /proc/$(pgrep -x oomwhy)/cgroup");
     let own = own.trim();
     lab.sh("systemctl stop kubelet kube-scheduler");
     lab.cgroup(&format!("{PARENT}/first"), "max");

@@ -85,5 +85,5 @@ pub fn scrape(agent: &Value) -> String {
 }
 
 pub fn signal(lab: &mut Lab, name: &str) {
-    lab.sh(&format!("kill -{name} $(pidof oomwhy)"));
+    lab.sh(&format!("kill -{name} $(pgrep -x oomwhy)"));
 }

@@ -148,5 +148,5 @@ pub fn other_profiles(lab: &mut Lab) {
         "helm template oomwhy {CHART} -n oomwhy --set openshift=true,metrics.dashboard=true >/run/openshift.yaml
         {dry_run} /run/openshift.yaml -f /usr/local/share/deploy/oomwhy.yaml"
     ));
-    lab.wait_for("[ $(pidof oomwhy | wc -w) = 1 ]");
+    lab.wait_for("[ $(pgrep -x oomwhy | wc -w) = 1 ]");
 }

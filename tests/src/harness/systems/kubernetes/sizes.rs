@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::api::{self, text};
 use super::workloads::{TENANT, apps, container, deploy, kill_in, pod, pod_of};
-use crate::checks::{MIB, assert_json, number};
+use crate::checks::{AS_A_DAY, MIB, assert_json, number};
 use crate::lab::Lab;
 
 /// Each one's name, its first limit in MiB, and what it does before it says that it is ready.
@@ -32,8 +32,9 @@ pub fn pods_fit_their_sizes(lab: &mut Lab) {
         scale(lab, name, 0);
     }
 
+    // They were stopped, so it takes a day of watching.
     let command = format!(
-        "oomwhy size --namespace {TENANT} --since {} /var/lib/oomwhy",
+        "cat /var/lib/oomwhy/* | sed '{AS_A_DAY}' | oomwhy size --namespace {TENANT} --since {} -",
         since.trim()
     );
     let sizes = DEPLOYMENTS.map(|(name, ..)| size_of(lab, &command, name));

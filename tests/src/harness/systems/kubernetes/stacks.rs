@@ -3,11 +3,13 @@
 use serde_json::json;
 
 use super::api::{self, text};
+use super::chart;
 use super::kills::KILLED;
 use super::node::import_image;
 use super::workloads::{TENANT, container, kill_in, pod, run_once};
-use crate::checks::assert_contains;
+use crate::checks::{assert_contains, assert_json};
 use crate::lab::Lab;
+use crate::scenarios::inspector::stall_an_inspector;
 use crate::sites::{CATALOG_PY, assert_catalog};
 
 pub fn stacks_of_a_pod(lab: &mut Lab) {
@@ -25,4 +27,28 @@ pub fn stacks_of_a_pod(lab: &mut Lab) {
     let line = assert_catalog(&kill_in(lab, &catalog, 0));
     let event = api::wait_for_event(lab, &catalog, KILLED);
     assert_contains(text(&event["message"]), &line);
+}
+
+/// An inspector that is left behind counts against the pod's 64Mi, beside the two that go on.
+pub fn stacks_beside_a_stalled_mount(lab: &mut Lab) {
+    let server = stall_an_inspector(lab);
+    let app = container("app", "exec hog take=2M sleep=5 take=all@8M", "48Mi");
+    let neighbour = run_once(lab, TENANT, pod("neighbour", &[app]));
+    let kill = kill_in(lab, &neighbour, 0);
+    assert!(
+        kill["allocations"]["sites"][0]
+            .to_string()
+            .contains("/bin/hog"),
+        "{kill}"
+    );
+    let peak = lab.number("cat $CG/$(cut -d: -f3- /proc/$(pgrep -x oomwhy)/cgroup)/memory.peak");
+    println!("        the agent's container peaked at {} MiB", peak >> 20);
+    server.end(lab);
+    assert_json!(chart::agent(lab)["status"]["containerStatuses"][0], { "restartCount": 0 });
+    // Its own SIGKILL to an inspector is no event.
+    assert!(
+        !lab.events
+            .iter()
+            .any(|event| event["victims"][0]["comm"] == "oomwhy-inspect")
+    );
 }

@@ -213,6 +213,6 @@ pub fn spike_between_two_polls(lab: &mut Lab) {
         "No kill: oomwhy watched it",
     );
     assert_contains(&answer, "of the 2.0 GiB that it asked for");
-    assert_contains(&answer, "--mem=384M is enough");
+    assert_contains(&answer, "--mem=512M is enough");
     assert_eq!(lab.sh("ls /home/user"), "peaks\n");
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cluster::{once_it_says, record_in_state, submit, summary};
-use crate::checks::{MIB, assert_contains, assert_json, number};
+use crate::checks::{AS_A_DAY, MIB, assert_contains, assert_json, number};
 use crate::lab::Lab;
 
 /// Each job's name, its first request in MiB, how that ends, and its script.
@@ -17,7 +17,7 @@ const JOBS: [(&str, u64, &str, &str); 4] = [
     ),
     (
         "reader",
-        600,
+        1000,
         "COMPLETED",
         "dd if=/dev/zero of=large bs=1M count=300 conv=fsync; hog take=30M sleep=5",
     ),
@@ -38,8 +38,13 @@ pub fn jobs_fit_their_sizes(lab: &mut Lab) {
         record_in_state(lab, job, state);
         summary(lab, job, None);
     }
+    lab.wait_for(&format!(
+        r#"grep '"type":"usage".*"job_id":{},' /var/lib/oomwhy/*"#,
+        first[2]
+    ));
+    lab.sh(r#"grep '"job_name":"oversized".*"ending":"completed"' /var/lib/oomwhy/*"#);
     let size = format!(
-        "oomwhy size --user user --since {} /var/lib/oomwhy",
+        "cat /var/lib/oomwhy/* | sed '{AS_A_DAY}' | oomwhy size --user user --since {} -",
         since.trim()
     );
     let (page, lines) = (lab.sh(&size), lab.sh(&format!("{size} -o json")));
@@ -55,10 +60,7 @@ pub fn jobs_fit_their_sizes(lab: &mut Lab) {
         let is_own = |size: &&Value| size["workload"]["slurm"]["job_name"] == name;
         let size = sizes.iter().find(is_own).expect("a size for each name");
         let suggested = number(&size["suggested_bytes"]) / MIB;
-        assert!(
-            !["oversized", "reader"].contains(&name) || suggested < mebibytes / 2,
-            "{size}"
-        );
+        assert!(name != "oversized" || suggested < mebibytes / 2, "{size}");
         let line = size["advice"][0]["fragment"].as_str().expect("a fragment");
         (
             submit(

@@ -128,10 +128,11 @@ fn less_is_advised_only_where_the_peak_allows() {
             1000,
             100,
             0,
-            Some("--mem-per-cpu=320M is enough. That is for this node"),
+            Some("--mem-per-cpu=512M is enough. That is for this node"),
         ),
         (7000, 100, 0, None),
-        (8192, 1000, 7000, Some("--mem-per-cpu=320M may be enough")),
+        (4000, 1000, 3000, Some("--mem-per-cpu=1280M is enough")),
+        (8192, 1000, 7000, None),
         (8192, 7000, 7000, None),
     ] {
         let jobs = Jobs::default();

@@ -1,5 +1,8 @@
 //! What is read from /proc, and written among a user's files.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::*;
 
 fn write(path: &Path, text: &str) {
@@ -33,9 +36,15 @@ fn a_job_has_details_through_its_daemon_and_its_first_process() {
     let tasks = Cgroup::open(root.path().join("step/user"), false).unwrap();
     let place = place("sEKNKTV3WPV500/step_batch/user");
 
-    assert!(!step_details::read(&procfs, &jobs, &place, &tasks));
+    let is_all_learned = || {
+        let is_known = Arc::new(AtomicBool::new(false));
+        let pending = step_details::learn(&procfs, &jobs, place.clone(), &tasks, is_known.clone());
+        assert!(pending.wait_until(crate::host::uptime() + Duration::from_mins(1)));
+        is_known.load(Ordering::Relaxed)
+    };
+    assert!(!is_all_learned());
     process(12, "script", 4000, "SLURM_JOB_ID=1\0SLURM_JOB_NAME=fit");
-    assert!(step_details::read(&procfs, &jobs, &place, &tasks));
+    assert!(is_all_learned());
     let job = jobs.job(&place);
     assert_eq!(
         (job.facts.job_id, job.facts.job_name.as_deref()),

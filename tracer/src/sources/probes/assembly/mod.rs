@@ -1,7 +1,7 @@
 //! Records in, incidents out. Pure: the caller brings the clock.
 
 mod decision;
-mod failures;
+mod exits;
 pub mod gaps;
 mod process_text;
 mod record;
@@ -13,7 +13,7 @@ use std::time::Duration;
 use oomwhy_common::{self as raw, Tag};
 
 use self::decision::Pending;
-pub use self::failures::Failures;
+pub use self::exits::ExitDecoder;
 use self::process_text::Texts;
 pub use self::record::Decoder;
 use self::record::split;

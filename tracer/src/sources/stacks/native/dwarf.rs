@@ -3,12 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::rc::Rc;
 
 use gimli::{AttributeValue, DebuggingInformationEntry, Dwarf, Reader, UnitHeader, UnitRef};
 
 use super::demangle::demangle;
 use super::elf::Elf;
 use super::reader::{Source, Span};
+use crate::sources::stacks::frame_text::fitted;
 
 /// gimli allocates as it reads a unit's header, an entry, or a row of the line table.
 const MAX_UNIT_READS: u32 = 60_000;
@@ -20,10 +22,12 @@ const MAX_REFERENCES: usize = 3;
 
 type Unit<'a> = UnitRef<'a, Span<'a>>;
 type Entry<'a> = DebuggingInformationEntry<Span<'a>>;
+/// A unit's source files by their index. Thousands of lines can be in one with a long path.
+type Paths = BTreeMap<u64, Option<Rc<str>>>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Line {
-    pub file: String,
+    pub file: Rc<str>,
     pub number: u32,
 }
 
@@ -97,9 +101,9 @@ fn covered(mut ranges: gimli::RangeIter<Span>, addresses: &BTreeSet<u64>) -> Opt
 /// function.
 fn places_in(unit: Unit, source: &Source, all: &BTreeSet<u64>) -> Option<BTreeMap<u64, Place>> {
     let addresses = covered(unit.unit_ranges().ok()?, all).filter(|found| !found.is_empty())?;
-    let mut places = BTreeMap::<_, Place>::new();
+    let (mut places, mut paths) = (BTreeMap::<_, Place>::new(), Paths::new());
     for (address, (file, number)) in rows(unit, source, &addresses)? {
-        places.entry(address).or_default().line = line(unit, file, number);
+        places.entry(address).or_default().line = line(unit, &mut paths, file, number);
     }
     let mut entries = unit.entries();
     while source
@@ -117,7 +121,10 @@ fn places_in(unit: Unit, source: &Source, all: &BTreeSet<u64>) -> Option<BTreeMa
                 places.entry(address).or_default().line = None;
                 continue;
             }
-            inlined.push((function_name(unit, source, entry), call_line(unit, entry)));
+            inlined.push((
+                function_name(unit, source, entry),
+                call_line(unit, &mut paths, entry),
+            ));
         }
     }
     Some(places)
@@ -150,18 +157,29 @@ fn rows(
     Some(found)
 }
 
-fn call_line(unit: Unit, entry: &Entry) -> Option<Line> {
+fn call_line(unit: Unit, paths: &mut Paths, entry: &Entry) -> Option<Line> {
     let AttributeValue::FileIndex(file) = entry.attr_value(gimli::DW_AT_call_file)? else {
         return None;
     };
     line(
         unit,
+        paths,
         file,
         entry.attr(gimli::DW_AT_call_line)?.udata_value()?,
     )
 }
 
-fn line(unit: Unit, file_index: u64, number: u64) -> Option<Line> {
+fn line(unit: Unit, paths: &mut Paths, file_index: u64, number: u64) -> Option<Line> {
+    let file = paths
+        .entry(file_index)
+        .or_insert_with(|| path(unit, file_index));
+    Some(Line {
+        file: file.clone()?,
+        number: number.try_into().ok().filter(|&number| number != 0)?,
+    })
+}
+
+fn path(unit: Unit, file_index: u64) -> Option<Rc<str>> {
     let header = unit.line_program.as_ref()?.header();
     let entry = header.file(file_index)?;
     let text = |value| unit.attr_string(value).ok()?.text();
@@ -170,8 +188,7 @@ fn line(unit: Unit, file_index: u64, number: u64) -> Option<Line> {
         Some(folder) if !name.starts_with('/') => format!("{folder}/{name}"),
         _ => name,
     };
-    let number = number.try_into().ok().filter(|&number| number != 0)?;
-    Some(Line { file, number })
+    Some(fitted(&file).into())
 }
 
 fn function_name<'a>(unit: Unit<'a>, source: &Source, call: &Entry<'a>) -> Option<String> {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use gimli::Reader;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, NoteHeader64, ProgramHeader64, SectionHeader64};
+use serde::{Deserialize, Serialize};
 
 use super::reader::{Source, Span};
 use crate::sources::stacks::architecture::IS_ARM64;
@@ -44,7 +45,7 @@ const SECTIONS: &[&str] = &[
 ];
 
 /// Bytes of the file, and the address that the linker gave to the first.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Extent {
     pub address: u64,
     pub bytes: Range<usize>,
@@ -59,7 +60,7 @@ impl Extent {
 
 #[derive(Debug)]
 pub struct Elf {
-    code: Vec<Extent>,
+    pub code: Vec<Extent>,
     sections: Vec<(&'static str, Extent)>,
 }
 
@@ -85,13 +86,6 @@ impl Elf {
         // A program runs without its section headers.
         let sections = sections(file, &header).unwrap_or_default();
         Some(Self { code, sections })
-    }
-
-    /// The linker's address for the code at an offset in the file.
-    pub fn address_of(&self, offset: u64) -> Option<u64> {
-        let offset = usize::try_from(offset).ok()?;
-        let segment = (self.code.iter()).find(|segment| segment.bytes.contains(&offset))?;
-        (segment.address).checked_add((offset - segment.bytes.start) as u64)
     }
 
     pub fn extent(&self, name: &str) -> Option<&Extent> {

@@ -1,4 +1,4 @@
-//! The files that a process has mapped as code, and opening them safely.
+//! The files that a process has mapped as code, and finding them safely.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -7,26 +7,27 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags};
+use serde::{Deserialize, Serialize};
 
-use crate::host::{find_in_root, open_handle};
+use crate::inspector::{ProcessFiles, find_in_root};
 
 const MAX_MAPS_BYTES: u64 = 16 << 20;
 const MAX_MAPPINGS: usize = 1024;
 const MAX_PATH_BYTES: usize = 512;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mapping {
     pub addresses: Range<u64>,
     pub offset: u64,
+    pub device: (u32, u32),
     pub inode: u64,
     pub path: String,
 }
 
-/// It blocks for as long as the process holds its own lock.
 pub fn read(pid: u32) -> Option<Vec<Mapping>> {
-    let file = File::open(format!("/proc/{pid}/maps")).ok()?;
+    let file = File::open(ProcessFiles::of(pid).path("maps")).ok()?;
     let lines = BufReader::new(file.take(MAX_MAPS_BYTES)).split(b'\n');
-    let root = std::fs::read_link(format!("/proc/{pid}/root")).ok()?;
+    let root = std::fs::read_link(ProcessFiles::of(pid).root()).ok()?;
     let mappings = (lines.map_while(Result::ok)).filter_map(|line| parse(&line, &root));
     Some(mappings.take(MAX_MAPPINGS).collect())
 }
@@ -41,7 +42,8 @@ fn parse(line: &[u8], root: &Path) -> Option<Mapping> {
     if !fields.next()?.contains('x') {
         return None;
     }
-    let (offset, inode) = (hex(fields.next()?)?, fields.nth(1)?.parse().ok()?);
+    let (offset, (major, minor)) = (hex(fields.next()?)?, fields.next()?.split_once(':')?);
+    let inode = fields.next()?.parse().ok()?;
     let path = fields.next()?.trim_start().trim_end_matches(" (deleted)");
     if !path.starts_with('/') || path.len() > MAX_PATH_BYTES {
         return None;
@@ -53,6 +55,7 @@ fn parse(line: &[u8], root: &Path) -> Option<Mapping> {
     Some(Mapping {
         addresses: hex(start)?..hex(end)?,
         offset,
+        device: (hex(major)?.try_into().ok()?, hex(minor)?.try_into().ok()?),
         inode,
         path: inside.map_or_else(|| path.into(), |inside| format!("/{inside}")),
     })
@@ -63,26 +66,26 @@ impl Mapping {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Opens the mapped file, and nothing that has taken its place. /proc/PID/map_files would be
-    /// simpler, but takes CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE.
-    pub fn open(&self, pid: u32) -> Option<File> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let in_proc = |name| rustix::fs::open(format!("/proc/{pid}/{name}"), flags, Mode::empty());
-        let by_path = find_in_root(format!("/proc/{pid}/root").as_ref(), &self.path);
-        // The executable can be reached even after it was deleted.
-        let file = by_path.and_then(|handle| self.reopen(&handle));
-        file.or_else(|| self.reopen(&in_proc("exe").ok()?))
+    pub fn is_of_same_file(&self, other: &Self) -> bool {
+        (self.device, self.inode, &self.path) == (other.device, other.inode, &other.path)
     }
 
-    /// `handle` is from `O_PATH`, which does not open a FIFO or a device.
-    fn reopen(&self, handle: &OwnedFd) -> Option<File> {
-        let status = rustix::fs::fstat(handle).ok()?;
-        // Overlay filesystems report another device, and can set an inode number's high bits.
-        let is_same = (status.st_ino ^ self.inode).trailing_zeros() >= 32;
-        if !is_same || FileType::from_raw_mode(status.st_mode) != FileType::RegularFile {
-            return None;
-        }
-        open_handle(handle)
+    /// An `O_PATH` handle on the mapped file, and on nothing that has taken its place.
+    /// /proc/PID/map_files would be simpler, but takes CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE.
+    pub fn find(&self, pid: u32) -> Option<OwnedFd> {
+        let (files, flags) = (ProcessFiles::of(pid), OFlags::PATH | OFlags::CLOEXEC);
+        // The executable can be reached even after it was deleted.
+        let executable = || rustix::fs::open(files.path("exe"), flags, Mode::empty()).ok();
+        let by_path = find_in_root(&files.root(), &self.path).filter(|handle| self.is(handle));
+        by_path.or_else(|| executable().filter(|handle| self.is(handle)))
+    }
+
+    fn is(&self, handle: &OwnedFd) -> bool {
+        rustix::fs::fstat(handle).is_ok_and(|status| {
+            // Overlay filesystems report another device, and can set an inode number's high bits.
+            (status.st_ino ^ self.inode).trailing_zeros() >= 32
+                && FileType::from_raw_mode(status.st_mode) == FileType::RegularFile
+        })
     }
 }
 
@@ -97,6 +100,7 @@ mod tests {
         Mapping {
             addresses: 0..1,
             offset: 0,
+            device: (0, 0),
             inode: fs::metadata(path).unwrap().ino(),
             path: path.to_str().unwrap().into(),
         }
@@ -125,14 +129,14 @@ mod tests {
         let [path, other, fifo] = ["lib.so", "other", "fifo"].map(|name| folder.path().join(name));
         fs::write(&path, "first").unwrap();
         let mapping = mapping_of(&path);
-        assert!(mapping.open(pid).is_some());
+        assert!(mapping.find(pid).is_some());
 
         fs::write(&other, "second").unwrap();
         fs::rename(&other, &path).unwrap();
-        assert!(mapping.open(pid).is_none());
+        assert!(mapping.find(pid).is_none());
 
         rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, Mode::RWXU).unwrap();
-        assert!(mapping_of(&fifo).open(pid).is_none());
+        assert!(mapping_of(&fifo).find(pid).is_none());
     }
 
     #[test]
@@ -141,6 +145,6 @@ mod tests {
             path: "/no/such/file".into(),
             ..mapping_of(&std::env::current_exe().unwrap())
         };
-        assert!(mapping.open(std::process::id()).is_some());
+        assert!(mapping.find(std::process::id()).is_some());
     }
 }

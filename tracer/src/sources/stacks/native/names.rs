@@ -1,10 +1,11 @@
 //! Turns addresses in a file into frames, with as much as the file says of them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use super::binary::Binary;
 use super::demangle::demangle;
-use super::dwarf::{self, Line, Place};
+use super::dwarf::{self, Place};
+use super::file::ElfFile;
 use super::{go, symbols};
 use crate::event::{Frame, Language};
 
@@ -12,33 +13,48 @@ use crate::event::{Frame, Language};
 const MAX_SYMBOL_READS: u32 = 5_000_000;
 const MAX_DWARF_READS: u32 = 20_000_000;
 
-/// For each address its frames, innermost first. There are several where calls were inlined.
-pub type Names = BTreeMap<u64, Vec<Frame>>;
+/// Each address with its frames, innermost first. `path` is the file's, and `deadline` an uptime.
+pub fn look_up(
+    file: &ElfFile,
+    path: &str,
+    addresses: &[u64],
+    with_lines: bool,
+    deadline: Duration,
+) -> impl Iterator<Item = (u64, Vec<Frame>)> {
+    let source = file.source(MAX_SYMBOL_READS).until(deadline);
+    let table = go::Table::read(&file.elf, &source);
+    let in_go = |&address| Some((address, go_frame(&table?.function(address)?)?));
+    let mut of_go: BTreeMap<_, _> = addresses.iter().filter_map(in_go).collect();
 
-/// Lines take far longer than functions, so a caller with a deadline asks without them first.
-pub fn look_up(binary: &Binary, addresses: &BTreeSet<u64>, with_lines: bool) -> Option<Names> {
-    if with_lines && binary.elf.extent(".debug_info").is_none() {
-        return None;
+    let rest: BTreeSet<_> = addresses
+        .iter()
+        .copied()
+        .filter(|known| !of_go.contains_key(known))
+        .collect();
+    let symbols = symbols::find(&file.elf, &source, &rest);
+    let mut places = BTreeMap::new();
+    if with_lines && file.has_lines() && !rest.is_empty() {
+        places = dwarf::find(
+            &file.elf,
+            &file.source(MAX_DWARF_READS).until(deadline),
+            &rest,
+        );
     }
-    binary.unless_in_use(|| {
-        let source = binary.source(MAX_SYMBOL_READS);
-        let table = go::Table::read(&binary.elf, &source);
-        let in_go = |&address| Some((address, vec![go_frame(&table?.function(address)?)?]));
-        let mut names: Names = addresses.iter().filter_map(in_go).collect();
-
-        let rest = addresses.iter().filter(|known| !names.contains_key(known));
-        let rest: BTreeSet<_> = rest.copied().collect();
-        let symbols = symbols::find(&binary.elf, &source, &rest);
-        let mut places = BTreeMap::new();
-        if with_lines && !rest.is_empty() {
-            places = dwarf::find(&binary.elf, &binary.source(MAX_DWARF_READS), &rest);
+    let build_id = file.build_id();
+    addresses.iter().map(move |&address| {
+        if let Some(frame) = of_go.remove(&address) {
+            return (address, vec![frame]);
         }
-        for address in rest {
-            let function = symbols.get(&address).map(|symbol| demangle(symbol));
-            let place = places.remove(&address).unwrap_or_default();
-            names.insert(address, frames(binary, address, function, place));
-        }
-        names
+        let function = symbols.get(&address).map(|symbol| demangle(symbol));
+        let place = places.remove(&address).unwrap_or_default();
+        (
+            address,
+            frames(
+                &bare_frame(path, build_id.clone(), address),
+                function,
+                place,
+            ),
+        )
     })
 }
 
@@ -52,36 +68,36 @@ fn go_frame(function: &go::Function) -> Option<Frame> {
     })
 }
 
-fn frames(binary: &Binary, address: u64, function: Option<String>, place: Place) -> Vec<Frame> {
+fn frames(bare: &Frame, function: Option<String>, place: Place) -> Vec<Frame> {
     let (inlined, calls): (Vec<_>, Vec<_>) = place.inlined.into_iter().unzip();
     let functions = std::iter::once(function).chain(inlined);
     let lines = calls.into_iter().chain([place.line]);
     let mut frames: Vec<_> = (functions.zip(lines))
-        .map(|(function, line)| binary.frame(address, function, line))
+        .map(|(function, line)| match line {
+            Some(line) => Frame {
+                function,
+                file: Some(line.file.to_string()),
+                line: Some(line.number),
+                language: Some(Language::Native),
+                ..Frame::default()
+            },
+            None => Frame {
+                function,
+                ..bare.clone()
+            },
+        })
         .collect();
     frames.reverse();
     frames
 }
 
-impl Binary {
-    /// What is known of an address without reading the file.
-    pub fn bare_frame(&self, address: u64) -> Frame {
-        self.frame(address, None, None)
-    }
-
-    fn frame(&self, address: u64, function: Option<String>, line: Option<Line>) -> Frame {
-        let mut frame = Frame {
-            function,
-            language: Some(Language::Native),
-            ..Frame::default()
-        };
-        if let Some(line) = line {
-            (frame.file, frame.line) = (Some(line.file), Some(line.number));
-        } else {
-            frame.file = Some(self.path.clone());
-            frame.offset = Some(address);
-            frame.build_id.clone_from(&self.build_id);
-        }
-        frame
+/// What is known of an address without reading its file.
+pub fn bare_frame(path: &str, build_id: Option<String>, address: u64) -> Frame {
+    Frame {
+        file: Some(path.into()),
+        language: Some(Language::Native),
+        offset: Some(address),
+        build_id,
+        ..Frame::default()
     }
 }

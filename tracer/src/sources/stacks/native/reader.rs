@@ -5,8 +5,11 @@ use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use gimli::{Error, LittleEndian, Reader, ReaderOffsetId, Result};
+
+use crate::host;
 
 const PAGE_BYTES: usize = 4096;
 const CACHED_PAGES: usize = 16;
@@ -20,6 +23,7 @@ pub struct Source<'a> {
     /// Each page has one place, by its number.
     pages: RefCell<[(Option<usize>, Vec<u8>); CACHED_PAGES]>,
     reads_left: Cell<u32>,
+    deadline: Option<Duration>,
 }
 
 impl<'a> Source<'a> {
@@ -30,6 +34,15 @@ impl<'a> Source<'a> {
             file,
             pages: RefCell::default(),
             reads_left: Cell::new(max_reads),
+            deadline: None,
+        }
+    }
+
+    /// No page is loaded after this uptime.
+    pub fn until(self, deadline: Duration) -> Self {
+        Self {
+            deadline: Some(deadline),
+            ..self
         }
     }
 
@@ -64,6 +77,12 @@ impl<'a> Source<'a> {
             let (cached, page) = &mut pages[number % CACHED_PAGES];
             if *cached != Some(number) {
                 self.spend(READS_PER_PAGE)?;
+                if self
+                    .deadline
+                    .is_some_and(|deadline| deadline <= host::uptime())
+                {
+                    return None;
+                }
                 page.resize(PAGE_BYTES, 0);
                 let len = self.file.read_at(page, (number * PAGE_BYTES) as u64);
                 page.truncate(len.unwrap_or(0));

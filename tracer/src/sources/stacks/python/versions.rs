@@ -1,10 +1,11 @@
 //! The versions of CPython whose frames can be read, and where each keeps things.
 
 use oomwhy_stacks_common::{ABSENT, PythonLayout};
+use serde::{Deserialize, Serialize};
 
 use crate::sources::stacks::architecture::IS_ARM64;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Version {
     minor: u8,
     is_free_threaded: bool,

@@ -1,4 +1,4 @@
-//! Decodes the record of a process that failed without being killed for memory.
+//! Decodes the record of a process that exits, and of the memory that it was refused.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -7,26 +7,27 @@ use oomwhy_common::{self as raw, REFUSED_ARGUMENTS, Refuser, Tag};
 
 use super::record::{Decoder, split};
 use crate::event::{Source, WarningKind};
-use crate::incident::{CommandLine, Incident, Kind, Refusal, Refused, Resource};
+use crate::incident::{CommandLine, Exit, Incident, Kind, Parent, Refusal, Refused, Resource};
 
 /// A workload is warned of once in this time, however many of its processes fail.
 const EPISODE: Duration = Duration::from_mins(1);
 /// Past this many warnings in that time, there are no more.
 const MAX_EPISODES: usize = 128;
 
-pub struct Failure {
-    pub cgroup: Option<String>,
+pub struct Exited {
+    /// `None` if its cgroup is unknown.
+    pub exit: Option<Exit>,
     /// If it was refused memory, and that is news.
     pub warning: Option<Incident>,
 }
 
-pub struct Failures {
+pub struct ExitDecoder {
     decoder: Decoder,
     /// When each cgroup was last warned of, oldest first.
     warned: VecDeque<(Duration, u64, WarningKind)>,
 }
 
-impl Failures {
+impl ExitDecoder {
     pub fn new(decoder: Decoder) -> Self {
         Self {
             decoder,
@@ -35,16 +36,40 @@ impl Failures {
     }
 
     /// `None` for any other record.
-    pub fn decode(&mut self, bytes: &[u8]) -> Option<Failure> {
-        if split::<Tag>(bytes)?.0 != Tag::FAILURE {
-            return None;
-        }
+    pub fn decode(&mut self, bytes: &[u8]) -> Option<Exited> {
+        let (refusal, bytes) = match split::<Tag>(bytes)?.0 {
+            Tag::REFUSAL => {
+                split::<raw::Refusal>(bytes).map(|(refusal, rest)| (Some(refusal), rest))?
+            }
+            Tag::EXIT => (None, bytes),
+            _ => return None,
+        };
         let decoder = self.decoder;
-        let (record, mut rest) = split::<raw::Failure>(bytes)?;
+        let (record, mut rest) = split::<raw::Exit>(bytes)?;
         let cgroup_id = split::<raw::Process>(rest)?.0.cgroup.id;
-        let (at, refusal) = (Duration::from_nanos(record.boot_ns), record.refusal);
+        let at = Duration::from_nanos(record.boot_ns);
         let mut process = decoder.process(&mut rest, at)?.process;
         let cgroup = process.facts.cgroup.clone();
+        let exit = cgroup.clone().map(|cgroup| Exit {
+            cgroup,
+            comm: process.facts.comm.clone().unwrap_or_default(),
+            started: process.started.unwrap_or(at),
+            at,
+            status: record.status.cast_signed(),
+            parent: match record.parent {
+                raw::Parent::OUTSIDE => Parent::Outside,
+                raw::Parent::SLURM_STEP_DAEMON => Parent::SlurmStepDaemon,
+                _ => Parent::Inside,
+            },
+            was_stopped: record.was_stopped != 0,
+            was_refused: refusal.is_some(),
+        });
+        let Some(refusal) = refusal else {
+            return Some(Exited {
+                exit,
+                warning: None,
+            });
+        };
 
         let reason = reason(decoder, &refusal);
         let reason = reason.filter(|reason| self.is_news(at, cgroup_id, reason.warning_kind()));
@@ -58,7 +83,7 @@ impl Failures {
 
             let mut warning = Incident::new(Kind::Failure(reason.warning_kind()), Source::Ebpf);
             warning.uptime = Some(at);
-            warning.scope.cgroup.clone_from(&cgroup);
+            warning.scope.cgroup = cgroup;
             warning.victims.push(process);
             warning.refusal = Some(Refusal {
                 reason,
@@ -66,7 +91,7 @@ impl Failures {
             });
             warning
         });
-        Some(Failure { cgroup, warning })
+        Some(Exited { exit, warning })
     }
 
     fn is_news(&mut self, now: Duration, cgroup_id: u64, kind: WarningKind) -> bool {

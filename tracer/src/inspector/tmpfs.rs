@@ -1,14 +1,19 @@
-//! The tmpfs mounts that a process sees, and the files in them. These reads can block.
+//! The tmpfs mounts that a process sees, and the files in them.
 
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
+use serde::{Deserialize, Serialize};
 
-use super::procfs::Procfs;
+use super::process_files::ProcessFiles;
+use super::question::{Question, Reply};
 use crate::event::TmpfsFile;
 use crate::format::{MIB, parse_size};
+use crate::host::Procfs;
+use crate::incident::masked;
 
+const MAX_TABLE_BYTES: usize = 1 << 20;
 const MAX_MOUNTS: usize = 32;
 /// A workload can make any number of files, and of any depth.
 const MAX_ENTRIES: usize = 4096;
@@ -17,14 +22,47 @@ const MAX_PATH_BYTES: usize = 256;
 const FILES_KEPT: usize = 5;
 const SMALLEST_FILE: u64 = MIB;
 
+/// The writable tmpfs mounts of the process with this pid.
+#[derive(Serialize, Deserialize)]
+pub struct ListMounts(pub u32);
+
+/// The largest files in those mounts that are of the process's own user. The kernel does not say which
+/// cgroup pays for a file, and a mount such as the host's /dev/shm has everybody's.
+#[derive(Serialize, Deserialize)]
+pub struct FindLargestFiles(pub u32);
+
+#[derive(Serialize, Deserialize)]
 pub struct Mount {
     pub path: String,
     /// Left out for the default, half of the node's RAM.
     pub size_bytes: Option<u64>,
 }
 
-pub fn mounts(procfs: &Procfs, pid: u32) -> Vec<Mount> {
-    let text = procfs.read(&format!("{pid}/mountinfo")).unwrap_or_default();
+impl Question for ListMounts {
+    type Answer = Vec<Mount>;
+
+    fn answer(self, reply: &mut Reply<Self::Answer>) -> Option<()> {
+        let mut mounts = mounts(self.0);
+        for mount in &mut mounts {
+            mount.path = masked(&mount.path);
+        }
+        reply.send(&mounts)
+    }
+}
+
+impl Question for FindLargestFiles {
+    type Answer = Vec<TmpfsFile>;
+
+    fn answer(self, reply: &mut Reply<Self::Answer>) -> Option<()> {
+        reply.send(&largest_files(self.0)?)
+    }
+}
+
+fn mounts(pid: u32) -> Vec<Mount> {
+    let bytes = ProcessFiles::of(pid)
+        .read("mountinfo", MAX_TABLE_BYTES)
+        .unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
     let mount = |line: &str| {
         let (mount, filesystem) = line.split_once(" - tmpfs ")?;
         let mut fields = mount.split(' ').skip(4);
@@ -40,19 +78,16 @@ pub fn mounts(procfs: &Procfs, pid: u32) -> Vec<Mount> {
     text.lines().filter_map(mount).take(MAX_MOUNTS).collect()
 }
 
-/// The largest files of the process's own user. The kernel does not say which cgroup pays for a
-/// file, and a mount such as the host's /dev/shm has everybody's.
-pub fn largest_files(procfs: &Procfs, pid: u32) -> Option<Vec<TmpfsFile>> {
-    let root = File::open(procfs.root_of(pid)).ok()?;
+fn largest_files(pid: u32) -> Option<Vec<TmpfsFile>> {
     let mut search = Search {
-        uid: procfs.account(pid)?.uid,
+        uid: Procfs::own().account(pid)?.uid,
         entries_left: MAX_ENTRIES,
         files: Vec::new(),
     };
     let mut devices = Vec::new();
-    for mount in mounts(procfs, pid) {
+    for mount in mounts(pid) {
         let mut names = mount.path.split('/').filter(|name| !name.is_empty());
-        let root = OwnedFd::from(root.try_clone().ok()?);
+        let root = OwnedFd::from(File::open(ProcessFiles::of(pid).root()).ok()?);
         let Some(folder) = names.try_fold(root, |folder, name| open_folder(&folder, name)) else {
             continue;
         };
@@ -105,7 +140,7 @@ impl Search {
                 }
                 FileType::RegularFile if status.st_uid == self.uid => {
                     let blocks = u64::try_from(status.st_blocks).unwrap_or(0);
-                    self.keep(path, blocks.saturating_mul(512));
+                    self.keep(&path, blocks.saturating_mul(512));
                 }
                 _ => {}
             }
@@ -113,8 +148,10 @@ impl Search {
         Some(())
     }
 
-    fn keep(&mut self, path: String, bytes: u64) {
+    fn keep(&mut self, path: &str, bytes: u64) {
         if bytes >= SMALLEST_FILE {
+            // A download is often named for its URL.
+            let path = masked(path);
             let place = self.files.partition_point(|file| file.bytes >= bytes);
             self.files.insert(place, TmpfsFile { path, bytes });
             self.files.truncate(FILES_KEPT);
@@ -129,12 +166,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_real_files_count_and_no_link_is_followed() {
+    fn only_real_files_count_with_masked_names_and_no_link_is_followed() {
         let (inside, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let write = |path: std::path::PathBuf, bytes| fs::write(path, vec![1; bytes]).unwrap();
         fs::create_dir(inside.path().join("cache")).unwrap();
         write(inside.path().join("cache/large"), 3 << 20);
-        write(inside.path().join("smaller"), 2 << 20);
+        write(inside.path().join("dump?token=s3cret"), 2 << 20);
         write(inside.path().join("tiny"), 10);
         write(outside.path().join("secret"), 4 << 20);
         File::create(inside.path().join("sparse"))
@@ -151,6 +188,6 @@ mod tests {
         let folder = open_folder(rustix::fs::CWD, inside.path()).unwrap();
         search.visit(&folder, "/dev/shm", MAX_DEPTH);
         let paths: Vec<_> = search.files.iter().map(|file| &file.path).collect();
-        assert_eq!(paths, ["/dev/shm/cache/large", "/dev/shm/smaller"]);
+        assert_eq!(paths, ["/dev/shm/cache/large", "/dev/shm/dump?token=***"]);
     }
 }

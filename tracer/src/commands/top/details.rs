@@ -1,19 +1,14 @@
 //! Looks inside one workload: its processes, what its memory is made of, and the code that takes it.
 
-use std::time::Duration;
-
 use crate::event::{Body, Situation, Source};
 use crate::host::{self, Cgroup, Procfs};
-use crate::incident::{CmdlinePolicy, Incident, Kind, Share};
+use crate::incident::{CmdlinePolicy, Incident, Kind};
+use crate::inspector;
 use crate::platforms::Platforms;
 use crate::sources::sampler::Subject;
 use crate::sources::stacks::{Sampling, Stacks};
 
-/// How long reading command lines may take, and how many are read.
-const PROC_WAIT: Duration = Duration::from_millis(500);
-const PROCESSES: usize = 10;
-
-pub struct Inspector {
+pub struct DetailReader {
     procfs: Procfs,
     platforms: Platforms,
     cgroup: Cgroup,
@@ -38,8 +33,9 @@ pub struct Details {
     pub code: Code,
 }
 
-impl Inspector {
+impl DetailReader {
     pub fn new(procfs: Procfs, cgroup: Cgroup) -> Self {
+        inspector::start();
         Self {
             procfs,
             platforms: Platforms::default(),
@@ -59,14 +55,14 @@ impl Inspector {
         };
     }
 
-    pub fn inspect(&mut self) -> Details {
+    pub fn inspect(&self) -> Details {
         let mut incident = Incident::new(Kind::NearLimit, Source::Sampler);
         incident.uptime = Some(host::uptime());
         incident.memory = self.cgroup.stat().map(|stat| stat.split);
         Subject::Cgroup(self.cgroup.clone()).add_consumers(&self.procfs, None, &mut incident);
-        self.add_command_lines(&mut incident);
+        inspector::add_command_lines(&mut incident);
         self.platforms.attribute(&mut incident);
-        if let Some(stacks) = &mut self.stacks {
+        if let Some(stacks) = &self.stacks {
             stacks.add_to(&mut incident);
         }
         let situation = match incident.publish(CmdlinePolicy::Masked).body {
@@ -76,20 +72,6 @@ impl Inspector {
         Details {
             situation,
             code: self.code,
-        }
-    }
-
-    fn add_command_lines(&self, incident: &mut Incident) {
-        let largest: Vec<_> = incident.consumers.iter().take(PROCESSES).cloned().collect();
-        let share = Share::of(&self.cgroup.id);
-        let procfs = self.procfs.clone();
-        let read = largest.into_iter().map(move |mut process| {
-            procfs.read_command_line(&mut process);
-            process
-        });
-        let read = host::gather_within(PROC_WAIT, share, read);
-        for (process, read) in incident.consumers.iter_mut().zip(read) {
-            *process = read;
         }
     }
 }

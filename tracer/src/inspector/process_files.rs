@@ -1,0 +1,49 @@
+//! The parts of /proc/PID that are the process's own memory and files. A read of any of them can
+//! block for good, so this is only for use in `Question::answer`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::host::{Procfs, read_bytes};
+use crate::incident::Environment;
+
+pub struct ProcessFiles(PathBuf);
+
+impl ProcessFiles {
+    pub fn of(pid: u32) -> Self {
+        Self::below(&Procfs::own(), pid)
+    }
+
+    pub fn below(procfs: &Procfs, pid: u32) -> Self {
+        Self(procfs.folder_of(pid))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// The filesystem as the process sees it.
+    pub fn root(&self) -> PathBuf {
+        self.path("root")
+    }
+
+    pub fn read(&self, name: &str, max_bytes: usize) -> Option<Vec<u8>> {
+        read_bytes(&self.path(name), max_bytes)
+    }
+
+    /// `None` if it is larger than `max_bytes`, so that a missing variable always means that it is not set.
+    pub fn environment(&self, max_bytes: usize) -> Option<Environment> {
+        let bytes = self.read("environ", max_bytes + 1)?;
+        (1..=max_bytes)
+            .contains(&bytes.len())
+            .then(|| Environment::parse(&bytes))
+    }
+
+    /// The path of its standard output, if that is a file. The file itself is not touched.
+    pub fn output_file(&self) -> Option<String> {
+        let target = fs::read_link(self.path("fd/1")).ok()?;
+        let path = target.into_os_string().into_string().ok()?;
+        let is_device = path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
+        (path.starts_with('/') && !is_device && !path.ends_with(" (deleted)")).then_some(path)
+    }
+}
