@@ -21,7 +21,7 @@ scenarios! {
 }
 
 /// The kernel prints ten full reports in five seconds, and the split comes from those.
-const AWAIT_RATE_LIMIT: &str = "sleep 5";
+pub const AWAIT_RATE_LIMIT: &str = "sleep 5";
 
 /// Asserts the cause, and returns all the advice as one text.
 #[track_caller]

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::causes::AWAIT_RATE_LIMIT;
 use super::scenarios;
 use crate::checks::{assert_contains, assert_json};
 use crate::lab::Lab;
@@ -21,6 +22,7 @@ fn node_full_of_unused_huge_pages(lab: &mut Lab) {
     // Earlier scenarios have left memory in pieces.
     lab.sh("sync; echo 3 >/proc/sys/vm/drop_caches; echo 1 >/proc/sys/vm/compact_memory");
     lab.sh("echo 200 >/proc/sys/vm/nr_hugepages");
+    lab.sh(AWAIT_RATE_LIMIT);
     lab.hog("take=all");
     lab.kills();
     let pool = lab.number("cat /proc/sys/vm/nr_hugepages; echo 0 >/proc/sys/vm/nr_hugepages");
@@ -42,6 +44,7 @@ fn node_full_of_like_processes(lab: &mut Lab) {
             "in=system.slice/build.service take={each}M ready hold"
         ));
     }
+    lab.sh(AWAIT_RATE_LIMIT);
     lab.hog("in=system.slice/build.service take=all");
     let diagnosis = diagnosis(lab);
     assert_contains(
