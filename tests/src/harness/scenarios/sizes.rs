@@ -93,8 +93,11 @@ fn sizes_know_how_each_run_ended(lab: &mut Lab) {
             ));
         }
     }
+    // Each round peaks higher, so it is written at once. A run that goes on has no ending yet.
+    let ended = r#"grep -h '"type":"usage".*"ending"' /disk/history/*"#;
+    lab.wait_for(&format!("[ $({ended} | wc -l) = 9 ]"));
     lab.stop_agent();
-    let usages = lab.sh(r#"grep -h '"type":"usage"' /disk/history/*"#);
+    let usages = lab.sh(ended);
     for usage in lab.parse_events(&usages) {
         let name = usage["ending"].as_str().unwrap_or_default();
         assert_json!(usage, { "workload": { "systemd": { "unit": format!("{name}.service") } } });
