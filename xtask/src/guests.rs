@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::apt::{self, Tool};
 use crate::architecture::Architecture;
@@ -71,14 +71,19 @@ pub fn bench_every_kernel() -> Result<()> {
     harness("bench", &GuestOptions::default(), |_| true)?.run()
 }
 
-pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
+pub fn real_systems(options: &GuestOptions, filters: &[String], keep: Option<&Path>) -> Result<()> {
+    let image = systems::image(match options.guest.as_slice() {
+        [] => systems::SUITE,
+        [guest] => suite(guest)?,
+        _ => bail!("--systems takes one --guest"),
+    })?;
     let program = build()?;
     let chosen = Command::new(&program)
         .arg("which-systems")
         .args(filters)
         .read()?;
     let mut harness = Command::new(&program);
-    harness.arg("systems").arg("--image").arg(systems::image()?);
+    harness.arg("systems").arg("--image").arg(image);
     for system in chosen.lines() {
         let folder = systems::folder(system)?;
         harness.args(folder.map(|path| format!("--folder={system}={}", path.display())));
@@ -103,9 +108,13 @@ pub fn real_systems(filters: &[String], keep: Option<&Path>) -> Result<()> {
 
 /// The kernel of one of the x86-64 guests.
 pub fn kernel(guest: &str) -> Result<PathBuf> {
+    kernels::image(suite(guest)?)
+}
+
+fn suite(guest: &str) -> Result<&'static str> {
     let found = GUESTS.iter().find(|(name, _)| *name == guest);
     let (_, suite) = found.with_context(|| format!("no guest is named {guest}; see --help"))?;
-    kernels::image(suite)
+    Ok(suite)
 }
 
 /// Returns the path of the harness, once all that it runs is there.

@@ -8,6 +8,8 @@ use anyhow::{Context, Result};
 use crate::apt::Suite;
 use crate::shell::{cached, step};
 
+pub const PACKAGE: &str = "linux-image-cloud-amd64";
+
 /// Beside the image is `fuse.ko`, if the kernel does not have FUSE built in.
 pub fn image(suite: &str) -> Result<PathBuf> {
     let folder = cached(&format!("linux-{suite}"), |folder| fetch(suite, folder));
@@ -19,12 +21,7 @@ fn fetch(suite: &str, folder: &Path) -> Result<()> {
     step(format_args!("Fetching the kernel of Debian {suite}"));
     let scratch = folder.join("scratch");
     let suite = Suite::open(suite, "amd64", &scratch)?;
-    unpack(
-        &suite,
-        "linux-image-cloud-amd64",
-        &scratch,
-        &folder.join("vmlinuz"),
-    )?;
+    unpack(&suite, PACKAGE, &scratch, &folder.join("vmlinuz"))?;
     if let Some(module) = find(&scratch, &|name| name == "fuse.ko") {
         fs::copy(module, folder.join("fuse.ko"))?;
     }

@@ -46,8 +46,8 @@ enum Task {
         except: Vec<String>,
         #[command(flatten)]
         guests: GuestOptions,
-        /// Run the scenarios on real systems, such as Kubernetes, and nothing else
-        #[arg(long, conflicts_with_all = ["guest", "kernel", "profile"])]
+        /// Run the scenarios on real systems, such as Kubernetes, and nothing else. With --guest, on that guest's kernel
+        #[arg(long, conflicts_with_all = ["kernel", "profile"])]
         systems: bool,
         /// Leave each system's guest paused in this folder, and go on in it next time
         #[arg(long, value_name = "FOLDER", requires = "systems")]
@@ -101,9 +101,10 @@ fn run(task: Task) -> Result<()> {
         Task::Test {
             scenarios,
             systems: true,
+            guests,
             keep,
             ..
-        } => guests::real_systems(&scenarios, keep.as_deref()),
+        } => guests::real_systems(&guests, &scenarios, keep.as_deref()),
         Task::Test {
             scenarios,
             except,

@@ -7,12 +7,12 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use crate::apt::{self, Suite, Tool};
-use crate::conda;
 use crate::manifest::HELM;
 use crate::shell::{Run, cached, step};
+use crate::{conda, kernels};
 
 const TOOLS: &[Tool] = &[("mmdebstrap", "mmdebstrap"), ("mkfs.ext4", "e2fsprogs")];
-const SUITE: &str = "trixie";
+pub const SUITE: &str = "trixie";
 /// The kernel has the root disk's drivers built in, so the quickest initramfs will do: none is used.
 const PACKAGES: &str = "\
     linux-image-cloud-amd64 tiny-initramfs kmod systemd-sysv dbus procps iproute2 busybox-static \
@@ -55,6 +55,12 @@ END
 ln -s ../guest-shell.service etc/systemd/system/multi-user.target.wants/
 "#;
 
+/// Copies the modules that are unpacked in `$1` into the root `$2`, and indexes them.
+const ADD_MODULES: &str = r#"modules=$(find "$1" -path '*/lib/modules/*' -prune)
+cp -r "$modules" "$2/usr/lib/modules"
+chroot "$2" depmod "${modules##*/}"
+"#;
+
 /// What a system needs besides Debian's packages. The guest has it at `/opt/lab/SYSTEM`.
 pub fn folder(system: &str) -> Result<Option<PathBuf>> {
     Ok(match system {
@@ -87,17 +93,21 @@ fn container_engines() -> Result<PathBuf> {
 
 /// Fills the cache with all that the real systems need, apart from Ray, Docker and Podman.
 pub fn fetch() -> Result<()> {
-    image()?;
+    image(SUITE)?;
     folder("kubernetes").map(drop)
 }
 
-/// A folder with `root.img` and `vmlinuz`.
-pub fn image() -> Result<PathBuf> {
-    let recipe = Sha256::digest([SUITE, PACKAGES, CUSTOMIZE].concat());
-    cached(&format!("systems-{recipe:.12x}"), build).context("can't build the real-systems guest")
+/// A folder with `root.img`, and with the `vmlinuz` of the Debian suite `kernel_suite`.
+pub fn image(kernel_suite: &str) -> Result<PathBuf> {
+    let other_kernel = Some(kernel_suite).filter(|suite| *suite != SUITE);
+    let recipe = Sha256::digest([SUITE, PACKAGES, CUSTOMIZE, other_kernel.unwrap_or("")].concat());
+    cached(&format!("systems-{recipe:.12x}"), |folder| {
+        build(folder, other_kernel)
+    })
+    .context("can't build the real-systems guest")
 }
 
-fn build(folder: &Path) -> Result<()> {
+fn build(folder: &Path, other_kernel: Option<&str>) -> Result<()> {
     apt::ensure_tools(TOOLS)?;
     step(format_args!("Building a Debian {SUITE} guest"));
     let root = folder.join("root");
@@ -116,9 +126,26 @@ fn build(folder: &Path) -> Result<()> {
         .args([CUSTOMIZE, "customize"])
         .arg(&root)
         .run()?;
-    fs::copy(root.join("vmlinuz"), folder.join("vmlinuz"))?;
+    match other_kernel {
+        Some(suite) => add_kernel(suite, &root, &folder.join("vmlinuz"))?,
+        None => drop(fs::copy(root.join("vmlinuz"), folder.join("vmlinuz"))?),
+    }
     apt::as_root("mkfs.ext4 -q -O ^has_journal -d root root.img 6G")
         .current_dir(folder)
         .run()?;
     apt::as_root("rm -rf").arg(root).run()
+}
+
+/// Copies the kernel of another suite to `image`, and puts its modules into `root`.
+fn add_kernel(suite: &str, root: &Path, image: &Path) -> Result<()> {
+    let scratch = root.with_file_name("scratch");
+    let suite = Suite::open(suite, "amd64", &scratch)?;
+    if let Some(modules) = kernels::unpack(&suite, kernels::PACKAGE, &scratch, image)? {
+        suite.unpack(&modules, &scratch)?;
+    }
+    apt::as_root("sh -ec")
+        .args([ADD_MODULES, "add-modules"])
+        .args([&scratch, root])
+        .run()?;
+    Ok(fs::remove_dir_all(scratch)?)
 }

@@ -13,7 +13,7 @@ pub struct FileServer {
 
 impl FileServer {
     pub fn start(lab: &mut Lab) -> Self {
-        lab.sh("[ -e /dev/fuse ] || insmod /fuse.ko");
+        lab.sh("[ -e /dev/fuse ] || insmod /fuse.ko || modprobe fuse");
         let pid = lab.spawn("mount=/run/remote ready serve");
         // From now on its programs need no answer from it to run.
         lab.sh(&format!("cmp {APP} $(which hog)"));

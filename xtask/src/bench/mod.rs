@@ -36,7 +36,8 @@ pub fn run(parts: &[Part]) -> Result<()> {
     } else {
         parts
     };
-    let in_debian = |name: &str| guests::real_systems(&[name.into()], None);
+    let in_debian =
+        |name: &str| guests::real_systems(&guests::GuestOptions::default(), &[name.into()], None);
     let outcomes: Vec<_> = parts
         .iter()
         .map(|part| match part {

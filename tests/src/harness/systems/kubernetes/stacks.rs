@@ -41,8 +41,14 @@ pub fn stacks_beside_a_stalled_mount(lab: &mut Lab) {
             .contains("/bin/hog"),
         "{kill}"
     );
-    let peak = lab.number("cat $CG/$(cut -d: -f3- /proc/$(pgrep -x oomwhy)/cgroup)/memory.peak");
-    println!("        the agent's container peaked at {} MiB", peak >> 20);
+    // Linux keeps a cgroup's peak from 5.19 on.
+    let peak = lab.try_sh("cat $CG/$(cut -d: -f3- /proc/$(pgrep -x oomwhy)/cgroup)/memory.peak");
+    if let Ok(bytes) = peak.stdout.trim().parse::<u64>() {
+        println!(
+            "        the agent's container peaked at {} MiB",
+            bytes >> 20
+        );
+    }
     server.end(lab);
     assert_json!(chart::agent(lab)["status"]["containerStatuses"][0], { "restartCount": 0 });
     // Its own SIGKILL to an inspector is no event.
