@@ -34,10 +34,12 @@ impl Limits {
         }
     }
 
-    /// A limit above `present` that was seen at the same time as that was.
+    /// A limit above `present` that was seen at the same time as that was. `None` is no limit, which
+    /// is above any other.
     pub fn raised(&self, present: Option<u64>) -> Option<Sighting> {
         let other = *self.other.as_deref()?;
         let is_beside = other.time + REPORT_SECONDS >= self.latest.since;
-        (is_beside && self.latest.limit == present && other.limit > present).then_some(other)
+        let is_higher = other.limit.unwrap_or(u64::MAX) > present.unwrap_or(u64::MAX);
+        (is_beside && self.latest.limit == present && is_higher).then_some(other)
     }
 }

@@ -168,7 +168,7 @@ impl Record {
         });
         if let Some(runs @ 1..) = usage.failed_runs {
             self.of_usage.fail(runs);
-            self.last_close_call = self.last_close_call.max(seconds);
+            self.note_close_call(seconds);
         } else {
             self.of_usage.add(usage.whole_runs, span, &mut self.watched);
             match usage.ending {
@@ -199,9 +199,7 @@ impl Record {
         let span = self.span(time, summary.duration_ms, None);
         if summary.failed == Some(true) {
             self.of_summaries.fail(1);
-            self.last_close_call = self
-                .last_close_call
-                .max(time.map_or(0, Timestamp::as_second));
+            self.note_close_call(time.map_or(0, Timestamp::as_second));
         } else {
             let whole = span.and(peak).map(|_| 1);
             self.of_summaries.add(whole, span, &mut self.watched);
@@ -218,13 +216,13 @@ impl Record {
             .zip(limit)
             .is_some_and(|(peak, limit)| is_close(peak, limit))
         {
-            self.last_close_call = self.last_close_call.max(time);
+            self.note_close_call(time);
         }
     }
 
     pub fn add_kills(&mut self, time: i64, count: u64, own: Option<OwnKill>) {
         self.kills = self.kills.saturating_add(count);
-        self.last_close_call = self.last_close_call.max(time);
+        self.note_close_call(time);
         if let Some(own) = own
             .filter(|own| (self.worst_kill.as_ref()).is_none_or(|worst| worst.limit <= own.limit))
         {
@@ -265,6 +263,10 @@ impl Record {
             .saturating_sub_unsigned(period_ms.max(length_ms)?);
         self.note_seen(start / 1000);
         Some((start, length_ms?))
+    }
+
+    fn note_close_call(&mut self, time: i64) {
+        self.last_close_call = self.last_close_call.max(time);
     }
 
     fn note_seen(&mut self, time: i64) {

@@ -355,6 +355,17 @@ fn an_old_pod_that_ends_last_does_not_undo_a_raised_limit() {
 }
 
 #[test]
+fn no_limit_is_the_highest_limit() {
+    let mut unlimited = with(usage("new", 48, 200), "scope", json!({}));
+    unlimited["workload"]["kubernetes"]["memory_limit_bytes"] = Value::Null;
+    let ends = with(usage("a", 60, 200), "ending", json!("stopped"));
+    let removed = sized([vec![unlimited.clone(), ends], two_days()].concat());
+    assert_eq!(removed.limit_bytes, None);
+    let beside = sized([two_days(), vec![unlimited]].concat());
+    assert_eq!(beside.limit_bytes, None);
+}
+
+#[test]
 fn trouble_never_gets_less() {
     let warning = |kind| json!({ "type": "warning", "kind": kind, "time": time(40), "top_consumers": [{ "workload": pod("a") }] });
     for trouble in [
