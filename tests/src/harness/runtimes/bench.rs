@@ -46,7 +46,7 @@ fn bench_programs_with_stacks(lab: &mut Lab) {
     // The clock leaps ahead while the guest waits for a disk, so every file is read before.
     warm_up(lab);
     lab.sh(&format!(
-        "cd /programs; export PATH=/bin:/usr/bin OPENBLAS_NUM_THREADS=1; {COMPILE}; {REDIS}
+        "cd /programs; export PATH=/bin:/usr/bin OPENBLAS_NUM_THREADS=1; {COMPILE}; {REDIS}; {pandas}
         python3 -m memray run -qf -o /tmp/memray frames.py report 1000
         cat /usr/bin/redis-server /usr/libexec/gcc/*/*/cc1 >/dev/null"
     ));

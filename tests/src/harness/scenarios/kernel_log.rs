@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::causes::AWAIT_RATE_LIMIT;
 use super::scenarios;
 use crate::checks::{MIB, assert_contains, assert_json, list};
 use crate::lab::Lab;
@@ -14,9 +15,6 @@ scenarios! {
     explain_reads_this_machine: One,
 }
 
-/// The kernel prints 10 reports in 5 s, and earlier scenarios may have used them.
-const AWAIT_REPORTS: &str = "sleep 5";
-
 fn falls_back_to_the_log(lab: &mut Lab) {
     lab.cgroup("app", "32M");
     lab.sh("hog in=app name=earlier take=all || :");
@@ -26,7 +24,7 @@ fn falls_back_to_the_log(lab: &mut Lab) {
         "unshare -m sh -c 'mount -t tmpfs tmpfs /sys/kernel/btf; exec oomwhy trace -o json 2>/tmp/log'",
     );
     assert_json!(start, { "source": "kernel_log", "step": "kernel_log" });
-    lab.sh(AWAIT_REPORTS);
+    lab.sh(AWAIT_RATE_LIMIT);
     let pid = lab.spawn("in=app ready take=all");
     assert_json!(lab.kill(), {
         "source": "kernel_log", "node": "guest", "boot_id": start["boot_id"], "log_time": null,

@@ -175,9 +175,9 @@ fn sizes_of_units(lab: &mut Lab) {
             |size: &&Value| size["workload"]["systemd"]["unit"] == format!("{name}.service");
         sizes.iter().find(is_wanted).expect("a size for each")
     };
-    assert_json!(size_of("batch"), { "suggested_bytes": 128 * MIB, "advice": [{ "kind": "lower_limit" }] });
     assert_json!(size_of("failing"), { "failed_runs": 3, "suggested_bytes": null });
     for name in ["restarted", "told"] {
         assert_json!(size_of(name), { "whole_runs": 3, "suggested_bytes": null });
     }
+    assert_json!(size_of("batch"), { "suggested_bytes": 128 * MIB, "advice": [{ "kind": "lower_limit" }] });
 }
