@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -34,13 +34,23 @@ static TELLS_ACTIVE_CACHE: LazyLock<bool> = LazyLock::new(|| {
 pub struct Needs {
     /// The highest, once the run has been looked at.
     pub cache_in_use: Option<u64>,
-    /// `None` until the inspector has read one of its processes.
-    runtimes: Arc<Mutex<Option<BTreeSet<ManagedRuntime>>>>,
-    /// The processes that have been read, each with the order of its size: one that has doubled since
-    /// may have loaded a runtime, or become another program.
-    read: Arc<Mutex<VecDeque<(u32, u32)>>>,
+    /// The inspector's answers arrive on another thread.
+    found: Arc<Mutex<Found>>,
     next_look: Duration,
     usage_at_look: u64,
+}
+
+#[derive(Default)]
+struct Found {
+    /// `None` until the inspector has read one of the run's processes.
+    runtimes: Option<BTreeSet<ManagedRuntime>>,
+    /// The processes that have been read, each with the order of its size: one that has doubled since
+    /// may have loaded a runtime, or become another program.
+    read: VecDeque<(u32, u32)>,
+}
+
+fn lock(found: &Mutex<Found>) -> MutexGuard<'_, Found> {
+    found.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Needs {
@@ -99,40 +109,25 @@ impl Needs {
     }
 
     fn ask_for_runtime(&self, share: Share, process: (u32, u32)) {
-        if self
-            .read
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .contains(&process)
-        {
+        if lock(&self.found).read.contains(&process) {
             return;
         }
-        let (runtimes, read) = (self.runtimes.clone(), self.read.clone());
+        let found = self.found.clone();
         inspector::ask(share, &FindRuntime(process.0), move |runtime| {
-            runtimes
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .get_or_insert_default()
-                .extend(runtime);
-            let mut read = read.lock().unwrap_or_else(PoisonError::into_inner);
-            read.truncate(2 * MORE_PROCESSES);
-            read.push_front(process);
+            let mut found = lock(&found);
+            found.runtimes.get_or_insert_default().extend(runtime);
+            found.read.truncate(2 * MORE_PROCESSES);
+            found.read.push_front(process);
         });
     }
 
     pub fn add_runtime(&self, runtime: ManagedRuntime) {
-        self.runtimes
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get_or_insert_default()
-            .insert(runtime);
+        let mut found = lock(&self.found);
+        found.runtimes.get_or_insert_default().insert(runtime);
     }
 
     pub fn runtimes(&self) -> Option<BTreeSet<ManagedRuntime>> {
-        self.runtimes
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        lock(&self.found).runtimes.clone()
     }
 }
 

@@ -62,8 +62,9 @@ impl Watches {
             }
         }
         self.name(|watch| now < watch.found + NAMING_TIME);
-        let is_watched = |path: &str| self.by_id.values().any(|watch| watch.path == path);
-        self.exits.forget_unwatched(now, is_watched);
+        let watched: HashSet<_> = self.by_id.values().map(|watch| &*watch.path).collect();
+        self.exits
+            .forget_unwatched(now, |path| watched.contains(path));
     }
 
     fn search(&mut self, now: Duration) {
