@@ -11,6 +11,7 @@ mod commands;
 mod delivery;
 mod diagnosis;
 mod event;
+mod fingerprint;
 mod format;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;

@@ -1,6 +1,8 @@
 //! Who is charged for what the agent has only so much of: room in a queue, or an inspector's time.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
+
+use crate::fingerprint::fingerprint;
 
 /// Where no workload is recognised, a share is this many names of a cgroup's path.
 const UNKNOWN_DEPTH: usize = 3;
@@ -15,9 +17,7 @@ impl Share {
     pub const AGENT: Self = Self(0);
 
     pub fn of(owner: &impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        owner.hash(&mut hasher);
-        Self(hasher.finish())
+        Self(fingerprint(owner))
     }
 
     /// The outermost workload in the path decides, since it chooses every name below its own.

@@ -9,7 +9,7 @@ use self::modules::{Modules, Path};
 /// A module imports only from the rows before its own.
 const ROWS: &[&[&str]] = &[
     &["event"],
-    &["format", "input", "rate_limit"],
+    &["fingerprint", "format", "input", "rate_limit"],
     &["incident"],
     &["host", "diagnosis", "render"],
     &["inspector"],

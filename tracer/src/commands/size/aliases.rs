@@ -2,9 +2,9 @@
 //! kernel's log may know its pod only by the UID, or its job only by the id.
 
 use std::collections::{BTreeSet, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::event::Workload;
+use crate::fingerprint::fingerprint;
 
 /// 16 bytes each, in a table that this fills.
 const MAX_RUNS: usize = 900_000;
@@ -42,7 +42,7 @@ impl Naming {
         ];
         Self {
             detail: names.into_iter().map(u8::from).sum(),
-            container: pod.container.as_ref().map(hash),
+            container: pod.container.as_ref().map(fingerprint),
         }
     }
 
@@ -69,11 +69,11 @@ pub struct Aliases {
 impl Aliases {
     pub fn add(&mut self, workload: &Workload, record: u32) {
         let run = match (&workload.slurm, &workload.kubernetes) {
-            (Some(job), _) => hash(&(
+            (Some(job), _) => fingerprint(&(
                 job.job_id,
                 job.sluid.as_ref().filter(|_| job.job_id.is_none()),
             )),
-            (None, Some(pod)) if !pod.pod_uid.is_empty() => hash(&pod.pod_uid),
+            (None, Some(pod)) if !pod.pod_uid.is_empty() => fingerprint(&pod.pod_uid),
             _ => return,
         };
         if self.runs.len() < MAX_RUNS {
@@ -102,10 +102,4 @@ impl Aliases {
         }
         Vec::from_iter(pairs)
     }
-}
-
-fn hash(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

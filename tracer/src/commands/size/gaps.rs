@@ -2,9 +2,9 @@
 //! that is not on record.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::event::{Body, Event, Lost};
+use crate::fingerprint::fingerprint;
 
 /// The nodes that a workload has run on, as a Bloom filter: it can only claim too many.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -12,9 +12,8 @@ pub struct Nodes([u64; 4]);
 
 impl Nodes {
     pub fn of(node: Option<&str>) -> Self {
-        let (mut hasher, mut nodes) = (DefaultHasher::new(), Self::default());
-        node.hash(&mut hasher);
-        for bit in &hasher.finish().to_le_bytes()[..3] {
+        let mut nodes = Self::default();
+        for bit in &fingerprint(&node).to_le_bytes()[..3] {
             nodes.0[usize::from(bit / 64)] |= 1 << (bit % 64);
         }
         nodes

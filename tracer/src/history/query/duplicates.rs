@@ -6,8 +6,8 @@
 
 use std::collections::HashSet;
 
-use super::fingerprint::fingerprint;
 use crate::event::{Body, Event, Process};
+use crate::fingerprint::fingerprint;
 
 /// Times are compared in steps of this many seconds, and neighbouring steps count as close. Two
 /// agents see a kill at once, but their samples can be 30 s apart.

@@ -5,9 +5,9 @@ use std::collections::{HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::fingerprint::fingerprint;
 use super::groups::abridge;
 use crate::event::{Body, Event, KillerKind, Process};
+use crate::fingerprint::fingerprint;
 
 const MAX_HELD: usize = 256;
 /// An eviction has the time of the pod's condition, which the kubelet may set after its signals.

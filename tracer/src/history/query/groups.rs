@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::fingerprint::fingerprint;
 use crate::event::{Body, Event, Process, Situation, Workload, WorkloadKey};
+use crate::fingerprint::fingerprint;
 use crate::format::{Size, count, process_name, span};
 
 /// Past this many workloads, the half that has been quiet longest is forgotten.

@@ -5,7 +5,6 @@ mod duplicates;
 mod endings;
 mod evictions;
 mod filter;
-mod fingerprint;
 mod groups;
 mod resolve;
 mod verdict;
