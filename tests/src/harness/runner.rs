@@ -124,11 +124,12 @@ pub fn attempt(lab: &mut Lab, work: impl FnOnce(&mut Lab)) -> Result<f32, String
         return Ok(start.elapsed().as_secs_f32());
     }
     let message = LAST_PANIC.take();
-    let agent_log = lab
-        .machine
-        .run("tail -n 60 /run/agent.log")
-        .map(|output| output.stdout)
-        .unwrap_or_default();
+    let mut read = |script| lab.machine.run(script).map(|output| output.stdout);
+    let agent_log = read("tail -n 60 /run/agent.log").unwrap_or_default();
+    // The cause of a failure is often in lines that the scenario had not read yet.
+    if !lab.guest.runs_systems() {
+        lab.kernel_log += &read("dmesg").unwrap_or_default();
+    }
     let events: Vec<_> = lab.events.iter().map(ToString::to_string).collect();
     Err(format!(
         "{message}{END_OF_MESSAGE}{}\n--- the agent's log\n{agent_log}--- the kernel's log\n{}",

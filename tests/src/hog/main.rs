@@ -21,11 +21,13 @@
 //! | `leader-exits`, `share-mm` | goes on in a second thread alone; starts a twin with its memory |
 //! | `caps=NAME,…` | keeps only these capabilities for the command that it becomes |
 //! | `mount=PATH`, `serve` | mounts a FUSE filesystem that has this program as `app`; is its server |
+//! | `inspect=PID` | is `ready`, and has an inspector read that process until it has gone |
 //! | `tally`, `stamp`, `time=LOOP` | measures; see `gauges` |
 //! | `exec COMMAND…`, `-- ANYTHING…` | becomes a command; ignores the rest |
 
 mod fuse;
 mod gauges;
+mod inspect;
 mod memory;
 mod process;
 
@@ -82,6 +84,7 @@ fn run(mut steps: std::vec::IntoIter<OsString>) -> Result<()> {
             "caps" => process::keep_capabilities(&value)?,
             "mount" => device = Some(fuse::mount(&value)?),
             "serve" => fuse::serve(device.take().context("nothing is mounted")?)?,
+            "inspect" => inspect::read_arguments_until_gone(&value)?,
             "tally" => gauges::tally()?,
             "stamp" => gauges::stamp()?,
             "time" => gauges::time(&value)?,

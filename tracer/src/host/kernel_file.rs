@@ -4,21 +4,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-/// Up to `max` bytes of a kernel file. Such a file can vanish at any moment, which is no error.
-pub fn read_bytes(path: &Path, max: usize) -> Option<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(max.min(4096));
-    File::open(path)
-        .ok()?
-        .take(max as u64)
-        .read_to_end(&mut bytes)
-        .ok()?;
-    Some(bytes)
-}
-
+/// The text of a kernel file. Such a file can vanish at any moment, which is no error.
 pub fn read(path: &Path) -> Option<String> {
-    const MAX_BYTES: usize = 4 << 20;
-    let text = String::from_utf8(read_bytes(path, MAX_BYTES)?);
-    Some(text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    const MAX_BYTES: u64 = 4 << 20;
+    let mut bytes = Vec::with_capacity(4096);
+    let mut file = File::open(path).ok()?.take(MAX_BYTES);
+    file.read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Lines of `key value` or `Key: value kB`.

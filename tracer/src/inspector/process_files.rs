@@ -1,10 +1,12 @@
 //! The parts of /proc/PID that are the process's own memory and files. A read of any of them can
 //! block for good, so this is only for use in `Question::answer`.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use crate::host::{Procfs, read_bytes};
+use crate::host::Procfs;
 use crate::incident::Environment;
 
 pub struct ProcessFiles(PathBuf);
@@ -27,8 +29,24 @@ impl ProcessFiles {
         self.path("root")
     }
 
+    /// Reads up to `max_bytes` of `cmdline` or `environ`.
+    ///
+    /// The kernel keeps a process's memory from being freed during such a read, and allocates a page
+    /// for it. On a full node that allocation waits, so the OOM killer frees nothing by killing this
+    /// process, and goes on to kill others. Reading our own `cmdline` first needs a page too, so
+    /// the wait happens there, while we hold nobody's memory. The buffer is on the stack and already
+    /// written to, so filling it takes no page either.
     pub fn read(&self, name: &str, max_bytes: usize) -> Option<Vec<u8>> {
-        read_bytes(&self.path(name), max_bytes)
+        let own = File::open("/proc/self/cmdline").ok()?;
+        let mut file = File::open(self.path(name)).ok()?.take(max_bytes as u64);
+        let (mut bytes, mut chunk) = (Vec::new(), [0; 4096]);
+        loop {
+            own.read_at(&mut chunk, 0).ok()?;
+            match file.read(&mut chunk).ok()? {
+                0 => return Some(bytes),
+                count => bytes.extend_from_slice(&chunk[..count]),
+            }
+        }
     }
 
     /// `None` if it is larger than `max_bytes`, so that a missing variable always means that it is not set.

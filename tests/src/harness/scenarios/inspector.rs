@@ -1,13 +1,14 @@
 //! The inspector on each kernel. `runtimes/harm.rs` has more, on a clock that allows for timing them.
 
 use super::scenarios;
-use crate::checks::{assert_json, list};
+use crate::checks::{assert_json, list, logged_victims};
 use crate::file_server::{APP, FileServer, INSPECTORS};
 use crate::lab::Lab;
 
 scenarios! {
     stalled_mount_holds_up_no_kill: Every + OwnAgent,
     inspector_can_only_read: Every,
+    reading_a_victim_costs_no_second_kill: OneRecent + OwnAgent,
 }
 
 fn stalled_mount_holds_up_no_kill(lab: &mut Lab) {
@@ -55,4 +56,18 @@ fn inspector_can_only_read(lab: &mut Lab) {
         let expected = ["0000000000080004", "0", "0", "1", "2", "8388608"];
         assert_eq!(found.split_whitespace().collect::<Vec<_>>(), expected);
     }
+}
+
+/// A victim's memory is not freed while a read of its arguments waits for a page.
+fn reading_a_victim_costs_no_second_kill(lab: &mut Lab) {
+    lab.cgroup("app", "max");
+    lab.sh("mkfifo /tmp/go");
+    lab.spawn("in=app name=bystander take=16M ready hold");
+    let victim = lab.spawn("in=app ready create=/tmp/go take=all");
+    let asker = lab.spawn(&format!("adj=-1000 inspect={victim}"));
+    lab.sh(&format!(
+        "cat /tmp/go; while [ -e /proc/{asker} ]; do sleep 1; done"
+    ));
+    lab.catch_up();
+    assert_eq!(logged_victims(&lab.kernel_log), [victim].into());
 }
