@@ -29,13 +29,13 @@ impl ProcessFiles {
         self.path("root")
     }
 
-    /// Reads up to `max_bytes` of `cmdline` or `environ`.
+    /// Reads up to `max_bytes` of a file in /proc/PID.
     ///
-    /// The kernel keeps a process's memory from being freed during such a read, and allocates a page
-    /// for it. On a full node that allocation waits, so the OOM killer frees nothing by killing this
-    /// process, and goes on to kill others. Reading our own `cmdline` first needs a page too, so
-    /// the wait happens there, while we hold nobody's memory. The buffer is on the stack and already
-    /// written to, so filling it takes no page either.
+    /// During a read of `cmdline` the kernel keeps the process's memory from being freed, and
+    /// allocates a page. On a full node that allocation waits, so the OOM killer frees nothing by
+    /// killing this process, and goes on to kill others. Reading our own `cmdline` first needs a page
+    /// too, so the wait happens there, while we hold nobody's memory. The buffer is on the stack and
+    /// already written to, so filling it takes no page either.
     pub fn read(&self, name: &str, max_bytes: usize) -> Option<Vec<u8>> {
         let own = File::open("/proc/self/cmdline").ok()?;
         let mut file = File::open(self.path(name)).ok()?.take(max_bytes as u64);
