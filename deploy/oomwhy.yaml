@@ -116,7 +116,7 @@ spec:
         - operator: Exists
       containers:
         - name: oomwhy
-          image: "localhost/oomwhy:0.1.0"
+          image: "localhost/oomwhy:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - trace

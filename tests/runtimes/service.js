@@ -29,5 +29,7 @@ async function leak(mebibytes) {
   }
 }
 
+// A title takes the place of the arguments, as it does in Next.js.
+if (process.env.TITLE) process.title = process.env.TITLE;
 const [job, size] = process.argv.slice(2);
 (job === "cache" ? cache : leak)(Number(size));

@@ -162,7 +162,7 @@ fn signal_generate(context: RawTracePointContext) -> i32 {
 #[raw_tracepoint]
 fn signal_deliver(context: RawTracePointContext) -> i32 {
     if let number @ (SIGKILL | SIGTERM) = context.arg(0) {
-        process_text::taking_signal(number == SIGKILL);
+        process_text::taking_signal(number == SIGKILL, decision::is_open());
     }
     0
 }

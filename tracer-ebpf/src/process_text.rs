@@ -7,10 +7,10 @@ use aya_ebpf::maps::PerCpuArray;
 use oomwhy_common::{Field, MAX_ENVIRONMENT, MAX_TEXT, ProcessId, Tag, Text};
 
 use crate::kernel::{bounded, opaque};
+use crate::log;
 use crate::ring::{Framed, Room};
 use crate::sets::Set;
 use crate::task::Task;
-use crate::{decision, log};
 
 pub type TextRecord = Framed<Text, MAX_TEXT>;
 
@@ -33,11 +33,11 @@ pub fn expect_after_signal(victim: ProcessId, may_be_kill: bool) {
 }
 
 /// Every thread of any exiting process comes here, so most calls are for no victim.
-pub fn taking_signal(is_fatal: bool) {
+pub fn taking_signal(is_fatal: bool, is_during_a_kill: bool) {
     let id = Task::current().id();
     // During a group kill, the death of a pid namespace's init kills processes just before the
     // kernel gets to them. They will be victims, and will not run again.
-    let may_be_victim = is_fatal && (decision::is_open() || Set::Victims.contains(id));
+    let may_be_victim = is_fatal && (is_during_a_kill || Set::Victims.contains(id));
     let is_first_thread = may_be_victim && Set::TextSent.insert(id);
     let room = match is_first_thread
         .then_some(1)

@@ -28,6 +28,7 @@ mod sinks;
 mod sources;
 #[cfg(test)]
 mod testing;
+mod watcher;
 
 fn main() -> std::process::ExitCode {
     cli::main()

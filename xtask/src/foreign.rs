@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::apt::{self, Suite};
-use crate::architecture::Architecture;
-use crate::runtimes::C_FLAGS;
+use crate::architecture::{Architecture, C_FLAGS};
 use crate::shell::{Run, cached, command, target_dir};
 use crate::{kernels, python};
 

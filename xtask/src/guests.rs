@@ -1,6 +1,6 @@
 //! Gathers what a guest needs, and hands over to the harness in `tests/`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +9,7 @@ use crate::apt::{self, Tool};
 use crate::architecture::Architecture;
 use crate::profile::Profile;
 use crate::shell::{Run, emptied, is_installed, step, target_dir};
-use crate::{dist, foreign, image, kernels, python, systems};
+use crate::{dist, foreign, image, kernels, python, recordings, systems};
 
 const TOOLS: &[Tool] = &[
     ("qemu-system-x86_64", "qemu-system-x86"),
@@ -45,6 +45,16 @@ pub struct GuestOptions {
     profile: Option<Profile>,
 }
 
+#[derive(Default, clap::Args)]
+pub struct SystemOptions {
+    /// Leave each system's guest paused in this folder, and go on in it next time
+    #[arg(long, value_name = "FOLDER", requires = "systems")]
+    keep: Option<PathBuf>,
+    /// Keep the incidents as the recordings that the unit tests replay
+    #[arg(long, requires = "systems", conflicts_with = "keep")]
+    record: bool,
+}
+
 pub fn demo(options: &GuestOptions) -> Result<()> {
     let guests = options.guests(|name| name == DEMO_GUEST)?;
     ensure!(!guests.is_empty(), "the demo needs an x86-64 guest");
@@ -60,9 +70,8 @@ pub fn demo(options: &GuestOptions) -> Result<()> {
     Command::new(harness).arg("demo").args(guests).run()
 }
 
-pub fn scenarios(options: &GuestOptions, filters: &[String], except: &[String]) -> Result<()> {
+pub fn scenarios(options: &GuestOptions, filters: &[String]) -> Result<()> {
     harness("test", options, |name| name != MANY_CPUS)?
-        .args(except.iter().map(|name| format!("--except={name}")))
         .args(filters)
         .run()
 }
@@ -71,7 +80,11 @@ pub fn bench_every_kernel() -> Result<()> {
     harness("bench", &GuestOptions::default(), |_| true)?.run()
 }
 
-pub fn real_systems(options: &GuestOptions, filters: &[String], keep: Option<&Path>) -> Result<()> {
+pub fn real_systems(
+    options: &GuestOptions,
+    systems: &SystemOptions,
+    filters: &[String],
+) -> Result<()> {
     let image = systems::image(match options.guest.as_slice() {
         [] => systems::SUITE,
         [guest] => suite(guest)?,
@@ -102,7 +115,11 @@ pub fn real_systems(options: &GuestOptions, filters: &[String], keep: Option<&Pa
         harness.arg(format!("--share=oomwhy.rpm={}", rpm.display()));
         harness.arg(format!("--share=oomwhy.deb={}", deb.display()));
     }
+    let keep = systems.keep.as_ref();
     harness.args(keep.map(|folder| format!("--keep={}", folder.display())));
+    if systems.record {
+        harness.args(["--record", recordings::FOLDER]);
+    }
     harness.args(filters).run()
 }
 
@@ -157,6 +174,22 @@ fn harness(task: &str, options: &GuestOptions, by_default: fn(&str) -> bool) -> 
 }
 
 impl GuestOptions {
+    pub fn built_as(profile: Profile) -> Self {
+        Self {
+            profile: Some(profile),
+            ..Self::default()
+        }
+    }
+
+    /// The guests that run only when named: other architectures, and a real-time kernel.
+    pub fn foreign() -> Self {
+        let names = foreign::GUESTS.iter().map(|guest| guest.name.into());
+        Self {
+            guest: names.collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn fetch(&self) -> Result<()> {
         apt::ensure_tools(TOOLS)?;
         self.guests(|_| true).map(drop)

@@ -18,46 +18,44 @@ mod probes;
 mod profile;
 mod python;
 mod ray;
+mod recordings;
 mod runtimes;
 mod shell;
+mod suite;
 mod systems;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 
 use crate::architecture::Architecture;
-use crate::guests::GuestOptions;
-use crate::shell::{Run, step};
+use crate::guests::{GuestOptions, SystemOptions};
 
 #[derive(Parser)]
 #[command(name = "cargo xtask", bin_name = "cargo xtask")]
 enum Task {
     /// Boot a throwaway guest, provoke real kills, and show what oomwhy prints
     Demo(GuestOptions),
-    /// Run the lints, the unit tests and the guest scenarios
+    /// Run the lints, the unit tests, a kill on each kernel, and the scenarios that keep tenants apart
     Test {
         /// Run only the guest scenarios whose names contain one of these
         scenarios: Vec<String>,
-        /// Leave out the guest scenario of this name
-        #[arg(long, value_name = "SCENARIO", conflicts_with = "systems")]
-        except: Vec<String>,
+        /// Run every scenario, in the small guests, with the runtimes and on the real systems
+        #[arg(long, conflicts_with_all = ["scenarios", "systems"])]
+        all: bool,
         #[command(flatten)]
         guests: GuestOptions,
         /// Run the scenarios on real systems, such as Kubernetes, and nothing else. With --guest, on that guest's kernel
         #[arg(long, conflicts_with_all = ["kernel", "profile"])]
         systems: bool,
-        /// Leave each system's guest paused in this folder, and go on in it next time
-        #[arg(long, value_name = "FOLDER", requires = "systems")]
-        keep: Option<PathBuf>,
-        /// While the code compiles, also fetch what a later run with --systems needs for systemd, Slurm and Kubernetes
-        #[arg(long, conflicts_with_all = ["scenarios", "systems"])]
-        fetch_systems: bool,
+        #[command(flatten)]
+        of_systems: SystemOptions,
     },
     /// Run real runtimes out of memory in a guest, and try the advice
     Runtimes(runtimes::Options),
+    /// Diagnose every recorded incident, and count the answers that are right, silent and wrong
+    Score,
     /// Run every linter, check licences, and check that generated files are current
     Lint,
     /// Rebuild the committed probe object from tracer-ebpf
@@ -100,23 +98,16 @@ fn run(task: Task) -> Result<()> {
         Task::Demo(guests) => guests::demo(&guests),
         Task::Test {
             scenarios,
-            systems: true,
+            all,
             guests,
-            keep,
-            ..
-        } => guests::real_systems(&guests, &scenarios, keep.as_deref()),
-        Task::Test {
-            scenarios,
-            except,
-            guests,
-            fetch_systems,
-            ..
-        } => {
-            if scenarios.is_empty() {
-                check_while_fetching(&guests, fetch_systems)?;
-            }
-            guests::scenarios(&guests, &scenarios, &except)
-        }
+            systems,
+            of_systems,
+        } => match (systems, scenarios.as_slice()) {
+            (true, filters) => guests::real_systems(&guests, &of_systems, filters),
+            (false, []) => suite::run(&guests, all),
+            (false, filters) => guests::scenarios(&guests, filters),
+        },
+        Task::Score => recordings::score(),
         Task::Runtimes(options) => runtimes::test(&options),
         Task::Lint => lint::all(),
         Task::Probes => probes::build(),
@@ -126,25 +117,4 @@ fn run(task: Task) -> Result<()> {
         Task::Dist { arch } => dist::build(&arch),
         Task::Manifest => manifest::write(),
     }
-}
-
-/// Lints, runs the unit tests and builds the guests' programs, and meanwhile downloads the rest.
-fn check_while_fetching(guests: &GuestOptions, fetch_systems: bool) -> Result<()> {
-    std::thread::scope(|scope| {
-        let fetching = scope.spawn(|| {
-            guests.fetch()?;
-            lint::scripts()?;
-            if fetch_systems {
-                systems::fetch()?;
-            }
-            Ok(())
-        });
-        lint::rust()?;
-        step("Running the unit tests");
-        checks::on_workspace("test").run()?;
-        guests.compile()?;
-        fetching
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
 }

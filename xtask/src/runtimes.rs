@@ -9,17 +9,17 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use crate::apt::{self, Tool};
+use crate::architecture::C_FLAGS;
+use crate::recordings;
 use crate::shell::{Run, cached, command, step, target_dir};
 use crate::{guests, python};
 
 const TOOLS: &[Tool] = &[("mmdebstrap", "mmdebstrap"), ("mkfs.ext4", "e2fsprogs")];
 const SUITE: &str = "trixie";
 const PACKAGES: &str = "python3-pandas libblas3 liblapack3 openjdk-21-jre-headless nodejs \
-    node-typescript golang-go postgresql-17 redis-server make gcc dash python3-memray";
-pub const C_FLAGS: &str = "-O2 -g -fomit-frame-pointer -Wall -Wextra -Werror";
+    node-typescript golang-go postgresql-17 redis-server make gcc dash python3-memray ruby";
 const GUEST: &str = "6.12";
 const PROGRAMS: &str = "tests/runtimes";
-const RECORDINGS: &str = "tracer/src/diagnosis/tests/recorded/runtimes";
 
 /// The packages are only unpacked, so this does what their own scripts would have.
 const FINISH: &str = r"cd root
@@ -54,7 +54,7 @@ node /usr/share/nodejs/typescript/bin/tsc --allowJs --checkJs --strict --noEmit 
 pub struct Options {
     /// Run only the scenarios whose names contain one of these
     scenarios: Vec<String>,
-    /// Keep the incidents as the recordings that the unit tests diagnose
+    /// Keep the incidents as the recordings that the unit tests replay
     #[arg(long)]
     record: bool,
     /// Boot the kernel of this guest: 5.10, 6.1, 6.12 or newest
@@ -62,12 +62,17 @@ pub struct Options {
     guest: String,
 }
 
-pub fn bench() -> Result<()> {
+/// With no filter, it runs every scenario but the benchmarks.
+pub fn run(filters: &[&str]) -> Result<()> {
     test(&Options {
-        scenarios: vec!["bench_".into()],
+        scenarios: filters.iter().map(ToString::to_string).collect(),
         record: false,
         guest: GUEST.into(),
     })
+}
+
+pub fn fetch() -> Result<()> {
+    runtimes().map(drop)
 }
 
 pub fn test(options: &Options) -> Result<()> {
@@ -82,7 +87,7 @@ pub fn test(options: &Options) -> Result<()> {
         harness.arg("--extra").arg(python::every_version()?);
     }
     if options.record {
-        harness.args(["--record", RECORDINGS]);
+        harness.arg(format!("--record={}/runtimes", recordings::FOLDER));
     }
     harness.run()
 }
@@ -92,7 +97,7 @@ fn runtimes() -> Result<PathBuf> {
     let recipe = Sha256::digest([SUITE, PACKAGES, FINISH].concat());
     cached(&format!("runtimes-{recipe:.12x}"), |folder| {
         apt::ensure_tools(TOOLS)?;
-        step("Fetching CPython, a JVM, Node, Go, PostgreSQL, Redis and GCC");
+        step("Fetching CPython, a JVM, Node, Go, Ruby, PostgreSQL, Redis and GCC");
         apt::as_root("mmdebstrap --quiet --variant=extract --architectures=amd64")
             .arg(format!("--include={PACKAGES}"))
             .arg("--aptopt=Acquire::Retries \"3\"")

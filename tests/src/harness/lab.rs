@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::checks::{self, Schema};
 use crate::explained;
 use crate::machine::{Guest, Machine, Output};
+use crate::recorder::{self, Recorder, Truth};
 
 /// Only a failure waits this long. On a loaded host, the agent can take a minute to start.
 const TIMEOUT: Duration = Duration::from_mins(3);
@@ -31,6 +32,7 @@ pub struct Lab<'a> {
     read_log_lines: usize,
     pub events: Vec<Value>,
     pub kernel_log: String,
+    pub recorder: Recorder,
 }
 
 impl<'a> Lab<'a> {
@@ -47,6 +49,7 @@ impl<'a> Lab<'a> {
             read_log_lines: 0,
             events: Vec::new(),
             kernel_log: String::new(),
+            recorder: Recorder::default(),
         }
     }
 
@@ -68,10 +71,33 @@ impl<'a> Lab<'a> {
         } else {
             "OOMWHY_STACKS=off"
         };
-        let script = format!("export CG={root} OOMWHY_ATTACH={attach} {stacks}\n{script}");
+        let recording = self.recording_setting();
+        let script =
+            format!("export CG={root} OOMWHY_ATTACH={attach} {stacks} {recording}\n{script}");
         self.machine
             .run(&script)
             .unwrap_or_else(|error| panic!("{error:#}\nwhile running {script}"))
+    }
+
+    /// For the environment of an agent.
+    pub fn recording_setting(&self) -> String {
+        format!("{}={}", recorder::VARIABLE, self.recorder.is_on)
+    }
+
+    /// Notes what is true of an event, for its recording.
+    pub fn prove(&mut self, event: &Value, truth: &Truth) {
+        self.recorder.note(event, truth);
+    }
+
+    /// Asserts the cause that the scenario was written to have.
+    #[track_caller]
+    pub fn assert_cause(&mut self, event: &Value, cause: &str) {
+        assert_eq!(
+            event["diagnosis"]["cause"], cause,
+            "{:#}",
+            event["diagnosis"]
+        );
+        self.prove(event, &Truth::Cause(cause));
     }
 
     /// Runs a script that must succeed, and returns what it printed.

@@ -8,6 +8,7 @@ mod file_server;
 mod initramfs;
 mod lab;
 mod machine;
+mod recorder;
 mod runner;
 mod runtimes;
 mod scenarios;
@@ -21,7 +22,6 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::machine::Guest;
-use crate::selection::Selection;
 
 #[derive(Parser)]
 enum Task {
@@ -32,8 +32,7 @@ enum Task {
     Test {
         #[arg(long, required = true)]
         guest: Vec<Guest>,
-        #[command(flatten)]
-        selection: Selection,
+        filters: Vec<String>,
     },
     Bench {
         #[arg(long, required = true)]
@@ -55,10 +54,10 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo { guest } => guest.iter().try_for_each(demo::run),
-        Task::Test { guest, selection } => runner::run(&guest, &selection, scenarios::of_guest),
-        Task::Bench { guest } => runner::run(&guest, &Selection::default(), |_| {
-            bench::ON_EVERY_KERNEL.iter().collect()
-        }),
+        Task::Test { guest, filters } => runner::run(&guest, &filters, scenarios::of_guest),
+        Task::Bench { guest } => {
+            runner::run(&guest, &[], |_| bench::ON_EVERY_KERNEL.iter().collect())
+        }
         Task::WhichSystems { filters } => {
             for (system, _) in systems::choose(&filters)? {
                 println!("{}", system.name);

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
 use std::sync::Mutex;
 use std::thread;
 use std::time::Instant;
@@ -12,7 +13,7 @@ use crate::checks::Schema;
 use crate::lab::Lab;
 use crate::machine::{Guest, Machine};
 use crate::scenarios::{Scenario, Start};
-use crate::selection::Selection;
+use crate::selection;
 
 /// More boots, so that the cores share the work evenly.
 const SCENARIOS_PER_BOOT: usize = 24;
@@ -26,7 +27,7 @@ thread_local! {
 
 pub fn run(
     guests: &[Guest],
-    selection: &Selection,
+    filters: &[String],
     of_guest: fn(&Guest) -> Vec<&'static Scenario>,
 ) -> Result<()> {
     let schema = Schema::load()?;
@@ -35,11 +36,11 @@ pub fn run(
         let mut chosen = of_guest(guest);
         chosen.retain(|scenario| scenario.runs_on(guest, guests));
         names.extend(chosen.iter().map(|scenario| scenario.name));
-        chosen.retain(|scenario| selection.wants(scenario.name));
+        chosen.retain(|scenario| selection::is_chosen(scenario.name, filters));
         let boots = chosen.chunks(SCENARIOS_PER_BOOT).enumerate();
         plan.extend(boots.map(|(index, part)| (index, guest, part.to_vec())));
     }
-    selection.check(&names)?;
+    selection::check(filters, &names)?;
     ensure!(!plan.is_empty(), "no scenario runs on these guests");
     // Taken from the end. A guest's first scenarios are its quickest, and fill the last gaps.
     plan.sort_by_key(|(index, _, chosen)| (*index > 0, chosen.len()));
@@ -136,6 +137,24 @@ pub fn attempt(lab: &mut Lab, work: impl FnOnce(&mut Lab)) -> Result<f32, String
         events.join("\n"),
         lab.kernel_log
     ))
+}
+
+/// Like `attempt`. With a `recording`, it writes the incidents of `work` there if that succeeds.
+pub fn attempt_and_record(
+    lab: &mut Lab,
+    recording: Option<&Path>,
+    work: impl FnOnce(&mut Lab),
+) -> Result<f32, String> {
+    attempt(lab, |lab| {
+        let Some(path) = recording else {
+            return work(lab);
+        };
+        let forgotten = lab.recorder.begin(&mut lab.machine);
+        forgotten.expect("the guest answers");
+        work(lab);
+        let written = lab.recorder.write(&mut lab.machine, path);
+        written.expect("the recording is written");
+    })
 }
 
 pub fn announce(name: String, outcome: Result<f32, String>) -> Result<(), String> {

@@ -1,70 +1,34 @@
-//! Which of the small guests' scenarios a run is asked for.
+//! Which scenarios a run is asked for. Each filter is a part of a name.
 
 use anyhow::{Result, ensure};
 
-#[derive(Default, clap::Args)]
-pub struct Selection {
-    /// Parts of names. With none, every scenario is wanted
-    filters: Vec<String>,
-    /// The whole name of a scenario to leave out
-    #[arg(long)]
-    except: Vec<String>,
+/// Whether one of the filters, or the lack of any, asks for a scenario. A benchmark runs only when it
+/// is asked for as one.
+pub fn is_chosen(name: &str, filters: &[String]) -> bool {
+    let is_bench = |text: &str| text.contains("bench");
+    let matches = |filter: &String| name.contains(filter) && is_bench(filter) == is_bench(name);
+    filters.iter().any(matches) || filters.is_empty() && !is_bench(name)
 }
 
-impl Selection {
-    pub fn wants(&self, name: &str) -> bool {
-        let matches = self.filters.iter().any(|part| name.contains(part));
-        (self.filters.is_empty() || matches) && !self.except.iter().any(|other| other == name)
+/// A filter that stands for none of the scenarios that can run is a mistake.
+pub fn check(filters: &[String], names: &[impl AsRef<str>]) -> Result<()> {
+    for filter in filters.chunks(1) {
+        let is_used = names.iter().any(|name| is_chosen(name.as_ref(), filter));
+        ensure!(is_used, "no scenario matches {filter:?}");
     }
-
-    /// A word that stands for none of the scenarios that the guests can run is a mistake.
-    pub fn check(&self, names: &[&str]) -> Result<()> {
-        for filter in &self.filters {
-            ensure!(
-                (names.iter()).any(|name| name.contains(filter) && self.wants(name)),
-                "no scenario matches {filter:?} on these guests"
-            );
-        }
-        for name in &self.except {
-            ensure!(
-                names.contains(&name.as_str()),
-                "--except: no scenario is named {name:?} on these guests"
-            );
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const NAMES: [&str; 3] = ["storm", "stacks_in_a_storm", "spike"];
-
-    fn selection(filters: &[&str], except: &[&str]) -> Selection {
-        let owned = |words: &[&str]| words.iter().map(ToString::to_string).collect();
-        Selection {
-            filters: owned(filters),
-            except: owned(except),
-        }
-    }
-
     #[test]
-    fn only_the_scenario_of_that_very_name_is_left_out() {
-        let wanted = |selection: Selection| NAMES.map(|name| selection.wants(name));
-        assert_eq!(wanted(selection(&[], &["storm"])), [false, true, true]);
-        assert_eq!(
-            wanted(selection(&["storm"], &["storm"])),
-            [false, true, false]
-        );
-    }
-
-    #[test]
-    fn a_word_that_stands_for_nothing_is_an_error() {
-        let accepts = |filters, except| selection(filters, except).check(&NAMES).is_ok();
-        assert!(accepts(&["spik"], &["storm"]));
-        assert!(!accepts(&["spike", "no_such"], &[]));
-        assert!(!accepts(&[], &["spik"]));
-        assert!(!accepts(&["spike"], &["spike"]));
+    fn every_filter_must_match() {
+        let names = ["storm", "spike", "bench_storm"];
+        let filters = ["spik", "bench", "no_such"].map(String::from);
+        assert!(check(&filters[..2], &names).is_ok());
+        let error = check(&filters, &names).unwrap_err();
+        assert_eq!(error.to_string(), r#"no scenario matches ["no_such"]"#);
     }
 }

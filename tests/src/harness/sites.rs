@@ -3,11 +3,16 @@
 use serde_json::Value;
 
 use crate::checks::{list, number};
+use crate::lab::Lab;
+use crate::recorder::Truth;
 
 pub const SITES_C: &str = include_str!("../../runtimes/sites.c");
 /// Python needs a seed, since a guest may have no entropy yet and the container has no /dev/urandom.
 pub const IN_CONTAINER: &str = "env PYTHONHASHSEED=0 chroot /container";
 pub const CATALOG_PY: &str = include_str!("../../runtimes/catalog.py");
+/// Copies /srv/catalog.py, and all that it needs of a real system's Python, to the current folder.
+pub const COPY_CATALOG: &str = r"cp -rL --parents /srv/catalog.py /usr/bin/python3.13 \
+    /usr/lib/python3.13/encodings /usr/lib/python3.13/os.py $(ldd /usr/bin/python3.13 | grep -o '/[^ ]*') .";
 /// In percentage points.
 const TOLERANCE: u64 = 15;
 
@@ -49,8 +54,11 @@ pub fn share_of_first(all: &Value, function: &str, line: Option<usize>) -> u64 {
 
 /// For a kill of `catalog.py` under a limit of 128 MiB. Gives the line's name, as people read it.
 #[track_caller]
-pub fn assert_catalog(kill: &Value) -> String {
+pub fn assert_catalog(lab: &mut Lab, kill: &Value) -> String {
     let line = line_with(CATALOG_PY, "# pages");
     assert_first(kill, "render_page", Some(line), 77);
-    format!("render_page (catalog.py:{line})")
+    let line = format!("render_page (catalog.py:{line})");
+    lab.prove(kill, &Truth::Line(&line));
+    lab.prove(kill, &Truth::Cause("steady_growth"));
+    line
 }

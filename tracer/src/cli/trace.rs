@@ -28,6 +28,9 @@ pub struct Trace {
     /// Also print each SIGKILL in a pod or a job that was no OOM kill
     #[arg(long, env = "OOMWHY_SIGNALS", value_parser = clap::builder::FalseyValueParser::new())]
     signals: bool,
+    /// Log each incident as the diagnosis gets it, with nothing masked
+    #[arg(long, env = "OOMWHY_LOG_INCIDENTS", hide = true)]
+    log_incidents: bool,
     /// The name of this node in events [default: the host name]
     #[arg(long, env = "OOMWHY_NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
@@ -85,6 +88,7 @@ impl Trace {
         Ok(trace::Trace {
             output: self.output,
             prints_signals: self.signals,
+            logs_incidents: self.log_incidents,
             policy: self.capture.cmdline,
             attach: self.capture.attach,
             stacks: self.capture.stacks(),

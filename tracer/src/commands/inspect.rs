@@ -2,15 +2,13 @@
 
 use anyhow::Result;
 
-use crate::inspector::{self, Handler};
-use crate::pipeline::FindRuntime;
+use crate::inspector;
 use crate::platforms::Platforms;
-use crate::sources::{sampler, stacks};
+use crate::sources::stacks;
 
 /// These are all the questions that an inspector answers.
 pub fn run() -> Result<()> {
     let mut handlers = inspector::handlers();
-    handlers.extend([Handler::of::<sampler::IsGo>(), Handler::of::<FindRuntime>()]);
     handlers.extend(stacks::inspector_handlers());
     handlers.extend(Platforms::default().inspector_handlers());
     inspector::serve(&handlers)

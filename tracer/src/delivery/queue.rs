@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 
 use crate::event::{Body, Event};
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Priority {
@@ -18,7 +18,7 @@ pub enum Priority {
     /// Treated as a kill, and never counted as dropped. For the `loss` event that reports this
     /// queue's own drops, which would otherwise cause another every second.
     Uncounted,
-    Other(Share),
+    Other(QuotaKey),
     /// Always finds room, behind all else. Only for what can't come again before it is taken.
     Last,
 }
@@ -29,7 +29,7 @@ impl Priority {
             Body::Start(_) | Body::Kill(_) | Body::Loss(_) => Self::Kill,
             Body::Stop(_) => Self::Last,
             body => {
-                let share = body.cgroup().map_or(Share::AGENT, Share::of_cgroup);
+                let share = body.cgroup().map_or(QuotaKey::AGENT, QuotaKey::of_cgroup);
                 Self::Other(share)
             }
         }
@@ -60,7 +60,7 @@ struct State<T> {
     other_bytes: usize,
     unfinished: u64,
     /// Only of what is waiting in `others`.
-    bytes_by_share: HashMap<Share, usize>,
+    bytes_by_share: HashMap<QuotaKey, usize>,
     dropped: u64,
     has_turned_away: bool,
     is_closed: bool,

@@ -3,12 +3,12 @@ use std::time::{Duration, Instant};
 use proptest::prelude::*;
 
 use super::*;
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 const KIB: usize = 1024;
 
 fn other(owner: u8) -> Priority {
-    Priority::Other(Share::of(&owner))
+    Priority::Other(QuotaKey::of(&owner))
 }
 
 fn drain<T>(queue: &Queue<T>) -> Vec<T> {

@@ -1,55 +1,145 @@
-//! What the rules have found so far.
+//! What one rule has found. A rule can only add to its own finding; `rank` alone reads them all.
 
-use crate::event::{Advice, Cause, Diagnosis, Evidence};
+use super::remedy::Remedy;
+use crate::event::{Cause, Evidence, Reason};
 
-/// A diagnosis in the making.
+/// The causes that only the timeline tells apart. Under any of them, one process's heap filled the limit.
+pub const ONE_HEAP: &[Cause] = &[
+    Cause::Startup,
+    Cause::Spike,
+    Cause::SteadyGrowth,
+    Cause::Unknown,
+];
+
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Finding {
-    pub cause: Cause,
+    pub(super) premise: Premise,
+    /// How the summary starts, where its usual words would be untrue.
+    pub opening: Option<String>,
     /// How the summary ends: ` after growing for 14 min`.
-    pub clause: String,
-    /// The whole summary, where the usual one would be untrue.
-    pub summary: Option<String>,
-    pub evidence: Vec<Evidence>,
-    pub advice: Vec<Advice>,
+    pub clause: Option<String>,
+    /// What the cause comes to, if this finding's advice is ranked first.
+    pub reason: Option<Reason>,
+    pub(super) evidence: Vec<Evidence>,
+    pub(super) candidates: Vec<Candidate>,
+    /// Kinds of advice that would be wrong here, whichever other rule gives them.
+    pub(super) ruled_out: &'static [&'static str],
+}
+
+/// When a finding counts. A rule does not know which cause wins, so it says which it has assumed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Premise {
+    #[default]
+    Always,
+    /// The rule names this cause, and the finding counts if no earlier rule has named one.
+    Names(Cause),
+    If(&'static [Cause]),
+    Unless(&'static [Cause]),
+    /// It counts if advice of this kind is given.
+    Beside(&'static str),
+}
+
+/// Advice that a rule proposes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Candidate {
+    /// The public `kind` of the advice. A diagnosis has at most one of each.
+    pub kind: &'static str,
+    pub strength: Strength,
+    pub remedy: Remedy,
+    /// Whole sentences, which `words` puts beside the remedy.
+    pub why: String,
+}
+
+/// How well the facts support a candidate, from best to least.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strength {
+    /// Nothing else can help until this is done.
+    Prerequisite,
+    /// It rests on something that was read from the workload, such as a flag or a stack.
+    Read,
+    /// It follows from the figures.
+    Inferred,
+    /// It is what usually helps with this runtime or this message.
+    Usual,
+    /// It fits any workload, as a larger limit does.
+    Fallback,
+    /// It is worth knowing, or is a second choice.
+    Aside,
+    /// It changes nothing, and finds out more.
+    Check,
 }
 
 impl Finding {
-    pub fn new(cause: Cause, ending: impl Into<String>) -> Self {
+    pub fn new(premise: Premise) -> Self {
         Self {
-            cause,
-            clause: ending.into(),
-            summary: None,
-            evidence: Vec::new(),
-            advice: Vec::new(),
+            premise,
+            ..Self::default()
         }
     }
 
-    pub fn into_diagnosis(self, summary: String) -> Diagnosis {
-        Diagnosis {
-            cause: self.cause,
-            summary,
-            evidence: self.evidence,
-            advice: self.advice,
+    pub fn naming(cause: Cause, words: impl Into<String>) -> Self {
+        Self {
+            clause: Some(words.into()),
+            ..Self::new(Premise::Names(cause))
         }
     }
 
-    pub fn advises(&self, kind: &str) -> bool {
-        self.advice.iter().any(|advice| advice.kind == kind)
+    /// Gives the whole summary.
+    pub fn saying(self, summary: &str) -> Self {
+        Self {
+            opening: Some(summary.trim_end_matches('.').into()),
+            clause: Some(String::new()),
+            ..self
+        }
     }
 
-    pub fn observe(&mut self, kind: &str, text: impl Into<String>) {
-        self.evidence.push(Evidence {
-            kind: kind.into(),
-            text: text.into(),
+    pub fn because(self, reason: Reason) -> Self {
+        let reason = Some(reason);
+        Self { reason, ..self }
+    }
+
+    pub fn ruling_out(self, ruled_out: &'static [&'static str]) -> Self {
+        Self { ruled_out, ..self }
+    }
+
+    pub fn observe(mut self, kind: &str, text: impl Into<String>) -> Self {
+        let (kind, text) = (kind.into(), text.into());
+        self.evidence.push(Evidence { kind, text });
+        self
+    }
+
+    /// Observes each of the `texts`, of which there may be none.
+    pub fn observe_any(self, kind: &str, texts: impl IntoIterator<Item = String>) -> Self {
+        (texts.into_iter()).fold(self, |finding, text| finding.observe(kind, text))
+    }
+
+    pub fn propose(
+        mut self,
+        strength: Strength,
+        kind: &'static str,
+        remedy: Remedy,
+        why: impl Into<String>,
+    ) -> Self {
+        self.candidates.push(Candidate {
+            kind,
+            strength,
+            remedy,
+            why: why.into(),
         });
+        self
     }
 
-    pub fn advise(&mut self, kind: &str, text: impl Into<String>) {
-        self.advice.push(Advice::new(kind, text));
+    /// For advice that only a person can act on.
+    pub fn advise(self, strength: Strength, kind: &'static str, text: impl Into<String>) -> Self {
+        self.propose(strength, kind, Remedy::Described(None), text)
     }
 
-    /// For what must be changed before any size can help.
-    pub fn advise_first(&mut self, kind: &str, text: impl Into<String>) {
-        self.advice.insert(0, Advice::new(kind, text));
+    /// The same findings about one death, where another account of it gives the summary.
+    pub fn without_summary(self) -> Self {
+        Self {
+            opening: None,
+            clause: None,
+            ..self
+        }
     }
 }

@@ -1,60 +1,42 @@
-//! Why it happened and what to change. Pure rules over the incident: `docs/diagnosis.md` has them
-//! in one table.
+//! Why it happened and what to change. `docs/diagnosis.md` has the rules in one table.
 //!
-//! A rule in `causes` finds the cause, `runtimes` add their own settings, `notes` add what holds
-//! whatever the cause, and each platform's `Advisor` puts a change in the words of whoever owns the
-//! limit.
+//! Each of the `rules` looks at the `facts` and gives a `finding`, without seeing any other. `rank`
+//! chooses the cause, and orders and drops the advice. `words` come last, and ask each platform's
+//! `advisor` how a `remedy` is applied there.
 
-mod case;
-mod causes;
-mod change;
-mod code;
+mod advisor;
+mod facts;
 mod finding;
 mod forks;
-mod notes;
-mod plain_limit;
-mod refusals;
-mod runtimes;
+mod rank;
+mod remedy;
+mod rules;
 pub mod sizing;
-mod summary;
-mod throttle;
-mod worker_flag;
-mod worker_search;
+mod words;
 mod workers;
 
-pub use self::case::{Advisor, Case, named};
-pub use self::change::{Change, HighChange};
-pub use self::finding::Finding;
-use self::forks::Forks;
-pub use self::plain_limit::is_run;
+pub use self::advisor::{Advisor, Change, LimitOwner};
+pub use self::facts::{Facts, named};
+pub use self::finding::{Finding, Premise, Strength};
+pub use self::remedy::Remedy;
+pub use self::words::plain_change;
 pub use self::workers::Workers;
-use crate::event::Cause;
-use crate::incident::{Incident, Kind, Stall};
+use crate::event::{Advice, Diagnosis};
+use crate::incident::Incident;
 
-/// `advisors` are in the order in which their workloads nest, outermost first.
-pub fn diagnose(incident: &mut Incident, advisors: &[&dyn Advisor]) {
-    let case = Case::new(incident, advisors);
-    let mut finding = match incident.kind {
-        _ if let Some(refusal) = &incident.refusal => refusals::explain(&case, refusal),
-        // No shortage lies behind these.
-        Kind::ForcedKill | Kind::StuckVictim { .. } | Kind::Stalled(Stall::Idle { .. }) => {
-            Finding::new(Cause::Unknown, "")
-        }
-        _ => {
-            let mut finding = causes::find(&case);
-            runtimes::advise(&case, &mut finding);
-            notes::add(&case, &mut finding);
-            finding
-        }
-    };
-    notes::add_for_kind(&case, &mut finding);
-    // The platforms' notes are about kills and limits, and a refusal has neither.
-    for advisor in advisors.iter().filter(|_| incident.refusal.is_none()) {
-        advisor.add_notes(&case, &mut finding);
-    }
-    code::advise(&case, &mut finding);
-    let summary = summary::sentence(&case, &finding);
-    incident.diagnosis = Some(finding.into_diagnosis(summary));
+/// `advisors` are in the order in which their workloads nest, outermost first. `stated` is what a
+/// pasted message says itself.
+pub fn diagnose(incident: &Incident, advisors: &[Advisor], stated: Vec<Finding>) -> Diagnosis {
+    let facts = Facts::new(incident);
+    let rules = rules::that_apply(incident, advisors);
+    let findings = rules.filter_map(|rule| rule(&facts)).chain(stated);
+    words::diagnosis(&facts, rank::rank(findings.collect()), advisors)
+}
+
+/// The same ranking and words for a workload that had no incident, as in `oomwhy size`.
+pub fn advise(owner: &LimitOwner, advisors: &[Advisor], finding: Finding) -> Vec<Advice> {
+    let ranked = rank::rank(vec![finding]).candidates.into_iter();
+    (ranked.map(|candidate| words::advice(candidate, owner, advisors))).collect()
 }
 
 #[cfg(test)]

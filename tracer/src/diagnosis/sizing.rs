@@ -1,9 +1,9 @@
 //! A size to try: rounded as people write it, above the present limit, and checked against the node.
 
-use super::case::Case;
-use super::finding::Finding;
-use super::{plain_limit, throttle};
-use crate::event::Advice;
+use super::advisor::LimitOwner;
+use super::facts::Facts;
+use super::finding::{Finding, Strength};
+use super::remedy::{Outlook, Remedy};
 use crate::format::{GIB, MIB, Size};
 
 /// A workload can have this share of a node's RAM at most: the system needs the rest.
@@ -18,66 +18,108 @@ pub fn round_up(bytes: u64) -> Option<u64> {
     round_sizes().find(|&size| size >= bytes)
 }
 
-/// The size for what now has `present` and seems to need only `wanted`. One step never goes below a
-/// quarter, since the runs that were seen may not have been typical.
-pub fn lowered(present: u64, wanted: u64) -> Option<u64> {
-    round_up(wanted.max(present.div_ceil(4)))
+/// The size for a need that was measured: a fifth more, and at least 16 MiB more.
+pub fn with_headroom(bytes: u64) -> Option<u64> {
+    round_up(bytes.checked_add((bytes / 5).max(16 * MIB))?)
 }
 
-/// Advises a limit of `wanted` or a little more. `lead` starts the advice, and `outlook` says what
-/// the size that was settled on would buy.
-pub fn advise_limit(
-    case: &Case,
-    finding: &mut Finding,
-    lead: &str,
-    wanted: u64,
-    outlook: impl FnOnce(u64) -> Option<String>,
-) {
-    let Some(limit) = case.limit else { return };
-    let mut size = fitting(case, limit, wanted);
-    if let Some(high) = throttle::high(case) {
-        let max = case.incident.scope.limit_bytes;
-        let new_high = size.or(max);
-        if new_high.is_some_and(|size| !throttle::advise(case, finding, high, size)) {
-            return;
+/// The size to try after a kill, when the need is unknown: half as much again as the limit, and
+/// enough for any usage that was seen above it.
+pub fn larger(limit: u64, usage: Option<u64>) -> Option<u64> {
+    let for_usage = usage.filter(|&bytes| bytes > limit).and_then(with_headroom);
+    let size = round_up(limit.checked_add(limit / 2)?).filter(|_| limit > 0)?;
+    Some(size.max(for_usage.unwrap_or(0)))
+}
+
+/// The size for a workload that has `present` and was seen to need `bytes`. One step never goes
+/// below a quarter, since the runs that were seen may not have been typical.
+pub fn lowered(present: u64, bytes: u64) -> Option<u64> {
+    with_headroom(bytes).max(round_up(present.div_ceil(4)))
+}
+
+impl Finding {
+    /// Proposes a limit of `wanted` or a little more. It becomes a change to `memory.high` where that
+    /// is in the way, and a larger node where no higher limit fits this one.
+    pub fn make_room(mut self, facts: &Facts, why: &str, wanted: u64, outlook: Outlook) -> Self {
+        let Some(limit) = facts.limit else {
+            return self;
+        };
+        let max = facts.incident.scope.limit_bytes;
+        let mut size = fitting(facts, limit, wanted);
+        if Some(limit) != max {
+            if let Some(high) = size.or(max) {
+                self = self.lift_high(facts, limit, high);
+                // Slurm raises the hard limit together with it.
+                if facts.is_slurms_limit() || max.is_none_or(|max| max >= high) {
+                    return self;
+                }
+            }
+            size = max.and_then(|max| fitting(facts, max, wanted));
         }
-        size = max.and_then(|max| fitting(case, max, wanted));
+        match size {
+            Some(bytes) => self.set_limit(why, bytes, wanted, outlook),
+            None => self.propose(Strength::Fallback, "larger_node", Remedy::LargerNode, why),
+        }
     }
-    let Some(size) = size else {
-        return advise_larger_node(case, finding, lead);
-    };
-    let mut advice = raise(case, lead, size, outlook(size));
-    if size < wanted {
-        advice.text += " That may be too little, but little more fits this node.";
-    }
-    finding.advice.push(advice);
-}
 
-/// Advises a limit that is known to work, which needs no rounding.
-pub fn advise_exactly(case: &Case, finding: &mut Finding, lead: &str, size: u64) {
-    match size.checked_next_multiple_of(MIB) {
-        Some(size) if size <= most(case) => finding.advice.push(raise(case, lead, size, None)),
-        _ => advise_limit(case, finding, lead, size, |_| None),
+    /// Proposes the usual step up, for a need that is unknown.
+    pub fn try_larger(self, facts: &Facts, why: &str, outlook: Outlook) -> Self {
+        let wanted = facts.limit.and_then(|limit| larger(limit, None));
+        self.make_room(facts, why, wanted.unwrap_or(u64::MAX), outlook)
+    }
+
+    /// Proposes a limit that is known to work, which needs no rounding.
+    pub fn restore_limit(self, facts: &Facts, why: &str, bytes: u64) -> Self {
+        match bytes.checked_next_multiple_of(MIB) {
+            Some(bytes) if bytes <= most(facts) => {
+                self.set_limit(why, bytes, bytes, Outlook::Unknown)
+            }
+            _ => self.make_room(facts, why, bytes, Outlook::Unknown),
+        }
+    }
+
+    fn set_limit(self, why: &str, bytes: u64, wanted: u64, outlook: Outlook) -> Self {
+        let remedy = Remedy::SetLimit {
+            bytes,
+            wanted,
+            outlook,
+        };
+        self.propose(Strength::Fallback, "raise_limit", remedy, why)
+    }
+
+    fn lift_high(self, facts: &Facts, high: u64, bytes: u64) -> Self {
+        let (max, is_slurms) = (facts.incident.scope.limit_bytes, facts.is_slurms_limit());
+        let not_max = (max.filter(|_| !is_slurms))
+            .map(|max| format!(", not its limit of {}", Size(max)))
+            .unwrap_or_default();
+        let why = format!(
+            "What holds it back is its memory.high of {}{not_max}.",
+            Size(high)
+        );
+        let is_new_limit = max.is_none_or(|max| is_slurms && bytes > max);
+        let kind = if is_new_limit {
+            "raise_limit"
+        } else {
+            "raise_high"
+        };
+        let remedy = Remedy::SetHigh {
+            bytes,
+            is_new_limit,
+        };
+        self.propose(Strength::Fallback, kind, remedy, why)
     }
 }
 
 /// The highest limit that makes sense on this node.
-fn most(case: &Case) -> u64 {
-    let total = case.incident.scope.node_total_bytes;
+fn most(facts: &Facts) -> u64 {
+    let total = facts.incident.scope.node_total_bytes;
     let share = total.map(|total| total / 100 * NODE_PERCENT);
-    share
-        .into_iter()
-        .chain(allocatable(case))
-        .min()
-        .unwrap_or(u64::MAX)
+    let for_pods = LimitOwner::of(facts.incident).allocatable_bytes();
+    share.into_iter().chain(for_pods).min().unwrap_or(u64::MAX)
 }
 
-fn allocatable(case: &Case) -> Option<u64> {
-    case.incident.pod.as_ref()?.node_allocatable_bytes
-}
-
-fn fitting(case: &Case, limit: u64, wanted: u64) -> Option<u64> {
-    let most = most(case);
+fn fitting(facts: &Facts, limit: u64, wanted: u64) -> Option<u64> {
+    let most = most(facts);
     let rounded = round_sizes().find(|&size| size >= wanted && size > limit);
     rounded.filter(|&size| size <= most).or_else(|| {
         // Among large sizes, the next round one is far away.
@@ -86,34 +128,4 @@ fn fitting(case: &Case, limit: u64, wanted: u64) -> Option<u64> {
         let mut sizes = round.into_iter().chain([most / GIB * GIB]);
         sizes.find(|&size| size > notably_more)
     })
-}
-
-fn raise(case: &Case, lead: &str, size: u64, outlook: Option<String>) -> Advice {
-    let change = case.ask(|advisor| advisor.set_limit(case, size));
-    let change = change.unwrap_or_else(|| plain_limit::set_limit(case, size));
-    let outlook = outlook.map(|text| format!("; {text}")).unwrap_or_default();
-    let mut text = format!("{lead} Try {}{outlook}.", change.phrase);
-    let more = size.saturating_sub(case.limit.unwrap_or(0));
-    let free = case.incident.scope.node_available_bytes;
-    if let Some(free) = free.filter(|&free| free < more) {
-        text = format!("{text} The node had only {} free.", Size(free));
-    }
-    Advice {
-        command: change.command,
-        fragment: change.fragment,
-        suggested_bytes: Some(size),
-        ..Advice::new("raise_limit", text.trim_start())
-    }
-}
-
-fn advise_larger_node(case: &Case, finding: &mut Finding, lead: &str) {
-    let total = match (allocatable(case), case.incident.scope.node_total_bytes) {
-        (Some(bytes), _) => format!(", which has {} for pods", Size(bytes)),
-        (None, Some(bytes)) => format!(", which has {}", Size(bytes)),
-        (None, None) => String::new(),
-    };
-    let remedy = case.ask(|advisor| advisor.larger_node(case));
-    let remedy = remedy.unwrap_or("use less, or move it to a larger one");
-    let text = format!("{lead} A higher limit would not fit this node{total}: {remedy}.");
-    finding.advise("larger_node", text.trim_start());
 }

@@ -5,9 +5,11 @@ use serde_with::skip_serializing_none;
 use super::open_enum::open_enum;
 
 /// Why it happened and what to change. Later releases may reword the prose.
+#[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnosis {
     pub cause: Cause,
+    pub reason: Option<Reason>,
     /// One sentence.
     pub summary: String,
     #[serde(default)]
@@ -33,6 +35,18 @@ open_enum! {
         HugePages = "huge_pages",
         LimitLowered = "limit_lowered",
         Unknown = "unknown",
+    }
+}
+
+open_enum! {
+    /// What the cause comes to, where that is known. The first advice follows from it.
+    Reason {
+        /// The runtime's own limit on its heap leaves no room under the limit that was hit.
+        HeapAboveLimit = "heap_above_limit",
+        /// The same for a database's cache.
+        CacheAboveLimit = "cache_above_limit",
+        /// The option that should limit the heap stands where the runtime does not read it.
+        OptionIgnored = "option_ignored",
     }
 }
 
@@ -88,14 +102,5 @@ impl Advice {
             suggested_bytes: None,
             settings: Vec::new(),
         }
-    }
-
-    pub fn with_command(self, command: Option<String>) -> Self {
-        Self { command, ..self }
-    }
-
-    pub fn with_setting(mut self, name: &str, value: impl std::fmt::Display) -> Self {
-        self.settings.push(Setting::new(name, value));
-        self
     }
 }

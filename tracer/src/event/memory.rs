@@ -58,6 +58,12 @@ open_enum! {
     }
 }
 
+impl Level {
+    pub fn is_slurms(&self) -> bool {
+        matches!(self, Self::SlurmJob | Self::SlurmStep)
+    }
+}
+
 /// What the scope's memory was made of. `anon_bytes`, `file_bytes`, `shmem_bytes`, `kernel_bytes`
 /// and `socket_bytes` do not overlap.
 #[skip_serializing_none]

@@ -304,7 +304,8 @@ pub struct Summary {
     pub kills: Option<u64>,
     /// The kernel's high-water mark, page cache included.
     pub peak_bytes: Option<u64>,
-    /// The highest sample of the working set.
+    /// The highest working set, with the spikes between samples where a cgroup's high-water mark
+    /// tells of them.
     pub peak_working_set_bytes: Option<u64>,
     /// The highest sample of the page cache.
     pub peak_cache_bytes: Option<u64>,

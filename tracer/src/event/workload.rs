@@ -53,6 +53,8 @@ pub struct Container {
     pub runtime: Option<String>,
     /// As the pod's spec, Docker or Podman gives it.
     pub image: Option<String>,
+    /// With a rootless Docker or Podman, the user whose container it is.
+    pub owner_uid: Option<u32>,
 }
 
 /// A Slurm job.

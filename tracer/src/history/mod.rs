@@ -21,7 +21,7 @@ pub use self::inputs::{DEFAULT_FOLDER, Inputs};
 pub use self::lock::is_being_written;
 pub use self::personal::PersonalHistory;
 pub use self::reader::{find_files, read_events};
-pub use self::recall::{Recalled, recall};
+pub use self::recall::{Recalled, read_since, recall};
 pub use self::writer::Writer;
 
 /// How often a quiet agent notes that it is still watching.

@@ -42,6 +42,11 @@ impl Limits {
     pub fn lowest(self) -> Option<u64> {
         self.max.into_iter().chain(self.high).min()
     }
+
+    /// Whether a cgroup with this usage is full, so that new pages push out old ones.
+    pub fn is_reached_by(self, usage: u64) -> bool {
+        self.lowest().is_some_and(|limit| usage >= limit / 20 * 19)
+    }
 }
 
 /// What `memory.stat` says of a cgroup and all below it.

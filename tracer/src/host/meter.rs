@@ -36,7 +36,7 @@ impl Meter {
     }
 
     /// Whether `memory.stat` is behind, and worth another look soon.
-    pub fn is_waiting(&self, now: Duration) -> bool {
+    fn is_waiting(&self, now: Duration) -> bool {
         self.at_odds_since
             .is_some_and(|since| now < since + LONGEST_LAG)
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::kernel_file::{Table, read, sum_known};
 use super::page_bytes;
 use crate::event::{self, Memory};
-use crate::incident::{Account, Process, Share};
+use crate::incident::{Account, Process, QuotaKey};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Procfs(PathBuf);
@@ -206,8 +206,8 @@ impl Procfs {
     }
 
     /// Whose share of the inspectors' time a question about this process comes out of.
-    pub fn share_of(&self, pid: u32) -> Share {
-        Share::of_cgroup(&self.cgroup_of(pid).unwrap_or_default())
+    pub fn share_of(&self, pid: u32) -> QuotaKey {
+        QuotaKey::of_cgroup(&self.cgroup_of(pid).unwrap_or_default())
     }
 
     /// The path of a process's memory cgroup, from the root of this cgroup namespace.

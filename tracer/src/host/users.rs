@@ -1,14 +1,16 @@
 //! Users, from the node and never from a workload's environment.
 
-use std::collections::BTreeMap;
 use std::fs;
+use std::num::NonZero;
 use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
-const MAX_REMEMBERED: usize = 256;
+use lru::LruCache;
+
+const MAX_REMEMBERED: NonZero<usize> = NonZero::new(256).unwrap();
 const MAX_WAITING: usize = 256;
 
 /// A uid, and what to call with its name.
@@ -50,7 +52,7 @@ pub fn look_up_name(uid: u32, take: impl FnOnce(String) + Send + 'static) {
 }
 
 fn ask_directory(requests: impl IntoIterator<Item = NameRequest>) {
-    let mut remembered = BTreeMap::new();
+    let mut remembered = LruCache::new(MAX_REMEMBERED);
     for (uid, take) in requests {
         let ask = || {
             Some(
@@ -59,11 +61,8 @@ fn ask_directory(requests: impl IntoIterator<Item = NameRequest>) {
                     .name,
             )
         };
-        if let Some(name) = remembered.remove(&uid).or_else(ask) {
-            if remembered.len() == MAX_REMEMBERED {
-                remembered.pop_first();
-            }
-            remembered.insert(uid, name.clone());
+        if let Some(name) = remembered.pop(&uid).or_else(ask) {
+            remembered.put(uid, name.clone());
             take(name);
         }
     }

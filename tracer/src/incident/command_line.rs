@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::runtimes::is_runtime_variable;
 use crate::event::Arguments;
 
 #[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -50,13 +51,9 @@ impl CommandLine {
     }
 }
 
-/// The only variables that are kept. Only a job's name is published as it is.
+/// The only variables that are kept, besides those in the runtimes' rows. Only a job's name is published as it is.
 const ALLOWED: &[&str] = &[
     "CUDA_VISIBLE_DEVICES",
-    "GOMEMLIMIT",
-    "JAVA_TOOL_OPTIONS",
-    "JDK_JAVA_OPTIONS",
-    "NODE_OPTIONS",
     "NVIDIA_VISIBLE_DEVICES",
     "OMPI_COMM_WORLD_RANK",
     "PMIX_RANK",
@@ -78,12 +75,11 @@ const ALLOWED: &[&str] = &[
     "SLURM_STEP_GPUS",
     "SLURM_SUBMIT_DIR",
     "TORCHELASTIC_RUN_ID",
-    "_JAVA_OPTIONS",
 ];
 
 /// Slurm has a memory request for each unit, and for each component of a job.
 fn is_allowed(name: &str) -> bool {
-    ALLOWED.contains(&name) || name.starts_with("SLURM_MEM_PER_")
+    ALLOWED.contains(&name) || name.starts_with("SLURM_MEM_PER_") || is_runtime_variable(name)
 }
 
 /// The allowed variables of any real process are far smaller than this.

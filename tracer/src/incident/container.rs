@@ -5,8 +5,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ContainerSetup {
     pub maker: ContainerMaker,
-    /// With a rootless engine, the user whose it is.
-    pub owner_uid: Option<u32>,
     /// It was started with `--rm`, so a kill may have left nothing to change.
     pub is_removed_at_exit: bool,
     /// How much it may swap, if the engine has that on record.

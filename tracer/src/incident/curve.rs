@@ -64,6 +64,8 @@ pub struct Growth {
     pub rise: Rise,
     /// Memory is freed again and again, as by a garbage collector, and `rise` is of the troughs.
     pub is_sawtooth: bool,
+    /// In bytes a second. It leaves out the first quarter of the rise, which may have begun in a calm.
+    pub present_rate: f64,
 }
 
 #[derive(Debug, Clone)]
@@ -283,8 +285,14 @@ impl Curve {
                     QUARTERS_SHARE.contains(&((level(quarter + 1) - level(quarter)) / rise.bytes()))
                 })
         })?;
+        let time = rise.from.time + rise.seconds() / 4.0;
+        let from = Spot {
+            time,
+            bytes: level_at(&floor, time),
+        };
         Some(Growth {
             rise,
+            present_rate: Rise { from, to }.rate(),
             is_sawtooth: last_trough.is_some(),
         })
     }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Job, managed_runtime};
+use super::Job;
+use super::runtimes::managed_runtime;
 use crate::event::{Source, Summary};
 
 /// The probes tell of a process's exit if it was started from outside its cgroup, or was large, or was
@@ -62,50 +63,4 @@ pub struct JobSummary {
     pub at: Duration,
     pub source: Source,
     pub summary: Summary,
-}
-
-impl JobSummary {
-    /// A kill that was lost while the job ran may have been its own. Then nobody can say that it
-    /// had none, or that it could ask for less.
-    pub fn allow_for_lost_kill(&mut self, lost_at: Duration) {
-        let duration = self
-            .summary
-            .duration_ms
-            .map_or(Duration::MAX, Duration::from_millis);
-        if lost_at >= self.at.saturating_sub(duration) {
-            self.summary.kills.take_if(|kills| *kills == 0);
-            self.summary.advice.clear();
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::event::Advice;
-
-    #[test]
-    fn only_a_loss_since_its_start_leaves_a_jobs_kills_unknown() {
-        let after_loss_at = |seconds| {
-            let summary = Summary {
-                kills: Some(0),
-                duration_ms: Some(10_000),
-                advice: vec![Advice::new("lower_request", "Ask for less.")],
-                ..Summary::default()
-            };
-            let (job, at, source) = (Arc::default(), Duration::from_secs(100), Source::Ebpf);
-            let mut ended = JobSummary {
-                job,
-                at,
-                source,
-                summary,
-            };
-            ended.allow_for_lost_kill(Duration::from_secs(seconds));
-            (ended.summary.kills, ended.summary.advice.len())
-        };
-        assert_eq!(
-            [89, 95, 101].map(after_loss_at),
-            [(Some(0), 1), (None, 0), (None, 0)]
-        );
-    }
 }

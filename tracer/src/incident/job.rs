@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::Slurm;
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Job {
     /// From the host's root.
@@ -38,13 +38,13 @@ pub struct Account {
 }
 
 /// Memory, as the job asked for it.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub per: Per,
     pub bytes: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Per {
     Node,
     Cpu,
@@ -52,7 +52,7 @@ pub enum Per {
 }
 
 /// The limits of the jobs that share a node.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobLimits {
     pub total_bytes: u64,
     /// How many jobs have none.

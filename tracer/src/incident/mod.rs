@@ -13,11 +13,12 @@ mod pod;
 mod process;
 mod programs;
 mod publish;
+mod quota_key;
 mod ray;
 mod refusal;
+mod runtimes;
 mod secrets;
 mod shape;
-mod share;
 mod size;
 mod tenant;
 
@@ -36,14 +37,15 @@ pub use self::job::*;
 pub use self::node::{NodeState, PageRequest, Zones};
 pub use self::pod::*;
 pub use self::process::{Process, Signalled};
-pub use self::programs::managed_runtime;
+pub use self::programs::script_among;
 pub use self::publish::CmdlinePolicy;
+pub use self::quota_key::QuotaKey;
 pub use self::ray::RayNode;
 pub use self::refusal::{Refusal, Refused, Resource};
+pub use self::runtimes::*;
 pub use self::secrets::masked;
 use self::shape::Ages;
 pub use self::shape::{Pattern, Shape};
-pub use self::share::Share;
 pub use self::size::TOP_CONSUMERS;
 pub use self::size::{MAX_KILL_BYTES, SHORT_CMDLINE_BYTES};
 use crate::event::{
@@ -58,8 +60,14 @@ pub const MAX_VICTIMS: usize = 4096;
 /// How the name of the cgroup that `oomwhy run` makes begins.
 pub const RUN_CGROUP_PREFIX: &str = "oomwhy-run-";
 
+/// Whether the limit is that of `oomwhy run --memory-max`.
+pub fn is_run(scope: &Scope) -> bool {
+    let name = (scope.cgroup.as_ref()).and_then(|path| path.rsplit('/').next());
+    name.is_some_and(|name| name.starts_with(RUN_CGROUP_PREFIX))
+}
+
 /// A kill, a signal or a warning on its way through the stages, each of which adds what it knows.
-/// It is serialised only to be recorded for the tests of the diagnosis.
+/// It serialises with all that the diagnosis reads, so that a live run can be replayed in a unit test.
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
@@ -79,16 +87,12 @@ pub struct Incident {
     /// The owner of the limit.
     pub workload: Option<Workload>,
     /// The pod that has the limit.
-    #[serde(skip)]
     pub pod: Option<Arc<Pod>>,
     /// The container that has the limit, if it is Docker's or Podman's.
-    #[serde(skip)]
     pub container: Option<Arc<ContainerSetup>>,
     /// The job that has the limit.
-    #[serde(skip)]
     pub job: Option<Arc<Job>>,
     /// When the limit is a node's, and Slurm runs jobs on it.
-    #[serde(skip)]
     pub job_limits: Option<JobLimits>,
     /// The chosen one first.
     pub victims: Vec<Process>,
@@ -106,7 +110,6 @@ pub struct Incident {
     pub process_anon_bytes: Option<u64>,
     pub memory: Option<Memory>,
     /// What the kernel's report or /proc says of the whole node.
-    #[serde(skip)]
     pub node: Option<NodeState>,
     /// Oldest first.
     pub timeline: Vec<Point>,
@@ -114,9 +117,19 @@ pub struct Incident {
     pub background: Background,
     /// For a `Failure` that the probes saw.
     pub refusal: Option<Refusal>,
+    pub reported: Option<Reported>,
     pub allocations: Option<Allocations>,
     #[serde(skip)]
     pub diagnosis: Option<Diagnosis>,
+}
+
+/// What a program's own message says of its runtime.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reported {
+    /// A file of the runtime, as its row names it.
+    pub program: String,
+    /// What its heap held when that reached its own limit.
+    pub heap_bytes: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -182,6 +195,7 @@ impl Incident {
             timeline: Vec::new(),
             background: Background::default(),
             refusal: None,
+            reported: None,
             allocations: None,
             diagnosis: None,
         }
@@ -197,6 +211,17 @@ impl Incident {
 
     pub fn is_kill(&self) -> bool {
         matches!(self.kind, Kind::Kill(_) | Kind::ForcedKill)
+    }
+
+    /// Whether it is a kill for memory, or a SIGKILL that may have been one.
+    pub fn may_be_oom_kill(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::Kill(_)
+                | Kind::Signal {
+                    may_be_for_memory: true
+                }
+        )
     }
 
     pub fn is_signal(&self) -> bool {
@@ -269,7 +294,8 @@ impl Incident {
             .map(Duration::from_millis)
     }
 
-    /// The age of the oldest of the largest process, its like, its parent, and any that is large.
+    /// How long the workload has run. Workers come and go, so take the oldest among the largest
+    /// process, its siblings and parent, and any other large process.
     fn workload_age(&self) -> Option<Duration> {
         let largest = self.consumers.first().or(self.victims.first())?;
         let notable = self.ceiling()? / 8;

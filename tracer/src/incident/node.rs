@@ -1,7 +1,9 @@
 //! What a whole node's memory holds besides processes, and why an allocation may fail though some
 //! of it is free.
 
-#[derive(Debug, Clone, Default, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct NodeState {
     /// As `uname -r` prints it.
     pub kernel_release: Option<String>,
@@ -27,7 +29,7 @@ pub struct NodeState {
     pub panics_on_oom: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct PageRequest {
     /// It was for 2 to this power of pages, in one run.
     pub order: u8,
@@ -38,7 +40,7 @@ pub struct PageRequest {
 }
 
 /// The part of memory that an allocation could come from.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Zones {
     /// The lowest 16 MiB or 4 GiB, which some devices need.
     Dma,

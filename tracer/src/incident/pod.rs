@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::parse_quantity;
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pod {
     /// As in its cgroup's name. For a static pod that is not its mirror's uid, and is still the
     /// one that `kubectl describe` finds Events by.
@@ -31,7 +31,7 @@ pub struct Pod {
 }
 
 /// The kubelet's account of ending a pod because the node was low on memory.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Eviction {
     pub time: Option<Timestamp>,
     pub threshold_bytes: Option<u64>,
@@ -40,7 +40,7 @@ pub struct Eviction {
     pub over_request: Vec<(String, u64)>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PodContainer {
     pub name: String,
     pub image: Option<String>,
@@ -52,20 +52,20 @@ pub struct PodContainer {
 }
 
 /// Quantities by resource, in the API's words.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Resources {
     pub limits: BTreeMap<String, String>,
     pub requests: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct MemoryVolume {
     pub name: String,
     pub size_limit_bytes: Option<u64>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Owners {
     /// The pod's own controller first, the top owner last.
     pub chain: Vec<Reference>,
@@ -86,7 +86,7 @@ pub struct Reference {
 }
 
 /// A tool that would undo a change made with kubectl.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Manager {
     Helm { release: String },
     ArgoCd { application: Option<String> },

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{CommandLine, Environment, Job, Pod, RayNode, Share};
+use super::{CommandLine, Environment, Job, Pod, QuotaKey, RayNode};
 use crate::event;
 
 /// A process, with what must not be published as it is.
@@ -23,28 +23,25 @@ pub struct Process {
     /// `None` when it could not be read whole, so that a missing variable proves nothing.
     pub environment: Option<Environment>,
     /// The outermost pod in its cgroup's path, which is the one to tell.
-    #[serde(skip)]
     pub pod: Option<Arc<Pod>>,
     /// Its job, if Slurm itself made that job's cgroup.
-    #[serde(skip)]
     pub job: Option<Arc<Job>>,
-    /// Its executable was seen to be built by Go.
-    pub is_go: bool,
-    /// When it was last seen as the largest process of its scope.
+    /// The mapped file by which its runtime is known, such as `libjvm.so`. It is empty if the process
+    /// has none, and `None` if its mappings were not read.
+    pub runtime_file: Option<String>,
+    /// How many it had when the processes of its scope were last counted.
     pub threads: Option<u32>,
-    /// When the processes of its scope were last counted before a kill.
+    /// Its heap when the processes of its scope were last counted before a kill.
     pub earlier_heap_bytes: Option<u64>,
     /// What a `sender` did to it.
-    #[serde(skip)]
     pub signalled: Option<Signalled>,
     /// The Ray node that it is a worker of.
-    #[serde(skip)]
     pub ray_node: Option<Arc<RayNode>>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Signalled {
-    /// Or else only SIGTERM.
+    /// False if it got only SIGTERM.
     pub with_sigkill: bool,
     pub by_ancestor: bool,
     /// The kernel sent it for the sender, which did not call kill(2): it wrote to `cgroup.kill`, say.
@@ -69,8 +66,8 @@ impl Process {
     }
 
     /// Whose share of the agent's resources the work for this process comes out of.
-    pub fn share(&self) -> Share {
-        Share::of_cgroup(self.facts.cgroup.as_deref().unwrap_or_default())
+    pub fn share(&self) -> QuotaKey {
+        QuotaKey::of_cgroup(self.facts.cgroup.as_deref().unwrap_or_default())
     }
 
     /// Shared memory is left out where that can be done: it shows in every process that maps it.

@@ -1,12 +1,7 @@
 //! What a process's name says about it. A name is only a claim: it shapes advice, and nothing else.
 
 use super::process::Process;
-use crate::event::ManagedRuntime;
-
-const COMPILERS: &[&str] = &[
-    "cc1", "cc1plus", "f951", "lto1", "clang", "clang++", "rustc", "cicc", "ptxas", "ld", "ld.bfd",
-    "ld.gold", "ld.lld", "mold",
-];
+use super::runtimes::{DATA_LOADER, GO, Runtime, WorkerPool, runtime_among};
 
 /// These start a workload, or stand beside it, and can be far older than it.
 const LAUNCHERS: &[&str] = &[
@@ -41,15 +36,10 @@ const LAUNCHERS: &[&str] = &[
     "oomwhy",
 ];
 
-/// The runtime that a program or a library with this file name is, if it has a heap that it collects
-/// and sizes from the memory limit. A version may follow a library's name.
-pub fn managed_runtime(file_name: &str) -> Option<ManagedRuntime> {
-    match file_name.split(".so").next()? {
-        "java" | "libjvm" => Some(ManagedRuntime::Jvm),
-        "node" | "nodejs" | "libnode" => Some(ManagedRuntime::Node),
-        "dotnet" | "libcoreclr" => Some(ManagedRuntime::Dotnet),
-        _ => None,
-    }
+pub fn script_among<'a>(arguments: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    const EXTENSIONS: &[&str] = &["py", "js", "jar", "rb", "pl", "R", "jl", "sh"];
+    let extension = |word: &'a str| Some(word.rsplit_once('.')?.1);
+    (arguments.skip(1)).find(|word| extension(word).is_some_and(|it| EXTENSIONS.contains(&it)))
 }
 
 impl Process {
@@ -57,29 +47,30 @@ impl Process {
         self.facts.comm.as_deref().unwrap_or_default()
     }
 
-    pub fn is_compiler(&self) -> bool {
-        // `clang-18` and `lto1-ltrans` too.
-        let name = self.comm().split('-').next().unwrap_or_default();
-        COMPILERS.contains(&name)
+    /// Known by the files that the process has mapped, or else by its name.
+    pub fn runtime(&self) -> Option<&'static Runtime> {
+        let file = self.runtime_file.as_deref();
+        let names = [file, self.program(), Some(self.comm())];
+        // A process that dies before its executable is read can still be known as Go by its GOMEMLIMIT.
+        let may_be_go = || file.is_none() && self.variable("GOMEMLIMIT").is_some();
+        runtime_among(names.into_iter().flatten()).or_else(|| may_be_go().then_some(&GO))
     }
 
-    pub fn is_interpreter(&self) -> bool {
-        let program = self.program().unwrap_or_default();
-        ["python", "java", "node", "ruby", "perl", "php"]
-            .iter()
-            .any(|name| program.starts_with(name))
+    pub fn runs(&self, runtime: &Runtime) -> bool {
+        self.runtime() == Some(runtime)
     }
 
-    pub fn is_postgres(&self) -> bool {
-        matches!(self.comm(), "postgres" | "postmaster")
-    }
-
-    pub fn is_redis(&self) -> bool {
-        matches!(self.comm(), "redis-server" | "valkey-server")
+    pub fn pool(&self) -> Option<&'static WorkerPool> {
+        self.runtime()?.pool.as_ref()
     }
 
     pub fn is_data_loader(&self) -> bool {
-        self.comm() == "pt_data_worker"
+        DATA_LOADER.files.contains(&self.comm())
+    }
+
+    /// The script or jar that it runs. Two interpreters are only alike if that is the same.
+    pub fn script(&self) -> Option<&str> {
+        script_among(self.arguments())
     }
 
     /// It stands in front of a container's main process, and exits when that does.
@@ -97,11 +88,6 @@ impl Process {
 
     pub fn is_launcher(&self) -> bool {
         LAUNCHERS.contains(&self.comm())
-    }
-
-    /// It is of a kind of which a setting says how many run, so that even two are too many.
-    pub fn comes_in_numbers(&self) -> bool {
-        self.is_compiler() || self.is_postgres() || self.is_data_loader()
     }
 
     /// It is another child of the same parent, with the same name.

@@ -148,7 +148,7 @@ impl Kind {
 }
 
 impl Process {
-    fn publish(self, policy: CmdlinePolicy, max_cmdline_bytes: usize) -> event::Process {
+    pub fn publish(self, policy: CmdlinePolicy, max_cmdline_bytes: usize) -> event::Process {
         let mut facts = self.facts;
         if let Some(mut line) = self.command_line.filter(|_| policy != CmdlinePolicy::None) {
             // Masking comes first: a cut could hide the end of a URL's credentials.

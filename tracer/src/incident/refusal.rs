@@ -35,6 +35,16 @@ pub enum Resource {
     Data,
 }
 
+impl Resource {
+    /// The shell's command for it.
+    pub fn ulimit(self) -> &'static str {
+        match self {
+            Self::AddressSpace => "ulimit -v",
+            Self::Data => "ulimit -d",
+        }
+    }
+}
+
 impl Refused {
     pub fn warning_kind(&self) -> WarningKind {
         match self {

@@ -45,6 +45,7 @@ impl Incident {
             cgroup_id: self.cgroup_id,
             workload: self.workload.clone(),
             pod: self.pod.clone(),
+            container: self.container.clone(),
             job: self.job.clone(),
             job_limits: self.job_limits,
             victims,

@@ -66,16 +66,25 @@ pub fn add_command_lines(incident: &mut Incident) {
         .filter(is_unread);
     let victims = incident.victims.iter().filter(is_unread).take(VICTIMS_READ);
     // A stuck victim is the likeliest to block, so the victims go last.
-    let questions = consumers
-        .chain(victims)
-        .filter_map(|process| Some((process.share(), ReadCommandLine::of(process)?)));
-    for text in gather(incident.time_left(host::uptime()).min(WAIT), questions) {
-        for process in incident
-            .processes_mut()
-            .filter(|process| process.facts.pid == Some(text.pid))
-        {
-            process.command_line = Some(text.command_line.clone());
-            process.environment.clone_from(&text.environment);
+    let texts = read_command_lines(consumers.chain(victims), incident.time_left(host::uptime()));
+    incident
+        .processes_mut()
+        .for_each(|process| process.take_text(&texts));
+}
+
+pub fn read_command_lines<'a>(
+    processes: impl Iterator<Item = &'a Process>,
+    wait: Duration,
+) -> Vec<ProcessText> {
+    let ask = |process: &Process| Some((process.share(), ReadCommandLine::of(process)?));
+    gather(wait.min(WAIT), processes.filter_map(ask))
+}
+
+impl Process {
+    pub fn take_text(&mut self, texts: &[ProcessText]) {
+        if let Some(text) = texts.iter().find(|text| Some(text.pid) == self.facts.pid) {
+            self.command_line = Some(text.command_line.clone());
+            self.environment.clone_from(&text.environment);
         }
     }
 }

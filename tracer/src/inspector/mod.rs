@@ -12,10 +12,12 @@ mod child;
 mod command_lines;
 mod confine;
 mod in_root;
+mod mappings;
 mod pending;
 mod pool;
 mod process_files;
 mod question;
+mod runtimes;
 mod schedule;
 mod seccomp;
 mod serve;
@@ -23,18 +25,23 @@ pub mod tmpfs;
 mod wire;
 
 pub use self::child::{INSPECT, check, is_own};
-pub use self::command_lines::{ProcessText, ReadCommandLine, add_command_lines};
+pub use self::command_lines::{
+    ProcessText, ReadCommandLine, add_command_lines, read_command_lines,
+};
 pub use self::in_root::{find_in_root, open_handle, open_plain_file};
+pub use self::mappings::{Mapping, read_mappings};
 pub use self::pending::{Pending, count_lost, take_losses};
 pub use self::pool::{admits, ask, ask_with_handle, gather, start};
 pub use self::process_files::ProcessFiles;
 pub use self::question::{Handler, Question, Reply};
+pub use self::runtimes::KnownRuntimes;
 pub use self::serve::serve;
 
 /// The questions that this module defines.
 pub fn handlers() -> Vec<Handler> {
     vec![
         Handler::of::<ReadCommandLine>(),
+        Handler::of::<runtimes::FindRuntime>(),
         Handler::of::<tmpfs::ListMounts>(),
         Handler::of::<tmpfs::FindLargestFiles>(),
         #[cfg(test)]

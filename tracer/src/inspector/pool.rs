@@ -10,7 +10,7 @@ use super::pending::Pending;
 use super::question::{Question, encode};
 use super::schedule::Schedule;
 use crate::host;
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 /// While one waits for a workload's files, the other serves all other workloads.
 const INSPECTORS: usize = 2;
@@ -35,12 +35,12 @@ struct State {
     /// How many of the threads have failed to start an inspector.
     missing: usize,
     /// The inspectors that were killed and have not exited, each with the workload that it was reading.
-    left_behind: Vec<(Share, process::Child)>,
+    left_behind: Vec<(QuotaKey, process::Child)>,
 }
 
 impl State {
     /// One workload never has two inspectors left behind.
-    fn admits(&self, share: Share, now: Duration) -> bool {
+    fn admits(&self, share: QuotaKey, now: Duration) -> bool {
         self.missing < INSPECTORS
             && self.left_behind.iter().all(|(other, _)| *other != share)
             && self.schedule.admits(share, now)
@@ -68,14 +68,14 @@ pub fn start() {
 }
 
 /// Whether a question on behalf of this workload would be taken now.
-pub fn admits(share: Share) -> bool {
+pub fn admits(share: QuotaKey) -> bool {
     POOL.lock().admits(share, host::uptime())
 }
 
 /// Asks on behalf of a workload, and does not wait. `take` gets each answer, on another thread and
 /// however late it comes, and must not block.
 pub fn ask<Q: Question>(
-    share: Share,
+    share: QuotaKey,
     question: &Q,
     mut take: impl FnMut(Q::Answer) + Send + 'static,
 ) -> Pending {
@@ -84,7 +84,7 @@ pub fn ask<Q: Question>(
 
 /// The same for a question or an answer that comes with an `O_PATH` handle.
 pub fn ask_with_handle<Q: Question>(
-    share: Share,
+    share: QuotaKey,
     question: &Q,
     handle: Option<Arc<OwnedFd>>,
     take: impl FnMut(Q::Answer, Option<OwnedFd>) + Send + 'static,
@@ -95,7 +95,7 @@ pub fn ask_with_handle<Q: Question>(
 /// The answers that come within `wait`. The questions that are still open then count as lost.
 pub fn gather<Q: Question>(
     wait: Duration,
-    questions: impl IntoIterator<Item = (Share, Q)>,
+    questions: impl IntoIterator<Item = (QuotaKey, Q)>,
 ) -> Vec<Q::Answer> {
     POOL.gather(wait, questions)
 }
@@ -123,7 +123,7 @@ impl Pool {
 
     pub(super) fn ask<Q: Question>(
         &self,
-        share: Share,
+        share: QuotaKey,
         question: &Q,
         handle: Option<Arc<OwnedFd>>,
         mut take: impl FnMut(Q::Answer, Option<OwnedFd>) + Send + 'static,
@@ -155,7 +155,7 @@ impl Pool {
     pub(super) fn gather<Q: Question>(
         &self,
         wait: Duration,
-        questions: impl IntoIterator<Item = (Share, Q)>,
+        questions: impl IntoIterator<Item = (QuotaKey, Q)>,
     ) -> Vec<Q::Answer> {
         let (deadline, (sender, answers)) = (host::uptime() + wait, mpsc::channel());
         let ask = |(share, question)| {
@@ -239,7 +239,7 @@ impl Pool {
     }
 
     /// `None` if the inspector has died meanwhile.
-    fn next_job(&self, inspector: &Inspector) -> Option<(Share, Job)> {
+    fn next_job(&self, inspector: &Inspector) -> Option<(QuotaKey, Job)> {
         let mut state = self.lock();
         state.idle += 1;
         let waited = self
@@ -262,7 +262,7 @@ mod tests {
 
     #[test]
     fn with_no_inspector_no_question_keeps_its_file() {
-        let (pool, share) = (Pool::default(), Share::of(&"pod"));
+        let (pool, share) = (Pool::default(), QuotaKey::of(&"pod"));
         let handle = Arc::new(OwnedFd::from(tempfile::tempfile().unwrap()));
         let pending = pool.ask(share, &Misbehave::Not, Some(handle.clone()), |_, _| {});
         pool.lock().missing = INSPECTORS - 1;

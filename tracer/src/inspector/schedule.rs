@@ -6,7 +6,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 const MAX_WAITING: usize = 1024;
 const MAX_WAITING_PER_SHARE: usize = 128;
@@ -18,8 +18,8 @@ const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(10);
 
 pub struct Schedule<T> {
-    waiting: VecDeque<(Share, T)>,
-    accounts: HashMap<Share, Account>,
+    waiting: VecDeque<(QuotaKey, T)>,
+    accounts: HashMap<QuotaKey, Account>,
 }
 
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl<T> Default for Schedule<T> {
 }
 
 impl<T> Schedule<T> {
-    pub fn admits(&self, share: Share, now: Duration) -> bool {
+    pub fn admits(&self, share: QuotaKey, now: Duration) -> bool {
         let own = self.waiting.iter().filter(|(other, _)| *other == share);
         self.waiting.len() < MAX_WAITING
             && own.count() < MAX_WAITING_PER_SHARE
@@ -63,15 +63,15 @@ impl<T> Schedule<T> {
                 .is_some_and(|account| account.is_barred(now))
     }
 
-    pub fn busy_since(&self, share: Share) -> Option<Duration> {
+    pub fn busy_since(&self, share: QuotaKey) -> Option<Duration> {
         self.accounts.get(&share)?.busy_since
     }
 
-    pub fn add(&mut self, share: Share, question: T) {
+    pub fn add(&mut self, share: QuotaKey, question: T) {
         self.waiting.push_back((share, question));
     }
 
-    pub fn take_all(&mut self) -> VecDeque<(Share, T)> {
+    pub fn take_all(&mut self) -> VecDeque<(QuotaKey, T)> {
         std::mem::take(&mut self.waiting)
     }
 
@@ -93,18 +93,18 @@ impl<T> Schedule<T> {
     }
 
     /// The workload is busy until `finish`.
-    pub fn begin_next(&mut self, now: Duration) -> Option<(Share, T)> {
+    pub fn begin_next(&mut self, now: Duration) -> Option<(QuotaKey, T)> {
         let (share, question) = self.waiting.remove(self.next_index()?)?;
         self.accounts.entry(share).or_default().busy_since = Some(now);
         Some((share, question))
     }
 
     /// Returns the workload's waiting questions, if it may ask none for now.
-    pub fn finish(&mut self, share: Share, has_failed: bool, now: Duration) -> Vec<T> {
+    pub fn finish(&mut self, share: QuotaKey, has_failed: bool, now: Duration) -> Vec<T> {
         self.accounts.retain(|_, account| !account.is_settled(now));
         let account = self.accounts.entry(share).or_default();
         let began = account.busy_since.take().unwrap_or(now);
-        if share != Share::AGENT {
+        if share != QuotaKey::AGENT {
             account.in_debt_until =
                 account.in_debt_until.max(began) + now.saturating_sub(began) * PAYOFF;
         }
@@ -135,7 +135,7 @@ mod tests {
 
     /// The seconds at which a workload that always has a question is read, if each read takes one.
     fn reads(seconds: u64, has_failed: bool) -> Vec<u64> {
-        let (mut schedule, share) = (Schedule::default(), Share::of(&"pod"));
+        let (mut schedule, share) = (Schedule::default(), QuotaKey::of(&"pod"));
         let is_read = |&second: &u64| {
             schedule.admits(share, at(second)) && {
                 schedule.add(share, ());
@@ -160,7 +160,8 @@ mod tests {
 
     #[test]
     fn a_busy_workload_is_passed_and_loses_only_its_own_questions() {
-        let (mut schedule, [stuck, healthy]) = (Schedule::default(), [1, 2].map(|n| Share::of(&n)));
+        let (mut schedule, [stuck, healthy]) =
+            (Schedule::default(), [1, 2].map(|n| QuotaKey::of(&n)));
         while schedule.admits(stuck, at(0)) {
             schedule.add(stuck, "stuck");
         }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::pool::Pool;
 use super::*;
 use crate::host::{self, Procfs};
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 const PATIENCE: Duration = Duration::from_mins(1);
 
@@ -83,7 +83,7 @@ impl Question for Misbehave {
 }
 
 fn answers(pool: &Pool, workload: &str, question: Misbehave) -> Vec<String> {
-    pool.gather(PATIENCE, [(Share::of(&workload), question)])
+    pool.gather(PATIENCE, [(QuotaKey::of(&workload), question)])
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn more_workloads_that_hang_than_there_are_inspectors_keep_no_other_out() {
     let hang = |number| {
         let sender = sender.clone();
         pool.ask(
-            Share::of(&number),
+            QuotaKey::of(&number),
             &Misbehave::Hang,
             None,
             move |answer, _| sender.send(answer).unwrap(),
@@ -168,7 +168,7 @@ fn a_reused_pid_lends_no_command_line() {
     let read = |process| {
         gather(
             PATIENCE,
-            [(Share::of(&"own"), ReadCommandLine::of(process).unwrap())],
+            [(QuotaKey::of(&"own"), ReadCommandLine::of(process).unwrap())],
         )
     };
     assert!(read(&earlier).is_empty());

@@ -15,7 +15,7 @@ pub struct Enricher {
     procfs: Procfs,
     hierarchy: Option<Hierarchy>,
     kernel_reports: Option<KernelReports>,
-    earlier_kills: KillsByWorkload,
+    pub earlier_kills: KillsByWorkload,
     pub(super) platforms: Platforms,
     pub trackers: Vec<Box<dyn Tracker>>,
     /// This and `aftermath` are shared with whoever samples.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::feed::News;
 use crate::delivery::{Priority, Queue, Receipt};
 use crate::event::{Loss, Lost, WarningKind};
-use crate::incident::{Incident, Kind, Process, Share};
+use crate::incident::{Incident, Kind, Process, QuotaKey};
 use crate::platforms::Platforms;
 
 const QUEUE_BYTES: usize = 12 << 20;
@@ -51,7 +51,7 @@ impl Inbox {
             News::ProcessExited(exit) if !exit.tells_of_its_jobs_need() => return,
             News::ProcessExited(exit) => (
                 exit.cgroup.capacity(),
-                Priority::Other(Share::of_cgroup(&exit.cgroup)),
+                Priority::Other(QuotaKey::of_cgroup(&exit.cgroup)),
             ),
             News::Incident(incident) => {
                 if self.queue.bytes() > DETAILED_BYTES && incident.drop_details() {
@@ -61,13 +61,13 @@ impl Inbox {
             }
             News::CgroupEnded(cgroup) => match &cgroup.path {
                 Some(path) if self.platforms.has_summary(path) => {
-                    (path.capacity(), Priority::Other(Share::of_cgroup(path)))
+                    (path.capacity(), Priority::Other(QuotaKey::of_cgroup(path)))
                 }
                 _ => return,
             },
-            News::Usage(events) => (events.len() * USAGE_BYTES, Priority::Other(Share::AGENT)),
+            News::Usage(events) => (events.len() * USAGE_BYTES, Priority::Other(QuotaKey::AGENT)),
             // It comes out behind all that went in before it.
-            News::CompleteUntil(_) => (0, Priority::Other(Share::AGENT)),
+            News::CompleteUntil(_) => (0, Priority::Other(QuotaKey::AGENT)),
         };
         for dropped in self.queue.push(news, bytes, priority) {
             self.count_dropped(dropped);
@@ -134,14 +134,17 @@ fn priority_of(incident: &Incident) -> Priority {
         // What may be a kill has a share apart from its workload's other signals.
         Kind::Signal { may_be_for_memory } => {
             let sender = incident.sender.as_ref().or(incident.victims.first());
-            Priority::Other(Share::of(&(sender.map(Process::share), may_be_for_memory)))
+            Priority::Other(QuotaKey::of(&(
+                sender.map(Process::share),
+                may_be_for_memory,
+            )))
         }
         _ => Priority::Other(
             incident
                 .scope
                 .cgroup
                 .as_deref()
-                .map_or(Share::AGENT, Share::of_cgroup),
+                .map_or(QuotaKey::AGENT, QuotaKey::of_cgroup),
         ),
     }
 }

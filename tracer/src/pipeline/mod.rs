@@ -28,7 +28,7 @@ pub use self::namer::{Namer, Names};
 pub use self::probe_feed::ProbeFeed;
 pub use self::recovery::{Past, Recovery};
 pub use self::reporter::Pipeline;
-pub use self::usage::{FindRuntime, UsageRecorder};
+pub use self::usage::{UsageNotices, UsageRecorder};
 
 #[cfg(test)]
 mod tests;

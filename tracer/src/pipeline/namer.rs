@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::event::{self, Source, Workload};
+use crate::event::Workload;
 use crate::host::Procfs;
-use crate::incident::{Incident, Kind, MAX_CONSUMERS, Pod, Process};
+use crate::incident::{Pod, Process};
 use crate::platforms::{Platforms, Tracker};
+
+/// So many cgroups are named at a time, which bounds the memory that it takes.
+const BATCH: usize = 256;
 
 pub struct Namer {
     pub platforms: Platforms,
@@ -29,15 +32,17 @@ impl Namer {
     /// Improves the names that go with each path. Those of a cgroup that is gone may be forgotten
     /// by now, and then the old ones stay.
     pub fn name<'a>(&mut self, cgroups: impl IntoIterator<Item = (&'a str, &'a mut Names)>) {
+        let process_in = |cgroup: &str| {
+            let mut process = Process::default();
+            process.facts.workload = self.platforms.workload_of(&process, Some(cgroup));
+            process.facts.cgroup = Some(cgroup.into());
+            process
+        };
         let mut cgroups: Vec<_> = cgroups.into_iter().collect();
-        for batch in cgroups.chunks_mut(MAX_CONSUMERS) {
-            let mut incident = Incident::new(Kind::NearLimit, Source::Sampler);
-            incident.consumers = batch.iter().map(|(path, _)| process_in(path)).collect();
-            self.platforms.attribute(&mut incident);
-            for tracker in &mut self.trackers {
-                tracker.add_to(&mut incident);
-            }
-            for ((_, names), process) in batch.iter_mut().zip(incident.consumers) {
+        for batch in cgroups.chunks_mut(BATCH) {
+            let mut processes: Vec<_> = batch.iter().map(|(path, _)| process_in(path)).collect();
+            (self.trackers.iter_mut()).for_each(|tracker| tracker.name(&mut processes));
+            for ((_, names), process) in batch.iter_mut().zip(processes) {
                 let found = Names {
                     workload: process.facts.workload.map(Box::new),
                     pod: process.pod,
@@ -48,13 +53,6 @@ impl Namer {
             }
         }
     }
-}
-
-fn process_in(cgroup: &str) -> Process {
-    Process::from(event::Process {
-        cgroup: Some(cgroup.into()),
-        ..event::Process::default()
-    })
 }
 
 impl Names {

@@ -1,4 +1,5 @@
-//! Kills of this boot that no agent saw, from the kernel's log.
+//! What happened before the agent started: the kills in its history, and those of this boot that no
+//! agent saw, from the kernel's log.
 
 use std::collections::HashSet;
 use std::io;
@@ -8,6 +9,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::earlier_kills::{KillsByWorkload, REMEMBERED_FOR};
+use crate::event::Body;
 use crate::history::{self, Files, Recalled};
 use crate::host::{self, Host};
 use crate::incident::Incident;
@@ -28,12 +31,15 @@ pub struct Recovery {
 }
 
 impl Recovery {
-    /// For once the feed is open, so that no kill falls between it and the log.
-    pub fn start(past: Past, host: Host) -> io::Result<Self> {
-        let (sender, missed) = mpsc::channel();
+    /// Call this after the probes are attached, or a kill in between would be missed by both.
+    pub fn start(past: Past, host: Host, earlier: KillsByWorkload) -> io::Result<Self> {
+        let ((sender, missed), started) = (mpsc::channel(), Timestamp::now());
         thread::Builder::new()
             .name("recovery".into())
             .spawn(move || {
+                if let Err(error) = recall_kills(&past, started, &earlier) {
+                    log::warn!("a diagnosis won't know of the kills in the history: {error:#}");
+                }
                 let kills = missed_kills(&past, &host).unwrap_or_else(|error| {
                     log::warn!("kills from before this start can't be recovered: {error:#}");
                     Vec::new()
@@ -67,6 +73,20 @@ impl Recovery {
 
 fn tids(kill: &Incident) -> impl Iterator<Item = u32> {
     kill.victims.iter().filter_map(|victim| victim.facts.tid)
+}
+
+/// Kills after `started` are this agent's own, and are counted already.
+fn recall_kills(past: &Past, started: Timestamp, earlier: &KillsByWorkload) -> anyhow::Result<()> {
+    let since = started.checked_sub(REMEMBERED_FOR)?;
+    history::read_since(&past.files, since, |event| {
+        let time = event
+            .origin
+            .time
+            .filter(|time| (since..started).contains(time));
+        if let (Body::Kill(kill), Some(time)) = (&event.body, time) {
+            earlier.recall(time, kill);
+        }
+    })
 }
 
 fn missed_kills(past: &Past, host: &Host) -> anyhow::Result<Vec<Incident>> {

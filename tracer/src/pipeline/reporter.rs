@@ -39,8 +39,6 @@ pub struct Pipeline {
     recovery: Option<Recovery>,
     /// What has been lost since the last `loss` events.
     losses: BTreeMap<Lost, u64>,
-    /// When something was last lost that may have been a kill.
-    kill_lost_at: Option<Duration>,
     inspector_losses_due: Duration,
     kills: u64,
     is_kill_waiting: bool,
@@ -61,7 +59,6 @@ impl Pipeline {
             sinks,
             recovery: None,
             losses: BTreeMap::new(),
-            kill_lost_at: None,
             inspector_losses_due: Duration::ZERO,
             kills: 0,
             is_kill_waiting: false,
@@ -150,7 +147,7 @@ impl Pipeline {
                     loss.what,
                     Lost::Kills | Lost::Victims | Lost::Signals | Lost::KernelLog
                 ) {
-                    self.kill_lost_at = Some(self.clock.uptime());
+                    (self.enricher.trackers.iter_mut()).for_each(|tracker| tracker.kill_was_lost());
                 }
                 *self.losses.entry(loss.what).or_default() += loss.count;
             }
@@ -192,13 +189,6 @@ impl Pipeline {
         incident.origin = self.clock.origin_at(incident.uptime.unwrap_or(now));
         incident.due = Some(self.due(&incident, now));
         self.enricher.enrich(&mut incident);
-        // It has what `--cmdline full` shows, and the few variables that are kept.
-        if self.policy == CmdlinePolicy::Full {
-            log::debug!(
-                "incident {}",
-                serde_json::to_string(&incident).unwrap_or_default()
-            );
-        }
 
         let (platforms, policy) = (&self.enricher.platforms, self.policy);
         let of_tenant = || Some(platforms.tenant_view(&incident)?.publish(policy));
@@ -226,13 +216,10 @@ impl Pipeline {
             .iter()
             .filter_map(|tracker| tracker.undecided_since());
         let complete_until = undecided.fold(complete_until, Duration::min);
-        for mut ended in trackers
+        for ended in trackers
             .iter_mut()
             .flat_map(|tracker| tracker.take_summaries(complete_until))
         {
-            if let Some(lost_at) = self.kill_lost_at {
-                ended.allow_for_lost_kill(lost_at);
-            }
             let body = Body::Summary(Box::new(ended.summary));
             let event = Event::new(self.clock.origin_at(ended.at), ended.source, body);
             send(&mut self.sinks, &Outgoing::of_job(event, &ended.job));

@@ -76,7 +76,7 @@ pub fn reconstruct(
         scope.constraint = Some(Constraint::Global);
     }
     if !matches!(&subject, Subject::Cgroup(cgroup) if !cgroup.exists()) {
-        subject.add_consumers(procfs, hierarchy, kill);
+        (kill.consumers, kill.process_anon_bytes) = subject.consumers(procfs, hierarchy);
     }
     count_in_victims(kill);
 }

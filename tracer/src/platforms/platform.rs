@@ -10,13 +10,14 @@ use anyhow::Result;
 
 use super::place::Place;
 use crate::delivery::{Sink, Status};
-use crate::diagnosis::{self, Advisor, Case, Change};
-use crate::event::{Constraint, KillerKind, Level, Workload};
+use crate::diagnosis::{self, Advisor};
+use crate::event::{Constraint, KillerKind, Level, Scope, Workload};
 use crate::host::Procfs;
 use crate::incident::{CmdlinePolicy, EndedCgroup, Exit, Incident, JobSummary, Kind, Process};
 use crate::inspector::Handler;
 use crate::sources::messages::Reader;
 use crate::sources::sampler::Thresholds;
+use crate::watcher::Subscriber;
 
 /// A system that runs workloads. Each method's default is to know nothing.
 pub trait Platform: Send + Sync {
@@ -36,7 +37,7 @@ pub trait Platform: Send + Sync {
         false
     }
 
-    fn advisor(&self) -> &dyn Advisor;
+    fn advisor(&self) -> Advisor;
 
     fn message_readers(&self) -> Vec<Reader>;
 
@@ -64,12 +65,20 @@ pub trait Platform: Send + Sync {
 /// What a platform knows of this machine while oomwhy runs. All times are uptimes.
 pub trait Tracker: Send {
     /// For `trace`, once no kill can be missed: starts to learn of workloads in the background.
-    fn watch(&mut self, _agent: &Agent) -> io::Result<()> {
+    fn watch(&mut self) -> io::Result<()> {
         Ok(())
+    }
+
+    /// For what it learns from the cgroup watcher.
+    fn subscriber(&self, _agent: &Agent) -> Option<Box<dyn Subscriber>> {
+        None
     }
 
     /// Adds what it knows to an incident whose workloads have been named from their cgroups.
     fn add_to(&mut self, incident: &mut Incident);
+
+    /// The same for processes outside of any incident, as far as their cgroups tell.
+    fn name(&mut self, _processes: &mut [Process]) {}
 
     /// Keeps a signal that may be from its own memory killer, to find out. Returns any other.
     fn claim_signal(&mut self, signal: Incident, _now: Duration) -> Option<Incident> {
@@ -90,6 +99,9 @@ pub trait Tracker: Send {
     fn cgroup_ended(&mut self, _cgroup: &EndedCgroup) -> bool {
         true
     }
+
+    /// Something was lost that may have been a kill of any job that is running.
+    fn kill_was_lost(&mut self) {}
 
     /// Only for an exit that `tells_of_its_jobs_need`.
     fn process_exited(&mut self, _exit: &Exit) {}
@@ -144,7 +156,11 @@ impl Platforms {
         {
             victim.facts.workload = self.workload_of(victim, incident.scope.cgroup.as_deref());
         }
-        let scope = &mut incident.scope;
+        incident.workload = self.attribute_limit(&mut incident.scope);
+    }
+
+    /// Sets the level of the limit, and returns its owner.
+    pub fn attribute_limit(&self, scope: &mut Scope) -> Option<Workload> {
         let place = scope.cgroup.as_deref().map(|cgroup| self.place(cgroup));
         scope.level = match scope.constraint {
             Some(Constraint::Global) => Some(Level::Node),
@@ -153,10 +169,10 @@ impl Platforms {
                 .as_ref()
                 .map(|place| place.level.clone().unwrap_or(Level::Cgroup)),
         };
-        incident.workload = place.and_then(|place| non_empty(place.workload));
+        non_empty(place?.workload)
     }
 
-    fn workload_of(&self, process: &Process, cgroup: Option<&str>) -> Option<Workload> {
+    pub fn workload_of(&self, process: &Process, cgroup: Option<&str>) -> Option<Workload> {
         let mut workload = self.place(cgroup.unwrap_or_default()).workload;
         for platform in self.0.iter() {
             platform.read_process(process, &mut workload);
@@ -175,16 +191,12 @@ impl Platforms {
         self.0.iter().any(|platform| platform.has_summary(cgroup))
     }
 
-    pub fn diagnose(&self, incident: &mut Incident) {
-        let advisors: Vec<_> = self.0.iter().map(|platform| platform.advisor()).collect();
-        diagnosis::diagnose(incident, &advisors);
+    pub fn advisors(&self) -> Vec<Advisor> {
+        self.0.iter().map(|platform| platform.advisor()).collect()
     }
 
-    /// How the owner of the incident's limit makes every later run ask for this size.
-    pub fn set_size(&self, incident: &Incident, bytes: u64) -> Option<Change> {
-        let advisors: Vec<_> = self.0.iter().map(|platform| platform.advisor()).collect();
-        let case = Case::new(incident, &advisors);
-        case.ask(|advisor| advisor.set_size(&case, bytes))
+    pub fn diagnose(&self, incident: &mut Incident) {
+        incident.diagnosis = Some(diagnosis::diagnose(incident, &self.advisors(), Vec::new()));
     }
 
     pub fn message_readers(&self) -> Vec<Reader> {

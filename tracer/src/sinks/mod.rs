@@ -2,6 +2,7 @@
 
 pub mod history;
 pub mod hook;
+pub mod incident_log;
 pub mod metrics;
 pub mod otlp;
 pub mod stdout;

@@ -12,7 +12,7 @@ const ROWS: &[&[&str]] = &[
     &["fingerprint", "format", "input", "rate_limit"],
     &["incident"],
     &["host", "diagnosis", "render"],
-    &["inspector"],
+    &["inspector", "watcher"],
     &["sources", "history", "delivery"],
     &["platforms", "sinks"],
     &["pipeline"],

@@ -36,13 +36,18 @@ pub fn run(parts: &[Part]) -> Result<()> {
     } else {
         parts
     };
-    let in_debian =
-        |name: &str| guests::real_systems(&guests::GuestOptions::default(), &[name.into()], None);
+    let in_debian = |name: &str| {
+        guests::real_systems(
+            &guests::GuestOptions::default(),
+            &guests::SystemOptions::default(),
+            &[name.into()],
+        )
+    };
     let outcomes: Vec<_> = parts
         .iter()
         .map(|part| match part {
             Part::Peers => in_debian("bench-peers"),
-            Part::Stacks => runtimes::bench(),
+            Part::Stacks => runtimes::run(&["bench_"]),
             Part::Memory => guests::bench_every_kernel(),
             Part::Scale => in_debian("bench-scale"),
             Part::Pods => in_debian("kubernetes/bench"),

@@ -29,14 +29,6 @@ pub const SYSTEMS: &[System] = &[
     },
 ];
 
-/// Whether one of the filters, or the lack of any, asks for a scenario. A benchmark runs only when it
-/// is asked for as one.
-pub fn is_chosen(name: &str, filters: &[String]) -> bool {
-    let is_bench = |text: &str| text.contains("bench");
-    let matches = |filter: &String| name.contains(filter) && is_bench(filter) == is_bench(name);
-    filters.iter().any(matches) || filters.is_empty() && !is_bench(name)
-}
-
 fn set_up(lab: &mut Lab) {
     lab.wait_for("systemctl is-active multi-user.target");
     lab.sh(

@@ -11,8 +11,11 @@ scenarios! {
     jvm_heap: One,
     jvm_direct_buffers: One,
     jvm_leak: One,
+    jvm_option_after_the_class: One,
     node_heap: One,
+    node_with_a_title: One,
     node_leak: One,
+    ruby_leak: One,
     python_pool: One,
     python_copy_on_write: One,
     python_bad_input: One,
@@ -79,12 +82,28 @@ fn jvm_leak(lab: &mut Lab) {
     assert_contains(&error, "Service.leak");
 }
 
+fn jvm_option_after_the_class(lab: &mut Lab) {
+    warm_up(lab, "java Service cache 0 2>/dev/null || :");
+    let found = Trial::new("jvm-late", 128, "java {} Service cache 20 -Xmx48m")
+        .after("export JAVA_TOOL_OPTIONS=-Xms1g")
+        .gets_fixed_at_once(lab, "startup");
+    assert_contains(&found, "option_ignored");
+}
+
 fn node_heap(lab: &mut Lab) {
     warm_up(lab, "node service.js cache 1");
     for (limit, live) in [(160, 56), (224, 96)] {
         let command = format!("node --max-old-space-size=4096 {{}} service.js cache {live}");
         Trial::new("node-cache", limit, &command).gets_fixed_at_once(lab, "startup");
     }
+}
+
+fn node_with_a_title(lab: &mut Lab) {
+    warm_up(lab, "node service.js cache 1");
+    let found = Trial::new("next", 160, "node {} service.js cache 56")
+        .after("export TITLE='next-server (v15)' NODE_OPTIONS=--max-old-space-size=4096")
+        .gets_fixed_at_once(lab, "startup");
+    assert_contains(&found, "Use --max-old-space-size=");
 }
 
 fn node_leak(lab: &mut Lab) {
@@ -94,6 +113,12 @@ fn node_leak(lab: &mut Lab) {
         let found = Trial::new("node-leak", limit, &command).leaks(lab);
         assert_contains(&found, "Buffers");
     }
+}
+
+fn ruby_leak(lab: &mut Lab) {
+    warm_up(lab, "ruby -e 1");
+    let command = r#"ruby -e '$0 = "puma 6"; kept = []; loop { kept << "x" * 2**20; sleep 1 }'"#;
+    assert_contains(&Trial::new("puma", 64, command).leaks(lab), "GC.stat");
 }
 
 fn python_workers(lab: &mut Lab, limit: u64, arguments: &str) -> Trial {

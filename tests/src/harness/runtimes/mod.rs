@@ -1,5 +1,5 @@
 //! Scenarios on real runtimes, in one boot unless one fails. The guest has `python3` with numpy and
-//! pandas, `java`, `node`, `redis-server`, `make`, PostgreSQL and GCC.
+//! pandas, `java`, `node`, `ruby`, `redis-server`, `make`, PostgreSQL and GCC.
 
 mod advice;
 mod bench;
@@ -12,17 +12,16 @@ mod stacks;
 mod top;
 mod trial;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use crate::bench::is_chosen;
 use crate::checks::Schema;
 use crate::lab::Lab;
 use crate::machine::Guest;
-use crate::runner::{announce, attempt, catch_panics, sum_up};
+use crate::runner::{announce, attempt_and_record, catch_panics, sum_up};
 use crate::scenarios::{Scenario, Start};
+use crate::selection::{self, is_chosen};
 
 const ALL: &[&[Scenario]] = &[
     advice::ALL,
@@ -35,8 +34,7 @@ const ALL: &[&[Scenario]] = &[
     bench::ALL,
 ];
 
-/// With these flags the agent also logs each incident as the diagnosis gets it.
-const AGENT: &str = "oomwhy trace -o json -v --cmdline full";
+const AGENT: &str = "oomwhy trace -o json --cmdline full";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,12 +48,8 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let all = || ALL.iter().copied().flatten();
-    for filter in options.filters.chunks(1) {
-        ensure!(
-            all().any(|scenario| is_chosen(scenario.name, filter)),
-            "no scenario matches {filter:?}"
-        );
-    }
+    let names: Vec<_> = all().map(|scenario| scenario.name).collect();
+    selection::check(&options.filters, &names)?;
     let is_wanted = |scenario: &&Scenario| is_chosen(scenario.name, &options.filters);
 
     let schema = Schema::load()?;
@@ -66,6 +60,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let boot = || -> Result<Lab> {
         let mut lab = Lab::new(&guest, guest::boot(&options.files)?, &schema);
+        lab.recorder.is_on = options.record.is_some();
         lab.sh(guest::MOUNT);
         Ok(lab)
     };
@@ -78,7 +73,8 @@ pub fn run(options: &Options) -> Result<()> {
         if outcomes.last().is_some_and(Result::is_err) {
             (lab, has_agent) = (boot()?, false);
         }
-        let outcome = attempt(&mut lab, |lab| {
+        let recording = (options.record.as_ref()).map(|folder| folder.join(scenario.name));
+        let outcome = attempt_and_record(&mut lab, recording.as_deref(), |lab| {
             lab.sh(include_str!("../clean_up.sh"));
             match scenario.start {
                 Start::UsualAgent if has_agent => {}
@@ -90,22 +86,7 @@ pub fn run(options: &Options) -> Result<()> {
             lab.sh(": >/run/agent.log");
             (scenario.run)(lab);
         });
-        if let Some(folder) = &options.record {
-            record(&mut lab, &folder.join(scenario.name))?;
-        }
         outcomes.push(announce(scenario.name.into(), outcome));
     }
     sum_up(&outcomes)
-}
-
-/// Keeps the failures that the agent has logged, one to a line.
-fn record(lab: &mut Lab, path: &Path) -> Result<()> {
-    let script = "sed -n 's/^[a-z_:]*: incident {/{/p' /run/agent.log |
-        grep -E '^.\"kind\":.\"(Kill|Failure)\"'";
-    let incidents = lab.machine.run(script)?.stdout;
-    if !incidents.is_empty() {
-        fs::create_dir_all(path.with_file_name(""))?;
-        fs::write(path.with_extension("jsonl"), incidents)?;
-    }
-    Ok(())
 }

@@ -21,7 +21,7 @@ scenarios! {
 #[track_caller]
 fn diagnosed(lab: &mut Lab, cause: &str) -> (Value, String) {
     let kill = lab.kill();
-    assert_eq!(kill["diagnosis"]["cause"], cause, "{:#}", kill["diagnosis"]);
+    lab.assert_cause(&kill, cause);
     let text = kill["diagnosis"].to_string();
     (kill, text)
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::checks::{MIB, assert_contains, list, number};
 use crate::lab::Lab;
 use crate::machine::Output;
+use crate::recorder::Truth;
 
 const MAX_ROUNDS: usize = 3;
 
@@ -75,14 +76,9 @@ impl Trial {
         failure
     }
 
-    /// Applies the first advice that has `settings` or `suggested_bytes`.
     #[track_caller]
     fn follow(&mut self, failure: &Value) {
-        let all = &failure["diagnosis"]["advice"];
-        let is_change =
-            |advice: &&Value| advice["settings"].is_array() || advice["suggested_bytes"].is_u64();
-        let advice = list(all).iter().find(is_change);
-        let advice = advice.unwrap_or_else(|| panic!("nothing to change in {all}"));
+        let advice = first_change(failure);
         if advice["suggested_bytes"].is_u64() {
             self.limit_mib = number(&advice["suggested_bytes"]) / MIB;
         }
@@ -92,7 +88,9 @@ impl Trial {
                 _ if name.starts_with('-') => write!(self.flags, " {name}{value}"),
                 "shared_buffers" | "work_mem" => write!(self.flags, " -c {name}={value}"),
                 "maxmemory" => write!(self.flags, " --{name} {value}"),
-                "GOMEMLIMIT" => writeln!(self.preamble, "export {name}={value}"),
+                "GOMEMLIMIT" | "DOTNET_GCHeapHardLimit" => {
+                    writeln!(self.preamble, "export {name}={value}")
+                }
                 "ulimit -v" => writeln!(self.preamble, "{name} {value}"),
                 "size" => writeln!(self.preamble, "mount -o remount,size={value} /dev/shm"),
                 _ => panic!("no way to set {name}"),
@@ -104,9 +102,10 @@ impl Trial {
     #[track_caller]
     fn first_failure(&self, lab: &mut Lab, expected: &str) -> Value {
         let failure = self.run(lab).expect("it should have failed");
-        let found = failure.get("kind");
-        let found = found.unwrap_or(&failure["diagnosis"]["cause"]);
-        assert_eq!(found, expected, "{:#}", failure["diagnosis"]);
+        match failure.get("kind") {
+            Some(kind) => assert_eq!(kind, expected, "{:#}", failure["diagnosis"]),
+            None => lab.assert_cause(&failure, expected),
+        }
         failure
     }
 
@@ -130,8 +129,12 @@ impl Trial {
             self.follow(&last);
             let Some(failure) = self.run(lab) else {
                 assert_no_false_warning(lab);
+                lab.prove(&first, &Truth::Cure(first_change(&first)));
                 return first["diagnosis"].to_string();
             };
+            if failure["type"] == "kill" {
+                lab.prove(&failure, &Truth::Cause(cause));
+            }
             last = failure;
         }
         panic!("it still fails after {:#}", first["diagnosis"]);
@@ -151,6 +154,7 @@ impl Trial {
         }
         let advice = last["diagnosis"]["advice"][0].to_string();
         assert_contains(&advice, "Raising the limit is not working");
+        lab.prove(&last, &Truth::FirstAdvice("find_leak"));
         first["diagnosis"].to_string()
     }
 
@@ -161,6 +165,7 @@ impl Trial {
         self.follow(&first);
         let (output, failure) = self.execute(lab);
         assert_eq!(failure, None);
+        lab.prove(&first, &Truth::Cure(first_change(&first)));
         output.stderr
     }
 
@@ -170,6 +175,16 @@ impl Trial {
         assert_eq!(self.run(lab), None);
         assert_eq!(lab.of_type("warning"), [] as [Value; 0]);
     }
+}
+
+/// The first advice that has `settings` or `suggested_bytes`.
+#[track_caller]
+fn first_change(failure: &Value) -> &Value {
+    let all = &failure["diagnosis"]["advice"];
+    let is_change =
+        |advice: &&Value| advice["settings"].is_array() || advice["suggested_bytes"].is_u64();
+    let advice = list(all).iter().find(is_change);
+    advice.unwrap_or_else(|| panic!("nothing to change in {all}"))
 }
 
 /// A program that only just fits may truly be near its limit, or on its way there.

@@ -25,7 +25,7 @@ fn stacks_of_python_and_c(lab: &mut Lab) {
     };
     let python = kill("python", "/usr/bin/python3 /app/catalog.py 0.01");
     let c = kill("c", "/app/sites");
-    assert_catalog(&python);
+    assert_catalog(lab, &python);
     // `memset` makes no frame, so frame pointers alone would skip its caller.
     assert_first(&c, "fill", Some(line_with(SITES_C, "// cells")), 70);
     assert_first(&c, "main", Some(line_with(SITES_C, "load_cells();")), 70);

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::{System, service};
 use crate::checks::{MIB, advice, assert_contains, assert_json};
 use crate::lab::Lab;
+use crate::recorder::Truth;
 use crate::scenarios::scenarios;
+use crate::sites::{CATALOG_PY, COPY_CATALOG, assert_catalog};
 
 pub const SYSTEM: System = System {
     name: "containers",
@@ -21,6 +23,8 @@ scenarios! {
     podman_update: Every,
     removed_at_exit: Every,
     how_containers_end: Every,
+    recreated_container: Every,
+    stacks_of_a_container: Every,
 }
 
 const IMAGE: &str = "localhost/app:1";
@@ -62,9 +66,8 @@ fn killed(lab: &mut Lab, command: &str, runtime: &str, name: &str) -> Value {
 fn update(lab: &mut Lab, engine: &str) {
     let run = format!("{engine} run --name web --init {LIMITED} {IMAGE} {WORK}");
     let kill = killed(lab, &run, engine, "web");
-    let command = advice(&kill, "raise_limit")["command"]
-        .as_str()
-        .expect("a command");
+    let change = advice(&kill, "raise_limit");
+    let command = change["command"].as_str().expect("a command");
     assert!(
         command.starts_with(&format!("{engine} update ")),
         "{command}"
@@ -72,6 +75,7 @@ fn update(lab: &mut Lab, engine: &str) {
     lab.sh(&format!(
         "{command}; {engine} start --attach web; {engine} rm web"
     ));
+    lab.prove(&kill, &Truth::Cure(change));
 }
 
 fn docker_update(lab: &mut Lab) {
@@ -121,6 +125,7 @@ fn compose_service(lab: &mut Lab) {
     assert_json!(advice, { "command": null });
     write(lab, advice["fragment"].as_str().expect("a fragment"));
     lab.sh(UP);
+    lab.prove(&kill, &Truth::Cure(advice));
 }
 
 fn removed_at_exit(lab: &mut Lab) {
@@ -159,4 +164,28 @@ fn how_containers_end(lab: &mut Lab) {
     for run in expected {
         assert!(found.contains(&run), "{run} is not in {stored}");
     }
+}
+
+/// It gets a new id and a higher limit, and the agent has been restarted meanwhile.
+fn recreated_container(lab: &mut Lab) {
+    let run = format!("docker run --rm --name queue {LIMITED}");
+    let leak = format!("{IMAGE} /hog take=all@1M");
+    killed(lab, &format!("{run} {leak}"), "docker", "queue");
+    service::stop_agent(lab);
+    begin(lab);
+    lab.try_sh(&format!("{run} --memory 48m {leak}"));
+    let kill = lab.kill();
+    lab.assert_cause(&kill, "steady_growth");
+    assert_json!(kill["diagnosis"]["advice"][0], { "kind": "find_leak" });
+    lab.prove(&kill, &Truth::FirstAdvice("find_leak"));
+}
+
+fn stacks_of_a_container(lab: &mut Lab) {
+    lab.write("/srv/catalog.py", CATALOG_PY);
+    lab.sh(&format!(
+        "cd $(mktemp -d); {COPY_CATALOG}; tar -c . | docker import - catalog
+        docker run {LIMITED} --memory 128m catalog /usr/bin/python3.13 /srv/catalog.py 0.01 || :"
+    ));
+    let kill = lab.kill();
+    assert_catalog(lab, &kill);
 }

@@ -13,16 +13,17 @@ mod service;
 mod slurm;
 mod systemd;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::bench;
 use crate::checks::Schema;
 use crate::lab::Lab;
 use crate::machine::{GUEST_DIED, Guest};
-use crate::runner::{END_OF_MESSAGE, announce, attempt, catch_panics, sum_up};
+use crate::runner::{END_OF_MESSAGE, announce, attempt, attempt_and_record, catch_panics, sum_up};
 use crate::scenarios::Scenario;
+use crate::selection;
 
 const ALL: &[System] = &[
     systemd::SYSTEM,
@@ -57,6 +58,9 @@ pub struct Options {
     share: Vec<(String, PathBuf)>,
     #[arg(long)]
     keep: Option<PathBuf>,
+    /// Write the incidents of each scenario to SYSTEM/SCENARIO.jsonl in this folder
+    #[arg(long)]
+    record: Option<PathBuf>,
     /// Parts of SYSTEM/SCENARIO
     filters: Vec<String>,
 }
@@ -68,21 +72,21 @@ fn named_path(text: &str) -> Result<(String, PathBuf)> {
 
 /// The scenarios that the filters ask for, by system. A filter that matches nothing is an error.
 pub fn choose(filters: &[String]) -> Result<Vec<(&'static System, Vec<&'static Scenario>)>> {
-    let (mut plan, mut unmatched) = (Vec::new(), filters.to_vec());
+    let (mut plan, mut names) = (Vec::new(), Vec::new());
     for system in ALL.iter().chain(bench::SYSTEMS) {
         let mut chosen = Vec::new();
         for scenario in system.scenarios {
             let name = format!("{}/{}", system.name, scenario.name);
-            unmatched.retain(|filter| !bench::is_chosen(&name, std::slice::from_ref(filter)));
-            if bench::is_chosen(&name, filters) {
+            if selection::is_chosen(&name, filters) {
                 chosen.push(scenario);
             }
+            names.push(name);
         }
         if !chosen.is_empty() {
             plan.push((system, chosen));
         }
     }
-    ensure!(unmatched.is_empty(), "no scenario matches {unmatched:?}");
+    selection::check(filters, &names)?;
     Ok(plan)
 }
 
@@ -99,8 +103,9 @@ pub fn run(options: &Options) -> Result<()> {
         let mut lab = None;
         for scenario in chosen {
             let boot = || system.boot(options, &guest, &schema);
-            let outcome = system.run_one(scenario, &mut lab, boot);
             let name = format!("{}/{}", system.name, scenario.name);
+            let recording = options.record.as_ref().map(|folder| folder.join(&name));
+            let outcome = system.run_one(scenario, recording.as_deref(), &mut lab, boot);
             outcomes.push(announce(name, outcome));
             if lab.is_none() {
                 println!(
@@ -123,6 +128,7 @@ impl System {
     ) -> Result<Lab<'a>, String> {
         let machine = guest::start(options, self.name).map_err(|error| format!("{error:#}"))?;
         let mut lab = Lab::new(guest, machine, schema);
+        lab.recorder.is_on = options.record.is_some();
         let seconds = attempt(&mut lab, |lab| {
             lab.sh(guest::PREPARE);
             if lab.try_sh("test -e /run/is-set-up").status != 0 {
@@ -138,12 +144,13 @@ impl System {
     fn run_one<'a>(
         &self,
         scenario: &Scenario,
+        recording: Option<&Path>,
         kept: &mut Option<Lab<'a>>,
         boot: impl Fn() -> Result<Lab<'a>, String>,
     ) -> Result<f32, String> {
         for boots_left in (0..MAX_BOOTS).rev() {
             let outcome = kept.take().map_or_else(&boot, Ok).and_then(|lab| {
-                attempt(kept.insert(lab), |lab| {
+                attempt_and_record(kept.insert(lab), recording, |lab| {
                     (self.begin)(lab);
                     (scenario.run)(lab);
                 })
@@ -178,17 +185,6 @@ fn is_emulator_crash(failure: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_filter_must_match() {
-        let filters = ["slurm/spike", "slurm/no_such"].map(String::from);
-        assert_eq!(choose(&filters[..1]).unwrap().len(), 1);
-        let error = choose(&filters).err().unwrap();
-        assert_eq!(
-            error.to_string(),
-            r#"no scenario matches ["slurm/no_such"]"#
-        );
-    }
 
     #[test]
     fn only_a_guest_that_died_of_the_race_is_tried_again() {

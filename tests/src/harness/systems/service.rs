@@ -4,11 +4,12 @@ use crate::lab::Lab;
 
 /// Has the unit write its events where the lab reads them. `environment` holds for every run.
 pub fn set_up(lab: &mut Lab, environment: &str) {
+    let recording = lab.recording_setting();
     lab.write(
         "/etc/systemd/system/oomwhy.service.d/lab.conf",
         &format!(
             "[Service]\nStandardOutput=append:/run/events\nStandardError=append:/run/agent.log
-            Environment=OOMWHY_OUTPUT=json {environment}"
+            Environment=OOMWHY_OUTPUT=json {environment} {recording}"
         ),
     );
 }

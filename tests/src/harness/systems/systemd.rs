@@ -9,6 +9,7 @@ use super::package::{deb_reports_a_kill, rpm_reports_a_kill};
 use crate::checks::{MIB, assert_json, list};
 use crate::lab::Lab;
 use crate::scenarios::scenarios;
+use crate::sites::{CATALOG_PY, assert_catalog};
 
 pub const SYSTEM: System = System {
     name: "systemd",
@@ -19,6 +20,7 @@ pub const SYSTEM: System = System {
 
 scenarios! {
     service_at_its_limit: Every,
+    stacks_of_a_service: Every,
     killed_by_earlyoom: Every,
     killed_by_oomd: Every,
     stopping_is_no_kill: Every,
@@ -54,6 +56,17 @@ fn start_service(lab: &mut Lab, name: &str, settings: &str) {
     lab.sh(&format!("systemctl daemon-reload; systemctl start {name}"));
 }
 
+fn stacks_of_a_service(lab: &mut Lab) {
+    lab.write("/srv/catalog.py", CATALOG_PY);
+    start_service(
+        lab,
+        "catalog",
+        "MemoryMax=128M\nExecStart=python3 /srv/catalog.py 0.01",
+    );
+    let kill = lab.kill();
+    assert_catalog(lab, &kill);
+}
+
 fn killed_by_earlyoom(lab: &mut Lab) {
     lab.write("/etc/default/earlyoom", "EARLYOOM_ARGS='-m 85,1 -r 0'");
     lab.sh("systemctl start earlyoom");
@@ -70,8 +83,8 @@ fn killed_by_earlyoom(lab: &mut Lab) {
         "scope": { "level": "node" },
         "victims": [{ "pid": pid.trim().parse::<u64>().ok(), "cmdline": ["hog"] }, null],
         "top_consumers": [{ "workload": { "systemd": { "unit": "greedy.service" } } }],
-        "diagnosis": { "cause": "node_exhausted" },
     }, null]);
+    lab.assert_cause(&lab.of_type("kill")[0], "node_exhausted");
 }
 
 fn killed_by_oomd(lab: &mut Lab) {

@@ -97,23 +97,17 @@ impl Answer {
     }
 }
 
-fn absorb(lead: &mut Message, mut other: Message, likeness: Likeness) {
+fn absorb(lead: &mut Message, other: Message, likeness: Likeness) {
     // Being near is too little to add anything to what the kernel says.
     let is_doubtful = is_report(lead) && likeness == Likeness::Nothing;
     if is_doubtful || !(lead.incident.is_kill() || lead.incident.is_signal()) {
         return;
     }
     let is_same_account = !is_report(lead) && lead.incident.kind == other.incident.kind;
-    if is_same_account {
-        lead.evidence.append(&mut other.evidence);
-    }
     if is_same_account || other.incident.is_signal() {
-        lead.advice.extend(
-            other
-                .advice
-                .into_iter()
-                .filter(|advice| advice.kind != "check"),
-        );
+        lead.others.push(other.finding.without_summary());
+        let reported = lead.incident.reported.take();
+        lead.incident.reported = reported.or_else(|| other.incident.reported.clone());
     }
     if !is_report(lead) {
         let (origin, logged) = (&mut lead.incident.origin, other.incident.origin.clone());

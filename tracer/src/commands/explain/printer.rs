@@ -1,9 +1,10 @@
 //! Prints each event once, and the sentences that belong to no event.
 
-use std::collections::HashSet;
 use std::io;
+use std::num::NonZero;
 
 use anyhow::Result;
+use lru::LruCache;
 
 use crate::event::{Event, Origin};
 use crate::format::{Harmless, count};
@@ -12,12 +13,12 @@ use crate::render::{Format, Renderer};
 use crate::sources::kernel_log::NoKill;
 
 /// How many events are remembered, since syslog keeps the kernel's lines in two files.
-const MAX_SEEN: usize = 100_000;
+const MAX_SEEN: NonZero<usize> = NonZero::new(100_000).unwrap();
 const MAX_NOTES: u64 = 10;
 
 pub struct Printer {
     renderer: Renderer,
-    seen: HashSet<String>,
+    seen: LruCache<String, ()>,
     reports_without_kill: u64,
 }
 
@@ -29,16 +30,13 @@ impl Printer {
         }
         Self {
             renderer,
-            seen: HashSet::new(),
+            seen: LruCache::new(MAX_SEEN),
             reports_without_kill: 0,
         }
     }
 
     pub fn event(&mut self, event: &Event) -> Result<()> {
-        if self.seen.len() == MAX_SEEN {
-            self.seen.clear();
-        }
-        if self.seen.insert(event.id.clone()) {
+        if self.seen.put(event.id.clone(), ()).is_none() {
             print(io::stdout(), &self.renderer.render(event))?;
         }
         Ok(())

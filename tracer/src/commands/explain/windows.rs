@@ -79,12 +79,11 @@ impl<'a> Windows<'a> {
         let mut answers = merge(self.reports.clone(), self.read(window));
         answers.retain(|answer| (self.done..end).contains(&answer.at));
         let answers = answers.into_iter().map(|mut answer| {
-            add_workflow_setting(whole, &mut answer);
             if answer.may_be_for_memory() {
-                weigh_sigkill(whole, answer)
-            } else {
-                answer
+                answer = weigh_sigkill(whole, answer);
             }
+            add_workflow_setting(whole, &mut answer);
+            answer
         });
         let answers = answers.collect();
         if end == usize::MAX {

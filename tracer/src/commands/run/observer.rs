@@ -5,10 +5,11 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use crate::event::{Constraint, KillerKind, Scope, Source, Summary, WarningKind};
-use crate::host::{self, Cgroup, Hierarchy, Host, Meter};
+use crate::host::{self, Cgroup, Hierarchy, Host};
 use crate::incident::{Incident, Kind, Process, Refusal, Refused};
 use crate::platforms::Platforms;
 use crate::sources::sampler::{History, HistoryWriter, Subject};
+use crate::watcher::Gauge;
 
 /// Samples start this close together, and grow as far apart as the second.
 const INTERVALS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
@@ -56,7 +57,7 @@ pub struct Observer<'a> {
     /// The command's own process, as last seen.
     command: Option<Process>,
     /// The command's cgroup or processes, and the limited cgroup if that is another.
-    writers: Vec<(Subject, Meter, HistoryWriter)>,
+    writers: Vec<(Subject, Option<Gauge>, HistoryWriter)>,
     started: Duration,
     pub next_sample: Duration,
     pub peak_working_set: Option<u64>,
@@ -71,13 +72,17 @@ impl<'a> Observer<'a> {
             .map(Subject::Cgroup)
             .filter(|subject| subject.id() != site.subject.id());
         let subjects = [Some(site.subject.clone()), limited].into_iter().flatten();
+        let gauge = |subject| match subject {
+            Subject::Cgroup(it) => Some(Gauge::new(it.clone(), String::new(), it.limits(), true)),
+            _ => None,
+        };
         Self {
             host,
             history,
             scope: site.scope(),
             command: None,
             writers: subjects
-                .map(|subject| (subject, Meter::default(), HistoryWriter::default()))
+                .map(|it| (it.clone(), gauge(it), HistoryWriter::default()))
                 .collect(),
             started: host::uptime(),
             next_sample: Duration::ZERO,
@@ -98,12 +103,20 @@ impl<'a> Observer<'a> {
         }
         let node = procfs.node_memory().map(|memory| memory.total);
         let limit = self.scope.limit_bytes.or(node).unwrap_or(u64::MAX);
-        for (subject, meter, writer) in &mut self.writers {
-            if let Some((reading, _)) = subject.read(procfs, meter) {
-                writer.write(subject, &reading, limit, procfs, &self.history);
-                if subject.id() == self.site.subject.id() {
-                    self.peak_working_set = self.peak_working_set.max(Some(reading.working_set));
-                }
+        for (subject, gauge, writer) in &mut self.writers {
+            let (reading, peak) = match gauge {
+                Some(gauge) => (
+                    gauge.read().then(|| gauge.reading().cloned()).flatten(),
+                    gauge.peak.working_set,
+                ),
+                None => (Some(subject.read_processes(procfs)), 0),
+            };
+            let Some(reading) = reading else { continue };
+            writer.write(subject, &reading, limit, procfs, &self.history);
+            if subject.id() == self.site.subject.id() {
+                self.peak_working_set = self
+                    .peak_working_set
+                    .max(Some(peak.max(reading.working_set)));
             }
         }
         self.next_sample = host::uptime()
@@ -182,12 +195,10 @@ impl<'a> Observer<'a> {
     }
 
     pub fn summary(&self, ended: Duration, platforms: &Platforms) -> Summary {
-        let mut incident = Incident::new(Kind::NearLimit, Source::Sampler);
-        incident.scope = self.scope.clone();
-        platforms.attribute(&mut incident);
+        let mut scope = self.scope.clone();
         Summary {
-            scope: incident.scope,
-            workload: incident.workload,
+            workload: platforms.attribute_limit(&mut scope),
+            scope,
             peak_working_set_bytes: self.peak_working_set,
             duration_ms: ended
                 .saturating_sub(self.started)

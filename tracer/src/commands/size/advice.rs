@@ -1,16 +1,15 @@
 //! A verdict in words: what it rests on, and how to set the size.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::evidence::DAY_MS;
 use super::record::{Description, Record};
 use super::rule::Verdict;
 use super::troubles::Trouble;
-use crate::diagnosis::Change;
-use crate::event::{Advice, Level, ManagedRuntime, Sizing, Source};
-use crate::format::{MIB, Size, count, span, spelled};
-use crate::incident::{Incident, Kind, Pod};
+use crate::diagnosis::{self, Finding, LimitOwner, Remedy, Strength};
+use crate::event::{Advice, Level, Scope, Sizing};
+use crate::format::{MIB, Size, count, span};
+use crate::incident::{Pod, RUNTIMES};
 use crate::platforms::Platforms;
 
 /// Less page cache than this is not worth a sentence.
@@ -18,8 +17,14 @@ const NOTABLE_CACHE: u64 = 16 * MIB;
 
 pub fn sizing(record: &Record, platforms: &Platforms) -> Sizing {
     let (verdict, description) = (Verdict::of(record), record.description());
-    let mut advice = advice(record, &description, platforms);
-    advice.text = format!("{} {}", basis(record), advice.text);
+    let with_basis = |mut advice: Advice| {
+        advice.text = format!("{} {}", basis(record), advice.text);
+        advice
+    };
+    let advice = advice(record, &description, platforms)
+        .into_iter()
+        .map(with_basis)
+        .collect();
     Sizing {
         workload: description.workload,
         limit_bytes: record.limit,
@@ -31,7 +36,7 @@ pub fn sizing(record: &Record, platforms: &Platforms) -> Sizing {
         failed_runs: Some(record.failed_runs()).filter(|&runs| runs > 0),
         suggested_bytes: verdict.size(),
         freed_bytes: verdict.freed_bytes(record),
-        advice: vec![advice],
+        advice,
     }
 }
 
@@ -62,12 +67,8 @@ pub fn basis(record: &Record) -> String {
     let cache = (record.cache_in_use.filter(|&bytes| bytes >= NOTABLE_CACHE))
         .map(|bytes| format!("It also used {} of page cache.", Size(bytes)));
     let runtime = record.runtime.as_deref().map(|runtime| {
-        let name = match runtime {
-            ManagedRuntime::Jvm => "a JVM",
-            ManagedRuntime::Node => "Node",
-            ManagedRuntime::Dotnet => ".NET",
-            ManagedRuntime::Other(_) => "a runtime",
-        };
+        let row = (RUNTIMES.iter()).find(|row| row.managed_as == Some(runtime.as_str()));
+        let name = row.map_or("a runtime", |row| row.name);
         format!("It runs {name}, whose heap may shrink with the limit.")
     });
     let is_unproven = record.watched.ms() >= DAY_MS && !record.evidence.is_enough();
@@ -96,81 +97,59 @@ pub fn basis(record: &Record) -> String {
     sentences.collect::<Vec<_>>().join(" ")
 }
 
-pub fn advice(record: &Record, description: &Description, platforms: &Platforms) -> Advice {
-    let verdict = Verdict::of(record);
-    let set = |kind, size, remark: &str| {
-        let change = change(record, description, platforms, size);
-        Advice {
-            command: change.command,
-            fragment: change.fragment,
-            ..Advice::new(kind, format!("Set {}.{remark}", change.phrase))
-        }
-    };
-    let of_kill = record
-        .worst_kill
-        .as_ref()
-        .and_then(|kill| kill.advice.as_ref());
+pub fn advice(record: &Record, description: &Description, platforms: &Platforms) -> Vec<Advice> {
+    let (verdict, workload) = (Verdict::of(record), &description.workload);
+    let of_kill = (record.worst_kill.as_ref()).and_then(|kill| kill.advice.as_ref());
     // Without a manifest, only the kill's own advice knows where the pod is defined.
-    let lacks_manifest =
-        description.workload.kubernetes.is_some() && description.manifest.is_none();
-    let advice = match (verdict, of_kill) {
-        (Verdict::Killed(size), Some(advice))
-            if size.is_none() || lacks_manifest && size == advice.suggested_bytes =>
-        {
-            advice.clone()
-        }
-        (Verdict::Killed(Some(size)), _) => set(
-            "raise_limit",
-            size,
-            " A kill gives only a lower bound on its need; `oomwhy report` has the cause.",
-        ),
-        (Verdict::Raise(size), _) => set("raise_limit", size, ""),
-        (Verdict::Lower(size), _) => set("lower_limit", size, ""),
-        (Verdict::Set(size), _) if description.workload.kubernetes.is_some() => {
-            set("set_request", size, "")
-        }
-        // No command, since a limit on a service that never had one is a decision of its own.
-        (Verdict::Set(size), _) => {
-            let phrase = change(record, description, platforms, size).phrase;
-            Advice::new(
-                "set_limit",
-                format!("It has no limit. It would have fitted in {phrase}."),
-            )
-        }
-        (Verdict::Keep(size), _) => {
-            Advice::new("keep_limit", format!("Keep it at {}.", Size(size)))
-        }
-        (Verdict::NeedUnknown | Verdict::Killed(None), _) => {
-            Advice::new("need_unknown", "Its need is unknown, so there is no size.")
-        }
-        (Verdict::TooLittleData, _) if record.failed_runs() > 0 => Advice::new(
-            "too_little_data",
-            "A run that fails may stop short of its peak, so there is no size. Once it is fixed, ask with --since.",
-        ),
-        (Verdict::TooLittleData, _) => Advice::new(
-            "too_little_data",
-            "That is too little for a size, which takes a day, or three runs that end by themselves with exit code 0.",
-        ),
-    };
-    Advice {
-        suggested_bytes: verdict.size(),
-        ..advice
+    let lacks_manifest = workload.kubernetes.is_some() && description.manifest.is_none();
+    if let (Verdict::Killed(size), Some(advice)) = (verdict, of_kill)
+        && (size.is_none() || lacks_manifest && size == advice.suggested_bytes)
+    {
+        return vec![advice.clone()];
     }
-}
-
-/// Asks the platforms, as a diagnosis does.
-fn change(record: &Record, description: &Description, platforms: &Platforms, size: u64) -> Change {
-    let workload = &description.workload;
-    let mut incident = Incident::new(Kind::NearLimit, Source::Sampler);
-    incident.scope.limit_bytes = record.limit;
-    incident.scope.level = Some(match workload {
-        _ if workload.slurm.is_some() => Level::SlurmJob,
-        _ if workload.systemd.is_some() => Level::Unit,
-        _ => Level::Container,
-    });
+    let scope = Scope {
+        limit_bytes: record.limit,
+        level: Some(match workload {
+            _ if workload.slurm.is_some() => Level::SlurmJob,
+            _ if workload.systemd.is_some() => Level::Unit,
+            _ => Level::Container,
+        }),
+        ..Scope::default()
+    };
     let pod = workload.kubernetes.as_ref();
     let pod = pod.and_then(|names| Pod::from_history(names, description.manifest.as_ref()));
-    (incident.pod, incident.workload) = (pod.map(Arc::new), Some(workload.clone()));
-    (platforms.set_size(&incident, size))
-        .unwrap_or_else(|| Change::in_words(format!("a limit of {}", spelled(size, ""))))
+    let owner = LimitOwner::new(&scope, Some(workload), pod.as_ref());
+    let (kind, remedy, why) = candidate(record, verdict, workload.kubernetes.is_some());
+    let finding = Finding::default().propose(Strength::Read, kind, remedy, why);
+    diagnosis::advise(&owner, &platforms.advisors(), finding)
+}
+
+/// The kind of the advice, its remedy, and its reasons.
+fn candidate(record: &Record, verdict: Verdict, is_pod: bool) -> (&'static str, Remedy, String) {
+    let set = |kind, size, why: &str| (kind, Remedy::SetSize(size), why.into());
+    let say = |kind, text| (kind, Remedy::Described(verdict.size()), text);
+    match verdict {
+        Verdict::Killed(Some(size)) => set(
+            "raise_limit",
+            size,
+            "A kill gives only a lower bound on its need; `oomwhy report` has the cause.",
+        ),
+        Verdict::Raise(size) => set("raise_limit", size, ""),
+        Verdict::Lower(size) => set("lower_limit", size, ""),
+        Verdict::Set(size) if is_pod => set("set_request", size, ""),
+        // No command, since a limit on a service that never had one is a decision of its own.
+        Verdict::Set(size) => say("set_limit", format!("It has no limit. It would have fitted in {}.", Size(size))),
+        Verdict::Keep(size) => say("keep_limit", format!("Keep it at {}.", Size(size))),
+        Verdict::NeedUnknown | Verdict::Killed(None) => {
+            say("need_unknown", "Its need is unknown, so there is no size.".into())
+        }
+        Verdict::TooLittleData if record.failed_runs() > 0 => say(
+            "too_little_data",
+            "A run that fails may stop short of its peak, so there is no size. Once it is fixed, ask with --since.".into(),
+        ),
+        Verdict::TooLittleData => say(
+            "too_little_data",
+            "That is too little for a size, which takes a day, or three runs that end by themselves with exit code 0.".into(),
+        ),
+    }
 }

@@ -1,5 +1,5 @@
 //! Finds the records that are of one workload under fewer names. A kill that was recovered from the
-//! kernel's log may know its pod only by the UID, or its job only by the id.
+//! kernel's log may know its pod only by the UID, or its job or container only by the id.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -27,8 +27,10 @@ impl Naming {
             };
         }
         let Some(pod) = &workload.kubernetes else {
+            // A unit's name is its key. A container's name can come late.
+            let is_unnamed = (workload.container.as_ref()).is_some_and(|it| it.name.is_none());
             return Self {
-                detail: 1,
+                detail: 2 - u8::from(is_unnamed),
                 container: None,
             };
         };
@@ -61,7 +63,7 @@ impl Naming {
 
 #[derive(Default)]
 pub struct Aliases {
-    /// The hash of a pod's UID or of a job's id, and the number of a record that has an event of it.
+    /// The hash of a pod's UID or of a job's or container's id, and the number of a record that has an event of it.
     runs: HashSet<(u64, u32)>,
     pub has_forgotten: bool,
 }
@@ -74,6 +76,7 @@ impl Aliases {
                 job.sluid.as_ref().filter(|_| job.job_id.is_none()),
             )),
             (None, Some(pod)) if !pod.pod_uid.is_empty() => fingerprint(&pod.pod_uid),
+            (None, None) if let Some(container) = &workload.container => fingerprint(&container.id),
             _ => return,
         };
         if self.runs.len() < MAX_RUNS {

@@ -2,11 +2,8 @@
 
 use super::evidence::DAY_MS;
 use super::record::{Record, is_close};
-use crate::diagnosis::sizing::{lowered, round_up};
-use crate::format::MIB;
+use crate::diagnosis::sizing::{larger, lowered, with_headroom};
 
-/// A size is what is needed and this share more, and at least this much more.
-const HEADROOM: (u64, u64) = (5, 16 * MIB);
 /// A size is lowered only to save this share of it.
 const NOTABLE_SAVING: u64 = 8;
 
@@ -27,7 +24,7 @@ pub enum Verdict {
 impl Verdict {
     pub fn of(record: &Record) -> Self {
         let present = record.limit.or(record.request);
-        let wanted = record.peak.and_then(|peak| round_up(with_headroom(peak)));
+        let wanted = record.peak.and_then(with_headroom);
         if let Some(present) = present.filter(|_| record.has_recovered()) {
             return Self::Keep(present);
         }
@@ -35,9 +32,8 @@ impl Verdict {
             && record.limit.is_some_and(|limit| limit <= kill.limit)
         {
             let advised = kill.advice.as_ref().map(|advice| advice.suggested_bytes);
-            let by_half = || round_up(kill.limit.saturating_add(kill.limit / 2));
             return Self::Killed(advised.map_or_else(
-                || by_half().max(wanted),
+                || larger(kill.limit, None).max(wanted),
                 |size| size.map(|size| size.max(wanted.unwrap_or(0))),
             ));
         }
@@ -52,7 +48,7 @@ impl Verdict {
         }
         let may_lower =
             record.evidence.is_enough() && !record.has_trouble() && record.runtime.is_none();
-        let need = with_headroom(peak.saturating_add(record.cache_in_use.unwrap_or(0)));
+        let need = peak.saturating_add(record.cache_in_use.unwrap_or(0));
         let size = lowered(present.unwrap_or(0), need).filter(|_| may_lower);
         match (present, size) {
             (None, Some(size)) => Self::Set(size),
@@ -92,8 +88,4 @@ impl Verdict {
             Self::TooLittleData => 5,
         }
     }
-}
-
-fn with_headroom(bytes: u64) -> u64 {
-    bytes.saturating_add((bytes / HEADROOM.0).max(HEADROOM.1))
 }

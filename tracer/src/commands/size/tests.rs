@@ -190,7 +190,7 @@ fn page_cache_in_use_counts_and_a_runtime_or_an_older_history_is_kept() {
         Some(512 * MIB)
     );
     for (name, value, reason) in [
-        ("runtimes", json!(["jvm"]), "It runs a JVM"),
+        ("runtimes", json!(["jvm"]), "It runs the JVM"),
         ("runtimes", Value::Null, "Too little is on record"),
         (
             "peak_cache_in_use_bytes",

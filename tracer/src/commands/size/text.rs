@@ -57,10 +57,11 @@ fn entry(page: &mut Page, record: &Record, platforms: &Platforms) {
     page.headline("", &format!("{title:8}"), style, &format!("{name}{sizes}"));
     page.row("rests on", [basis(record)]);
     if !matches!(verdict, Verdict::Keep(_)) {
-        let advice = advice(record, &description, platforms);
-        page.row("do", [advice.text]);
-        for command in advice.command.iter().chain(&advice.fragment) {
-            page.command(command);
+        for advice in advice(record, &description, platforms) {
+            page.row("do", [advice.text]);
+            for command in advice.command.iter().chain(&advice.fragment) {
+                page.command(command);
+            }
         }
     }
     page.gap();

@@ -1,8 +1,10 @@
 //! Looks inside one workload: its processes, what its memory is made of, and the code that takes it.
 
-use crate::event::{Body, Situation, Source};
-use crate::host::{self, Cgroup, Procfs};
-use crate::incident::{CmdlinePolicy, Incident, Kind};
+use std::time::Duration;
+
+use crate::event::Situation;
+use crate::host::{Cgroup, Procfs};
+use crate::incident::{CmdlinePolicy, SHORT_CMDLINE_BYTES, TOP_CONSUMERS};
 use crate::inspector;
 use crate::platforms::Platforms;
 use crate::sources::sampler::Subject;
@@ -56,18 +58,19 @@ impl DetailReader {
     }
 
     pub fn inspect(&self) -> Details {
-        let mut incident = Incident::new(Kind::NearLimit, Source::Sampler);
-        incident.uptime = Some(host::uptime());
-        incident.memory = self.cgroup.stat().map(|stat| stat.split);
-        Subject::Cgroup(self.cgroup.clone()).add_consumers(&self.procfs, None, &mut incident);
-        inspector::add_command_lines(&mut incident);
-        self.platforms.attribute(&mut incident);
-        if let Some(stacks) = &self.stacks {
-            stacks.add_to(&mut incident);
-        }
-        let situation = match incident.publish(CmdlinePolicy::Masked).body {
-            Body::Warning(warning) => warning.situation,
-            _ => Situation::default(),
+        let (mut consumers, _) = Subject::Cgroup(self.cgroup.clone()).consumers(&self.procfs, None);
+        consumers.truncate(TOP_CONSUMERS);
+        let texts = inspector::read_command_lines(consumers.iter(), Duration::MAX);
+        let top_consumers = consumers.into_iter().map(|mut process| {
+            process.take_text(&texts);
+            process.facts.workload = self.platforms.workload_of(&process, None);
+            process.publish(CmdlinePolicy::Masked, SHORT_CMDLINE_BYTES)
+        });
+        let situation = Situation {
+            top_consumers: top_consumers.collect(),
+            memory: self.cgroup.stat().map(|stat| stat.split),
+            allocations: self.stacks.as_ref().and_then(Stacks::of_all),
+            ..Situation::default()
         };
         Details {
             situation,

@@ -13,7 +13,6 @@ mod row;
 mod screen;
 mod state;
 mod terminal;
-mod trend;
 mod watch;
 
 use std::io::{self, IsTerminal};

@@ -1,39 +1,45 @@
 //! Finds the node's workloads, names them and samples them. It only reads, and needs no root.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{io, iter};
 
 use anyhow::{Context, Result};
 
 use super::kills::RecentKills;
 use super::row::{Identity, Snapshot, name};
-use super::watch::Watch;
+use super::watch::TopWatch;
 use crate::event::{Level, Workload};
 use crate::host::{self, Cgroup, Hierarchy, Host, Limits};
 use crate::incident::CmdlinePolicy;
 use crate::pipeline::Namer;
 use crate::platforms::{Agent, Platforms};
 use crate::sources::sampler::Thresholds;
+use crate::watcher::{CgroupWatcher, Gauge, Pace, Subscriber};
 
 /// Each cgroup on the node adds this to the wait between looks for new ones.
 const WAIT_PER_CGROUP: Duration = Duration::from_millis(2);
 /// The names of a pod's container or a job can come this late.
 const NAMING_TIME: Duration = Duration::from_secs(30);
-/// With more, whole samples would keep the first screen waiting.
+/// Past this many rows, the first sample is hurried, so as not to keep the first screen waiting.
 const MANY_WATCHES: usize = 1000;
-const MAX_WATCHES: usize = 16_384;
 
 pub struct Monitor {
     pub host: Host,
+    watcher: CgroupWatcher,
+    rows: Rows,
+    /// They learn the names and owners of Slurm's jobs, and warn of nothing.
+    of_platforms: Vec<Box<dyn Subscriber>>,
+    kills: RecentKills,
+}
+
+struct Rows {
     hierarchy: Hierarchy,
     namer: Namer,
     /// The cgroup of this process.
     own: Option<Cgroup>,
-    watches: BTreeMap<u64, Watch>,
-    kills: RecentKills,
-    next_search: Duration,
+    watches: BTreeMap<u64, TopWatch>,
 }
 
 impl Monitor {
@@ -42,40 +48,63 @@ impl Monitor {
         let hierarchy = Hierarchy::find(&host.procfs).context(
             "no cgroups with the memory controller are mounted here, so there is nothing to show",
         )?;
-        let mut namer = Namer::new(&host.procfs, Platforms::default());
-        start_trackers(&mut namer, &host)?;
+        let namer = Namer::new(&host.procfs, Platforms::default());
+        let agent = Agent {
+            platforms: namer.platforms.clone(),
+            node: host.node.clone(),
+            procfs: host.procfs.clone(),
+            policy: CmdlinePolicy::None,
+            thresholds: Thresholds::default(),
+            history_folder: None,
+            history_max_age: Duration::ZERO,
+            post: Arc::new(|_| {}),
+        };
         Ok(Self {
-            own: hierarchy.cgroup_of(&host.procfs, std::process::id()),
+            watcher: CgroupWatcher::new(Some(hierarchy.clone()), WAIT_PER_CGROUP),
+            of_platforms: namer
+                .trackers
+                .iter()
+                .filter_map(|it| it.subscriber(&agent))
+                .collect(),
+            rows: Rows {
+                own: hierarchy.cgroup_of(&host.procfs, std::process::id()),
+                hierarchy,
+                namer,
+                watches: BTreeMap::new(),
+            },
             kills: RecentKills::follow(&host)?,
             host,
-            hierarchy,
-            namer,
-            watches: BTreeMap::new(),
-            next_search: Duration::ZERO,
         })
     }
 
     pub fn sample(&mut self) {
-        let (now, is_first) = (host::uptime(), self.next_search.is_zero());
-        if now >= self.next_search {
-            self.search(now);
-        }
-        self.name(now);
-        if is_first && self.watches.len() > MANY_WATCHES {
-            self.watches.values_mut().for_each(Watch::sample_quickly);
-        } else {
-            self.watches.retain(|_, watch| watch.sample());
-        }
+        let mut subscribers: Vec<&mut dyn Subscriber> = vec![&mut self.rows];
+        subscribers.extend(
+            self.of_platforms
+                .iter_mut()
+                .map(|it| &mut **it as &mut dyn Subscriber),
+        );
+        self.watcher.round(&mut subscribers);
     }
 
     pub fn snapshot(&self) -> Snapshot {
         let memory = self.host.procfs.node_memory();
         let available = memory.as_ref().map(|memory| memory.available);
-        let mut rows: Vec<_> = self
-            .watches
-            .values()
-            .filter_map(|watch| watch.row(available))
+        let watches = self.rows.watches.values();
+        // A unit that holds jobs or containers, and has no limit, would only repeat their rows.
+        let inner = watches
+            .clone()
+            .filter(|it| matches!(it.identity.level, Level::SlurmJob | Level::Container));
+        let parents: HashSet<_> = inner
+            .filter_map(|it| it.identity.cgroup.folder.parent())
             .collect();
+        let is_repeat = |watch: &&TopWatch| {
+            watch.identity.level == Level::Unit
+                && watch.limits.lowest().is_none()
+                && parents.contains(&*watch.identity.cgroup.folder)
+        };
+        let shown = watches.filter(|watch| !is_repeat(watch));
+        let mut rows: Vec<_> = shown.filter_map(|watch| watch.row(available)).collect();
         self.kills.add_to(&mut rows);
         Snapshot {
             node: self.host.node.clone(),
@@ -83,51 +112,48 @@ impl Monitor {
             rows,
         }
     }
+}
 
-    fn search(&mut self, now: Duration) {
-        let (mut known, mut seen) = (std::mem::take(&mut self.watches), 0);
-        let top = self.hierarchy.top.clone();
-        top.walk(&mut |cgroup| {
-            seen += 1;
-            let below = cgroup
-                .folder
-                .strip_prefix(&top.folder)
-                .unwrap_or(&cgroup.folder);
-            let (path, limits) = (format!("/{}", below.display()), cgroup.limits());
-            if self.watches.len() < MAX_WATCHES
-                && let Some(level) = self.level_of(cgroup, &path, limits)
-            {
-                if matches!(level, Level::SlurmJob | Level::Container) {
-                    self.drop_parent(cgroup);
-                }
-                let mut watch = known.remove(&cgroup.id).unwrap_or_else(|| {
-                    let identity = Identity {
-                        cgroup: cgroup.clone(),
-                        path: self.hierarchy.host_path(cgroup),
-                        level,
-                        name: String::new(),
-                        workload: None,
-                    };
-                    Watch::new(identity, path, limits, now)
-                });
-                watch.limits = limits;
-                self.watches.insert(cgroup.id, watch);
-            }
-        });
-        self.next_search = now + WAIT_PER_CGROUP * seen;
+impl Subscriber for Rows {
+    fn room(&self) -> usize {
+        16_384
     }
 
-    /// A unit that holds jobs or containers, and has no limit, would only repeat their rows.
-    fn drop_parent(&mut self, cgroup: &Cgroup) {
-        if let Some(parent) = cgroup.parent()
-            && let Some(watch) = self.watches.get(&parent.id)
-            && watch.identity.level == Level::Unit
-            && watch.limits.lowest().is_none()
-        {
-            self.watches.remove(&parent.id);
+    fn wants(&self, cgroup: &Cgroup, path: &str, limits: Limits) -> bool {
+        self.level_of(cgroup, path, limits).is_some()
+    }
+
+    fn sample(&mut self, gauge: &Gauge, _: Pace) -> Duration {
+        let (cgroup, is_crowded) = (&gauge.cgroup, self.watches.len() > MANY_WATCHES);
+        if let Some(watch) = self.watches.get_mut(&cgroup.id) {
+            watch.sample(gauge, false);
+        } else if let Some(level) = self.level_of(cgroup, &gauge.path, gauge.limits) {
+            let identity = Identity {
+                cgroup: cgroup.clone(),
+                path: self.hierarchy.host_path(cgroup),
+                level,
+                name: String::new(),
+                workload: None,
+            };
+            let watch = self
+                .watches
+                .entry(cgroup.id)
+                .or_insert(TopWatch::new(identity, gauge));
+            watch.sample(gauge, is_crowded);
         }
+        Duration::ZERO
     }
 
+    fn forget(&mut self, gauge: &Gauge) {
+        self.watches.remove(&gauge.cgroup.id);
+    }
+
+    fn end_round(&mut self, _: Pace) {
+        self.name(host::uptime());
+    }
+}
+
+impl Rows {
     /// `None` unless it is a workload, or has a limit that no workload's row already shows.
     fn level_of(&self, cgroup: &Cgroup, path: &str, limits: Limits) -> Option<Level> {
         if path == "/" {
@@ -192,19 +218,4 @@ fn is_group_of_units(workload: &Workload) -> bool {
     workload.systemd.as_ref().is_some_and(|systemd| {
         systemd.unit.starts_with("user@") || systemd.unit.rsplit('.').next() == Some("slice")
     })
-}
-
-/// They learn the names and owners of Slurm's jobs in the background, and warn of nothing.
-fn start_trackers(namer: &mut Namer, host: &Host) -> io::Result<()> {
-    let agent = Agent {
-        platforms: namer.platforms.clone(),
-        node: host.node.clone(),
-        procfs: host.procfs.clone(),
-        policy: CmdlinePolicy::None,
-        thresholds: Thresholds::default(),
-        history_folder: None,
-        history_max_age: Duration::ZERO,
-        post: Arc::new(|_| {}),
-    };
-    (namer.trackers.iter_mut()).try_for_each(|tracker| tracker.watch(&agent))
 }

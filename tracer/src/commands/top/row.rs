@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::trend::SPARKLINE_WIDTH;
 use crate::event::{Level, Scope, Usage, Workload};
 use crate::format::{Harmless, Size, span, whole, workload_name};
 use crate::host::{Cgroup, Limits};
+use crate::watcher::SPARKLINE_WIDTH;
 
 /// Everything but the name, which takes the rest of the line.
 pub const COLUMNS: [(&str, u16); 8] = [

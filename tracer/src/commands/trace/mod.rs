@@ -21,14 +21,17 @@ pub use self::feed::FeedChoice;
 use crate::delivery::{Shutdown, Sink, Topics};
 use crate::event::{Start, Step};
 use crate::history::{Files, Retention, Writer};
-use crate::host::{self, Host};
+use crate::host::{self, Hierarchy, Host};
 use crate::incident::CmdlinePolicy;
 use crate::inspector;
-use crate::pipeline::{Enricher, Feed, Inbox, News, Past, Pipeline, Recovery, UsageRecorder};
+use crate::pipeline::{
+    Enricher, Feed, Inbox, News, Past, Pipeline, Recovery, UsageNotices, UsageRecorder,
+};
 use crate::platforms::{self, Agent, Platforms};
 use crate::render::{Format, Renderer};
 use crate::sinks::history::HistorySink;
 use crate::sinks::hook::{Hook, Program};
+use crate::sinks::incident_log::IncidentLog;
 use crate::sinks::metrics::Metrics;
 use crate::sinks::otlp;
 use crate::sinks::stdout::Stdout;
@@ -36,6 +39,7 @@ use crate::sinks::webhook::{self, Webhook};
 use crate::sources::probes::Attach;
 use crate::sources::sampler::{Sampler, Thresholds};
 use crate::sources::stacks::{Sampling, Stacks};
+use crate::watcher::{AGENT_WAIT_PER_CGROUP, CgroupWatcher};
 
 /// How often the pipeline is told how far the feed has come.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -48,6 +52,7 @@ pub struct Trace {
     pub output: Format,
     /// Whether standard output gets `signal` events. The other sinks always do.
     pub prints_signals: bool,
+    pub logs_incidents: bool,
     pub policy: CmdlinePolicy,
     pub attach: Attach,
     pub stacks: Sampling,
@@ -87,28 +92,13 @@ impl Trace {
         let stacks = self.stacks.auto_only_if(feed.step() == Step::Fentry);
         enricher.stacks = Stacks::start(stacks, &host.procfs, None)?;
         inspector::start();
-        for tracker in &mut enricher.trackers {
-            tracker.watch(&agent)?;
-        }
-        let sampler = Sampler::new(
-            host.procfs.clone(),
-            enricher.history.clone(),
-            enricher.aftermath.clone(),
-            self.thresholds,
-        );
-        thread::Builder::new()
-            .name("sampler".into())
-            .spawn(move || sampler.run(&*agent.post))?;
-        let usage = match self.history {
-            Some(_) => UsageRecorder::start(&host, &platforms, &inbox)?,
-            None => None,
-        };
+        let usage = self.start_watcher(&agent, &host, &mut enricher, &inbox)?;
         let past = self.history.map(|folder| Past {
             files: Files::new(&folder, &host.node),
             max_age: self.retention.max_age,
         });
         let recovery = past
-            .map(|past| Recovery::start(past, host.clone()))
+            .map(|past| Recovery::start(past, host.clone(), enricher.earlier_kills.clone()))
             .transpose()?;
         let start = Start {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -138,6 +128,36 @@ impl Trace {
             Some(name) => bail!("the agent's {name} thread failed"),
             None => outcome,
         }
+    }
+
+    /// Starts the thread that samples cgroups, for the platforms, the warnings and the history.
+    fn start_watcher(
+        &self,
+        agent: &Agent,
+        host: &Host,
+        enricher: &mut Enricher,
+        inbox: &Inbox,
+    ) -> io::Result<Option<UsageNotices>> {
+        let mut subscribers = Vec::new();
+        for tracker in &mut enricher.trackers {
+            tracker.watch()?;
+            subscribers.extend(tracker.subscriber(agent));
+        }
+        subscribers.push(Box::new(Sampler::new(
+            host.procfs.clone(),
+            enricher.history.clone(),
+            enricher.aftermath.clone(),
+            self.thresholds.clone(),
+            agent.post.clone(),
+        )));
+        let record =
+            |_| UsageRecorder::new(host, &agent.platforms, &enricher.history.runtimes, inbox);
+        let (recorder, notices) = self.history.as_ref().and_then(record).unzip();
+        subscribers.extend(recorder.map(|recorder| Box::new(recorder) as _));
+        let watcher = CgroupWatcher::new(Hierarchy::find(&host.procfs), AGENT_WAIT_PER_CGROUP);
+        let thread = thread::Builder::new().name("sampler".into());
+        thread.spawn(move || watcher.run(subscribers))?;
+        Ok(notices)
     }
 
     fn agent(&self, host: &Host, platforms: &Platforms, inbox: Inbox) -> Agent {
@@ -172,6 +192,9 @@ impl Trace {
         }
         if let Some(options) = self.webhook.take() {
             sinks.push(Box::new(Webhook::start(options)?));
+        }
+        if self.logs_incidents {
+            sinks.push(Box::new(IncidentLog));
         }
         let renderer = Renderer::new(self.output, io::stdout());
         sinks.push(Box::new(Stdout::start(

@@ -32,7 +32,7 @@ fn a_heap_setting_that_leaves_no_room_comes_first() {
 fn a_setting_is_called_missing_only_if_all_was_read() {
     of("java -jar app.jar").assert_says("native_memory", "Without -Xmx");
     let go = Process {
-        is_go: true,
+        runtime_file: Some(".note.go.buildid".into()),
         ..process(900, "server")
     };
     diagnosed(kill(vec![go])).assert_says("heap_setting", "without GOMEMLIMIT");
@@ -60,7 +60,7 @@ fn data_loaders_are_counted() {
     let found = diagnosed(kill(processes));
     assert_eq!(found.cause, Cause::TooManyWorkers);
     found.assert_says("fewer_workers", "at most 3");
-    found.assert_says("num_workers", "4 PyTorch DataLoader workers");
+    found.assert_says("fewer_workers", "use num_workers=3");
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn workers_are_not_each_given_most_of_the_limit() {
     let found = diagnosed(kill(vec![process(250, "node app.js"); 4]));
     assert_eq!(
         (&found.cause, found.on("heap_setting")),
-        (&Cause::TooManyWorkers, "")
+        (&Cause::TooManyWorkers, String::new())
     );
 }
 

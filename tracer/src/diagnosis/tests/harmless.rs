@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::event::{Advice, Cause, Memory};
 use crate::format::parse_size;
-use crate::incident::{HigherLimit, Stall};
+use crate::incident::{HigherLimit, POSTGRES, Stall};
 
 const JOB: &str = "/system.slice/slurmstepd.scope/job_7";
 const UNIT: &str = "/system.slice/app.service";
@@ -135,12 +135,13 @@ fn the_jvms_flags_tell_what_was_outside_its_heap() {
     );
     let found = of("java -Xmx200m");
     found.assert_says(
-        "outside_heap",
-        "most was metaspace, threads or native code. It had 900 threads",
+        "direct_memory",
+        "most of that was metaspace, threads or native code",
     );
-    assert_eq!(found.on("direct_memory"), "");
+    found.assert_says("threads", "It had 900 threads");
+    assert!(found.advice.iter().all(|it| it.kind != "direct_memory"));
     of("java -Xmx200m -XX:MaxMetaspaceSize=64m")
-        .assert_says("outside_heap", "was threads or native code");
+        .assert_says("direct_memory", "was threads or native code");
 }
 
 #[test]
@@ -315,7 +316,7 @@ proptest! {
 
     #[test]
     fn postgres_is_never_told_to_delete_files((incident, _) in any_incident()) {
-        let is_postgres = incident.victims[0].is_postgres();
+        let is_postgres = incident.victims[0].runs(&POSTGRES);
         let found = format!("{:?}", diagnosed(incident));
         prop_assert!(!is_postgres || !found.contains("outlive"));
     }

@@ -58,18 +58,19 @@ fn diagnosed(mut incident: Incident) -> Diagnosis {
 }
 
 impl Diagnosis {
-    /// The evidence or the advice of one kind, or nothing.
-    fn on(&self, kind: &str) -> &str {
+    /// The evidence and the advice of one kind, or nothing.
+    fn on(&self, kind: &str) -> String {
         let evidence = self
             .evidence
             .iter()
             .map(|evidence| (&evidence.kind, &evidence.text));
-        let mut all = evidence.chain(
+        let all = evidence.chain(
             self.advice
                 .iter()
                 .map(|advice| (&advice.kind, &advice.text)),
         );
-        all.find(|pair| pair.0 == kind).map_or("", |pair| pair.1)
+        let of_kind = all.filter(|pair| pair.0 == kind);
+        of_kind.map(|pair| pair.1.as_str()).collect()
     }
 
     #[track_caller]

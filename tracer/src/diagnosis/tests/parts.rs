@@ -39,7 +39,7 @@ fn huge_pages_and_zswap_are_not_called_pipes() {
     let huge = diagnosed(made_of(|memory| memory.huge_page_bytes = Some(920 * MIB)));
     assert_eq!(
         (&huge.cause, huge.on("unaccounted")),
-        (&Cause::HugePages, "")
+        (&Cause::HugePages, String::new())
     );
 
     let mut compressed = made_of(|memory| memory.kernel_bytes = Some(924 * MIB));

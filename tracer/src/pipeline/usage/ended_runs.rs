@@ -2,23 +2,25 @@
 //! is added to one event, which waits for the next report.
 
 use std::collections::{BTreeSet, HashMap};
+use std::num::NonZero;
 use std::time::Duration;
 
+use lru::LruCache;
+
 use crate::event::{Ending, ManagedRuntime, RecurringKey, Usage, Workload};
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 const MAX_WORKLOADS: usize = 1024;
 /// Between two reports. A user who starts units without end could otherwise push all else out of
 /// the history.
 const MAX_WRITTEN_PER_SHARE: u32 = 100;
-const MAX_SHARES: usize = 16_384;
+const MAX_SHARES: NonZero<usize> = NonZero::new(16_384).unwrap();
 /// A peak that is higher by less than this share is nothing new.
 const NOTABLE: u64 = 20;
 
-#[derive(Default)]
 pub struct EndedRuns {
     workloads: HashMap<Likeness, Folded>,
-    written: HashMap<Share, u32>,
+    written: LruCache<QuotaKey, u32>,
     dropped: u64,
 }
 
@@ -56,15 +58,22 @@ pub fn key_of(workload: Option<&Workload>) -> Option<RecurringKey> {
     workload?.recurring_key()
 }
 
+impl Default for EndedRuns {
+    fn default() -> Self {
+        Self {
+            workloads: HashMap::new(),
+            written: LruCache::new(MAX_SHARES),
+            dropped: 0,
+        }
+    }
+}
+
 impl EndedRuns {
     /// Takes a run that has just ended, and gives it back if it is to be written now.
     pub fn add(&mut self, run: Usage, now: Duration) -> Option<Usage> {
         let run = self.fold_unless_new(run, now)?;
-        if self.written.len() >= MAX_SHARES {
-            self.written.clear();
-        }
-        let share = Share::of_cgroup(run.scope.cgroup.as_deref().unwrap_or_default());
-        let written = self.written.entry(share).or_default();
+        let share = QuotaKey::of_cgroup(run.scope.cgroup.as_deref().unwrap_or_default());
+        let written = self.written.get_or_insert_mut(share, || 0);
         *written = written.saturating_add(1);
         // The first tells `size` that runs are missing. A loss for each would flood the history too.
         self.dropped += u64::from(*written == MAX_WRITTEN_PER_SHARE + 1);
@@ -126,14 +135,9 @@ impl EndedRuns {
     }
 
     pub fn take_waiting(&mut self, now: Duration) -> impl Iterator<Item = Usage> {
-        let past_the_first =
-            |(_, written): (_, u32)| written.saturating_sub(MAX_WRITTEN_PER_SHARE + 1);
-        self.dropped += self
-            .written
-            .drain()
-            .map(past_the_first)
-            .map(u64::from)
-            .sum::<u64>();
+        while let Some((_, written)) = self.written.pop_lru() {
+            self.dropped += u64::from(written.saturating_sub(MAX_WRITTEN_PER_SHARE + 1));
+        }
         (self.workloads.drain())
             .filter_map(move |(_, folded)| Some(folded.waiting?.into_usage(now)))
     }

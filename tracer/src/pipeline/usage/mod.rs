@@ -1,107 +1,77 @@
-//! The `usage` events of a history, which `oomwhy size` works from. A thread of its own samples
-//! every container, job and unit, and reports at intervals, when a cgroup empties, and at the exit.
+//! The `usage` events of a history, which `oomwhy size` works from. Every container, job and unit is
+//! sampled, and reported at intervals, when its cgroup empties, and at the agent's exit.
 
 mod ended_runs;
 mod exits;
 mod needs;
-mod peak;
 mod watch;
 mod watches;
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError, TrySendError};
 use std::time::Duration;
-use std::{io, thread};
 
-pub use self::needs::FindRuntime;
-use self::watches::{Report, Watches};
+use self::watches::{Report, UsageWatches};
 use super::feed::News;
 use super::inbox::Inbox;
 use crate::event::{Body, Event, Loss, Lost, Source};
-use crate::host::{self, Hierarchy, Host};
+use crate::host::{self, Cgroup, Hierarchy, Host, Limits};
 use crate::incident::{EndedCgroup, Exit};
+use crate::inspector::KnownRuntimes;
 use crate::platforms::Platforms;
 use crate::render::json_line;
+use crate::watcher::{Gauge, Pace, Subscriber};
 
-/// Each cgroup on the node adds this to the wait between samples. The kernel keeps the peak.
-const WAIT_PER_CGROUP: Duration = Duration::from_millis(25);
-const SAMPLE_WAITS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 /// The wait between reports is chosen so that they take this much of the history in a day.
 const BYTES_PER_DAY: f64 = 512.0 * 1024.0;
 const REPORT_WAITS: (Duration, Duration) = (Duration::from_hours(1), Duration::from_hours(24));
-const MAX_NOTICES: usize = 2048;
-/// Ends that come together are taken together, so that a flood of them costs little.
-const GATHER_WAIT: Duration = Duration::from_millis(200);
+/// They are taken at least once a second.
+const MAX_NOTICES: usize = 4096;
 /// How long a run that was found ended waits for the news of how it ended.
 const OUTCOME_WAIT: Duration = Duration::from_secs(2);
 const EXIT_WAIT: Duration = Duration::from_secs(5);
 
-/// The thread, as the agent's main thread sees it.
-pub struct UsageRecorder {
+/// The main thread's way to pass on what the probes tell.
+pub struct UsageNotices {
     notices: SyncSender<Notice>,
-    complete_until: Arc<Mutex<Duration>>,
+    /// It is disconnected once the last report has been posted.
     finished: Receiver<()>,
     inbox: Inbox,
 }
 
 /// What the probes tell, in their order.
 enum Notice {
-    Ended(EndedCgroup),
-    Exited(Exit),
-}
-
-/// The thread's side of the probes' news.
-struct Notices {
-    received: Receiver<Notice>,
+    Ended(Box<EndedCgroup>),
+    Exited(Box<Exit>),
     /// Every notice from before this uptime has been sent.
-    complete_until: Arc<Mutex<Duration>>,
+    CompleteUntil(Duration),
 }
 
-impl UsageRecorder {
-    /// `None` where the host's whole tree of memory cgroups is not mounted.
-    pub fn start(host: &Host, platforms: &Platforms, inbox: &Inbox) -> io::Result<Option<Self>> {
-        let Some(hierarchy) = Hierarchy::find(&host.procfs).filter(Hierarchy::is_whole) else {
-            return Ok(None);
-        };
-        let watches = Watches::new(hierarchy, &host.procfs, platforms.clone());
-        let (sender, received) = mpsc::sync_channel(MAX_NOTICES);
-        let complete_until = Arc::default();
-        let notices = Notices {
-            received,
-            complete_until: Arc::clone(&complete_until),
-        };
-        let (finish, finished) = mpsc::channel();
-        let (host, threads_inbox) = (host.clone(), inbox.clone());
-        thread::Builder::new().name("usage".into()).spawn(move || {
-            record(watches, &notices, |report| {
-                post(report, &host, &threads_inbox)
-            });
-            finish.send(())
-        })?;
-        Ok(Some(Self {
-            notices: sender,
-            complete_until,
-            finished,
-            inbox: inbox.clone(),
-        }))
-    }
+pub struct UsageRecorder {
+    watches: UsageWatches,
+    notices: Receiver<Notice>,
+    complete_until: Duration,
+    is_stopping: bool,
+    /// `None` after the last report.
+    running: Option<Sender<()>>,
+    host: Host,
+    inbox: Inbox,
+    next_report: Duration,
+    /// How many bytes of the history its events have taken since the last report.
+    written: usize,
+}
 
+impl UsageNotices {
     /// Never waits. Without the news of its end, a run is known from its samples.
     pub fn note(&self, news: &News) {
         let notice = match news {
-            News::CgroupEnded(cgroup) => Notice::Ended(cgroup.clone()),
-            News::ProcessExited(exit) => Notice::Exited(exit.clone()),
-            News::CompleteUntil(time) => {
-                *(self.complete_until.lock()).unwrap_or_else(PoisonError::into_inner) = *time;
-                return;
-            }
+            News::CgroupEnded(cgroup) => Notice::Ended(cgroup.clone().into()),
+            News::ProcessExited(exit) => Notice::Exited(exit.clone().into()),
+            News::CompleteUntil(time) => Notice::CompleteUntil(*time),
             _ => return,
         };
         if let Err(TrySendError::Full(Notice::Exited(_))) = self.notices.try_send(notice) {
-            self.inbox.post(News::Loss(Loss {
-                what: Lost::Summaries,
-                count: 1,
-            }));
+            let what = Lost::Summaries;
+            self.inbox.post(News::Loss(Loss { what, count: 1 }));
         }
     }
 
@@ -112,65 +82,95 @@ impl UsageRecorder {
     }
 }
 
-impl Notices {
-    /// Passes on what comes within `limit`. Returns false once the agent is stopping.
-    fn pass_on(&self, watches: &mut Watches, limit: Duration) -> bool {
-        match self.received.recv_timeout(limit) {
-            Ok(first) => {
-                thread::sleep(GATHER_WAIT);
-                let others = self.received.try_iter().take(MAX_NOTICES);
-                for notice in [first].into_iter().chain(others) {
-                    match notice {
-                        Notice::Ended(ended) => watches.remove(&ended),
-                        Notice::Exited(exit) => watches.note_exit(&exit),
-                    }
-                }
-                true
-            }
-            Err(error) => error == RecvTimeoutError::Timeout,
-        }
+impl UsageRecorder {
+    /// `None` where the host's whole tree of memory cgroups is not mounted.
+    pub fn new(
+        host: &Host,
+        platforms: &Platforms,
+        runtimes: &KnownRuntimes,
+        inbox: &Inbox,
+    ) -> Option<(Self, UsageNotices)> {
+        Hierarchy::find(&host.procfs).filter(Hierarchy::is_whole)?;
+        let ((sender, notices), (running, finished)) =
+            (mpsc::sync_channel(MAX_NOTICES), mpsc::channel());
+        let recorder = Self {
+            watches: UsageWatches::new(&host.procfs, platforms.clone(), runtimes.clone()),
+            notices,
+            complete_until: Duration::ZERO,
+            is_stopping: false,
+            running: Some(running),
+            host: host.clone(),
+            inbox: inbox.clone(),
+            next_report: host::uptime() + REPORT_WAITS.0,
+            written: 0,
+        };
+        let inbox = inbox.clone();
+        Some((
+            recorder,
+            UsageNotices {
+                notices: sender,
+                finished,
+                inbox,
+            },
+        ))
     }
 
-    /// Passes on all that has happened until now.
-    fn catch_up(&self, watches: &mut Watches) {
-        let now = host::uptime();
-        loop {
-            let sent = *(self.complete_until.lock()).unwrap_or_else(PoisonError::into_inner);
-            if !self.pass_on(watches, GATHER_WAIT)
-                || sent >= now
-                || host::uptime() >= now + OUTCOME_WAIT
-            {
-                return;
+    /// Returns false once the agent is stopping.
+    fn take_notices(&mut self) -> bool {
+        for _ in 0..=MAX_NOTICES {
+            match self.notices.try_recv() {
+                Ok(Notice::Ended(ended)) => self.watches.remove(&ended),
+                Ok(Notice::Exited(exit)) => self.watches.note_exit(&exit),
+                Ok(Notice::CompleteUntil(time)) => self.complete_until = time,
+                Err(error) => return error == TryRecvError::Empty,
             }
         }
+        true
     }
 }
 
-/// `write` returns how many bytes of the history the events take.
-fn record(mut watches: Watches, notices: &Notices, write: impl Fn(Report) -> usize) {
-    let (mut next_sample, mut next_report) = (Duration::ZERO, host::uptime() + REPORT_WAITS.0);
-    let mut written = 0;
-    loop {
-        let now = host::uptime();
-        if now >= next_sample {
-            watches.sample(now);
-            if watches.has_any_emptied() {
-                notices.catch_up(&mut watches);
+impl Subscriber for UsageRecorder {
+    fn room(&self) -> usize {
+        watches::MAX_WATCHES
+    }
+
+    fn wants(&self, cgroup: &Cgroup, path: &str, limits: Limits) -> bool {
+        self.watches.has(cgroup.id) || self.watches.level_of(path, limits.max).is_some()
+    }
+
+    /// Samples can be far apart, since the kernel keeps the peak.
+    fn sample(&mut self, gauge: &Gauge, pace: Pace) -> Duration {
+        self.watches.sample(gauge);
+        pace.quiet
+    }
+
+    fn forget(&mut self, gauge: &Gauge) {
+        self.watches.lose(gauge.cgroup.id);
+    }
+
+    fn end_round(&mut self, _: Pace) {
+        let (goes_on, now) = (self.take_notices(), host::uptime());
+        if !goes_on {
+            // The last report waits for one full round.
+            if std::mem::replace(&mut self.is_stopping, true)
+                && let Some(_running) = self.running.take()
+            {
+                post(self.watches.take_all(), &self.host, &self.inbox);
             }
-            let wait = WAIT_PER_CGROUP * watches.cgroups.unwrap_or(0);
-            next_sample = host::uptime() + wait.clamp(SAMPLE_WAITS.0, SAMPLE_WAITS.1);
+            return;
         }
-        written += write(watches.take_ended());
-        if now >= next_report {
-            next_report =
-                now + report_wait(std::mem::take(&mut written) + write(watches.take_all()));
-        }
-        if !notices.pass_on(&mut watches, next_sample.saturating_sub(host::uptime())) {
-            break;
+        let settled = self.complete_until.max(now.saturating_sub(OUTCOME_WAIT));
+        self.written += post(self.watches.take_ended(settled), &self.host, &self.inbox);
+        if now >= self.next_report {
+            let written = std::mem::take(&mut self.written);
+            self.next_report =
+                now + report_wait(written + post(self.watches.take_all(), &self.host, &self.inbox));
         }
     }
-    watches.sample(host::uptime());
-    write(watches.take_all());
+
+    fn needs_full_round(&self) -> bool {
+        self.is_stopping && self.running.is_some()
+    }
 }
 
 fn report_wait(bytes: usize) -> Duration {
@@ -178,6 +178,7 @@ fn report_wait(bytes: usize) -> Duration {
     REPORT_WAITS.1.mul_f64(days).max(REPORT_WAITS.0)
 }
 
+/// Returns how many bytes of the history the events take.
 fn post(Report { usages, dropped }: Report, host: &Host, inbox: &Inbox) -> usize {
     if let Some(loss) = Loss::of(Lost::Summaries, dropped) {
         inbox.post(News::Loss(loss));

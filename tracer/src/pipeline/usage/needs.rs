@@ -2,18 +2,16 @@
 //! runtime that sizes its heap from the limit.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::event::ManagedRuntime;
 use crate::format::MIB;
-use crate::host::{Cgroup, CgroupStat, Procfs};
-use crate::incident::{Share, managed_runtime};
-use crate::inspector::{self, Question, Reply};
-use crate::sources::stacks::mapped_file_names;
+use crate::host::{CgroupStat, Procfs};
+use crate::incident::managed_runtime;
+use crate::inspector::KnownRuntimes;
+use crate::watcher::{Gauge, Reading};
 
 /// The wait between looks is this share of the run's age, and no longer than `LONGEST_WAIT`. A run whose
 /// usage has risen by this share is looked at in between.
@@ -30,45 +28,47 @@ static TELLS_ACTIVE_CACHE: LazyLock<bool> = LazyLock::new(|| {
     setting.map_or(true, |flags| flags.trim() == "0x0000")
 });
 
+pub struct ProcessReader {
+    pub procfs: Procfs,
+    /// The agent shares the host's pid namespace.
+    pub sees_all: bool,
+    pub runtimes: KnownRuntimes,
+}
+
 #[derive(Default)]
 pub struct Needs {
     /// The highest, once the run has been looked at.
     pub cache_in_use: Option<u64>,
     /// The inspector's answers arrive on another thread.
-    found: Arc<Mutex<Found>>,
+    runtimes: Arc<Mutex<FoundRuntimes>>,
     next_look: Duration,
     usage_at_look: u64,
 }
 
-#[derive(Default)]
-struct Found {
-    /// `None` until the inspector has read one of the run's processes.
-    runtimes: Option<BTreeSet<ManagedRuntime>>,
-    /// The processes that have been read, each with the order of its size: one that has doubled since
-    /// may have loaded a runtime, or become another program.
-    read: VecDeque<(u32, u32)>,
-}
+/// `None` until the inspector has read one of the run's processes.
+type FoundRuntimes = Option<BTreeSet<ManagedRuntime>>;
 
-fn lock(found: &Mutex<Found>) -> MutexGuard<'_, Found> {
+fn lock(found: &Mutex<FoundRuntimes>) -> MutexGuard<'_, FoundRuntimes> {
     found.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Needs {
-    pub fn is_due(&self, usage: u64, now: Duration) -> bool {
-        self.next_look <= now || usage > self.usage_at_look + self.usage_at_look / u64::from(PACE)
-    }
-
     /// `began` is when the run did.
-    pub fn look(
+    pub fn look_if_due(
         &mut self,
-        procfs: &Procfs,
-        cgroup: &Cgroup,
-        share: Share,
-        usage: u64,
-        [began, now]: [Duration; 2],
+        reader: &ProcessReader,
+        gauge: &Gauge,
+        reading: &Reading,
+        began: Duration,
     ) {
+        let (now, procfs, cgroup) = (reading.at, &reader.procfs, &gauge.cgroup);
+        if now < self.next_look
+            && reading.usage <= self.usage_at_look + self.usage_at_look / u64::from(PACE)
+        {
+            return;
+        }
         self.next_look = now + (now.saturating_sub(began) / PACE).min(LONGEST_WAIT);
-        self.usage_at_look = usage;
+        self.usage_at_look = reading.usage;
         let mut sizes = Vec::new();
         cgroup.walk(&mut |below| {
             sizes.extend(
@@ -88,12 +88,14 @@ impl Needs {
         for &(pid, bytes) in sizes.first().into_iter().chain(more) {
             // The cgroup that read a file first is charged for it, so the next run may have to pay.
             mapped = mapped.max(procfs.resident_file_bytes(pid).unwrap_or(0));
-            self.ask_for_runtime(share, (pid, bytes.checked_ilog2().unwrap_or(0)));
+            let found = self.runtimes.clone();
+            reader.runtimes.identify(procfs, (pid, bytes), move |file| {
+                lock(&found)
+                    .get_or_insert_default()
+                    .extend(managed_runtime(file));
+            });
         }
-        if let Some(stat) = cgroup.stat() {
-            self.cache_in_use = self.cache_in_use.max(Some(mapped));
-            self.add_cache(&stat);
-        }
+        self.cache_in_use = self.cache_in_use.max(Some(mapped));
     }
 
     /// For any reading of the cgroup, also after its last process has gone.
@@ -108,38 +110,11 @@ impl Needs {
         self.cache_in_use = self.cache_in_use.map(|earlier| earlier.max(in_use));
     }
 
-    fn ask_for_runtime(&self, share: Share, process: (u32, u32)) {
-        if lock(&self.found).read.contains(&process) {
-            return;
-        }
-        let found = self.found.clone();
-        inspector::ask(share, &FindRuntime(process.0), move |runtime| {
-            let mut found = lock(&found);
-            found.runtimes.get_or_insert_default().extend(runtime);
-            found.read.truncate(2 * MORE_PROCESSES);
-            found.read.push_front(process);
-        });
-    }
-
     pub fn add_runtime(&self, runtime: ManagedRuntime) {
-        let mut found = lock(&self.found);
-        found.runtimes.get_or_insert_default().insert(runtime);
+        lock(&self.runtimes).get_or_insert_default().insert(runtime);
     }
 
-    pub fn runtimes(&self) -> Option<BTreeSet<ManagedRuntime>> {
-        lock(&self.found).runtimes.clone()
-    }
-}
-
-/// The runtime of the process with this pid, if it has one. There is no answer if it can't be read.
-#[derive(Serialize, Deserialize)]
-pub struct FindRuntime(u32);
-
-impl Question for FindRuntime {
-    type Answer = Option<ManagedRuntime>;
-
-    fn answer(self, reply: &mut Reply<Self::Answer>) -> Option<()> {
-        let names = mapped_file_names(self.0).filter(|names| !names.is_empty())?;
-        reply.send(&names.iter().find_map(|name| managed_runtime(name)))
+    pub fn runtimes(&self) -> FoundRuntimes {
+        lock(&self.runtimes).clone()
     }
 }

@@ -3,32 +3,25 @@
 use std::time::Duration;
 
 use super::exits::RunExits;
-use super::needs::Needs;
-use super::peak::{Peak, Sample};
+use super::needs::{Needs, ProcessReader};
 use crate::event::{Ending, Level, ManagedRuntime, Scope, Usage};
 use crate::format::MIB;
-use crate::host::{Cgroup, Limits, Meter, Procfs};
-use crate::incident::{Curve, EndedCgroup, Share};
+use crate::host::{self, Cgroup, Limits};
+use crate::incident::EndedCgroup;
 use crate::pipeline::namer::Names;
-use crate::sources::sampler::Series;
+use crate::watcher::{Gauge, Peak, Series, Trend};
 
-/// Growth is judged against the peak, or against this if that is smaller.
-const SMALLEST_SCALE: u64 = 32 * MIB;
 /// A cgroup that is found empty has had a run if its mark has risen by this much.
 const SMALLEST_RUN: u64 = MIB;
 
-pub struct Watch {
-    /// `None` once it has been removed.
-    cgroup: Option<Cgroup>,
-    /// It has been removed, and the probes have told of that or no longer will.
-    is_closed: bool,
-    is_removed_by_probes: bool,
+pub struct UsageWatch {
     pub path: String,
     pub names: Names,
     pub found: Duration,
+    /// When the cgroup was found gone, or zero once the probes have given its last figures.
+    gone: Option<Duration>,
     level: Level,
     limits: Limits,
-    meter: Meter,
     peak: Peak,
     /// `None` while the cgroup is empty.
     run: Option<Run>,
@@ -43,113 +36,88 @@ struct Run {
     series: Series,
     peak_swap: u64,
     needs: Needs,
-    has_ended: bool,
-    /// Once the exits of its processes are known.
+    /// When it was found to have ended, or zero once the probes have told of that.
+    ended: Option<Duration>,
+    /// `None` until the exits of its processes are known.
     ending: Option<Ending>,
 }
 
-impl Watch {
+impl UsageWatch {
     /// `is_new` says that the cgroup was made while the agent was watching.
-    pub fn new(
-        cgroup: Option<Cgroup>,
-        path: String,
-        level: Level,
-        is_new: bool,
-        now: Duration,
-    ) -> Self {
+    pub fn new(path: String, level: Level, is_new: bool) -> Self {
         Self {
-            cgroup,
-            is_closed: false,
-            is_removed_by_probes: false,
             path,
             names: Names::default(),
-            found: now,
+            found: host::uptime(),
+            gone: None,
             level,
             limits: Limits::default(),
-            meter: Meter::default(),
-            peak: if is_new {
-                Peak::of_new_cgroup()
-            } else {
-                Peak::default()
-            },
+            peak: Peak::new(is_new),
             run: None,
         }
     }
 
-    /// Whether there is no more to learn or to say of it.
-    pub fn is_finished(&self) -> bool {
-        self.is_closed && self.run.is_none()
+    /// The cgroup is gone, its last run has been reported, and we have stopped waiting for its final
+    /// peak from the probes.
+    pub fn is_finished(&self, settled: Duration) -> bool {
+        self.gone.is_some_and(|time| time <= settled) && self.run.is_none()
     }
 
-    /// Whether a sample has found it empty. The probes may not have told yet how it ended.
-    pub fn has_emptied(&self) -> bool {
-        self.has_ended() && !self.is_removed_by_probes
+    pub fn has_ended_by(&self, settled: Duration) -> bool {
+        (self.run.as_ref().and_then(|run| run.ended)).is_some_and(|time| time <= settled)
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.has_ended)
+    pub fn lacks_ending(&self, settled: Duration) -> bool {
+        self.has_ended_by(settled) && self.run.as_ref().is_some_and(|run| run.ending.is_none())
     }
 
-    pub fn sample(&mut self, procfs: &Procfs, now: Duration, sees_all_processes: bool) {
-        let Some(cgroup) = self.cgroup.clone() else {
-            // The probes have had a whole round to tell of its end.
-            self.is_closed = true;
-            return self.end_run();
-        };
-        let before = self.peak.last;
-        let is_populated = is_populated(&cgroup, sees_all_processes);
-        let Some(sample) = self.read(&cgroup) else {
-            self.cgroup.take_if(|cgroup| !cgroup.exists());
+    /// Whether it has a run to report, which may have ended.
+    pub fn is_running(&self) -> bool {
+        self.run.is_some()
+    }
+
+    pub fn goes_on(&self) -> bool {
+        self.is_running() && !self.has_ended_by(Duration::MAX)
+    }
+
+    pub fn sample(&mut self, gauge: &Gauge, reader: &ProcessReader) {
+        // A run that has ended is reported before the next one is counted.
+        let Some(reading) = gauge
+            .reading()
+            .filter(|_| !self.has_ended_by(Duration::MAX))
+        else {
             return;
         };
-        self.peak.add(sample, self.limits.lowest());
-        let has_risen = before.is_some_and(|before| {
-            sample.high_water_mark >= Some(before.high_water_mark.unwrap_or(0) + SMALLEST_RUN)
-        });
+        let before = std::mem::replace(&mut self.peak, gauge.peak.clone()).last;
+        self.limits = gauge.limits;
+        let is_populated = is_populated(&gauge.cgroup, reader.sees_all);
+        let mark_before = before.map(|sample| sample.high_water_mark.unwrap_or(0));
+        let has_risen =
+            mark_before.is_some_and(|it| self.peak.high_water_mark() >= Some(it + SMALLEST_RUN));
         if is_populated || has_risen {
-            let run = (self.run).get_or_insert_with(|| Run::new(before.is_some(), now));
-            run.last_seen = now;
-            if is_populated {
-                run.series.push(now, sample.usage, sample.working_set);
-                if run.needs.is_due(sample.usage, now) {
-                    let share = Share::of_cgroup(&self.path);
-                    run.needs
-                        .look(procfs, &cgroup, share, sample.usage, [run.found, now]);
-                }
-            }
+            let run = (self.run).get_or_insert_with(|| Run::new(before.is_some(), reading.at));
+            run.last_seen = reading.at;
         }
-        if !is_populated {
-            self.end_run();
+        let Some(run) = &mut self.run else { return };
+        if is_populated {
+            run.series
+                .push(reading.at, reading.usage, reading.working_set);
+            run.needs.look_if_due(reader, gauge, reading, run.found);
+        } else {
+            run.ended = Some(host::uptime());
         }
+        run.peak_swap = run.peak_swap.max(reading.swap);
+        reading
+            .stat
+            .iter()
+            .for_each(|stat| run.needs.add_cache(stat));
     }
 
-    /// `memory.stat` costs many times as much as the usage, which in an idle cgroup says it all.
-    fn read(&mut self, cgroup: &Cgroup) -> Option<Sample> {
-        // Before the rest, so that a mark is never newer than the cache that is taken off it.
-        let (high_water_mark, usage) = (cgroup.peak(), cgroup.usage()?);
-        self.limits = cgroup.limits();
-        let is_full = (self.limits.lowest()).is_some_and(|limit| usage >= limit / 20 * 19);
-        let is_same =
-            |last: &Sample| (last.usage, last.high_water_mark) == (usage, high_water_mark);
-        let unchanged = self.peak.last.filter(|last| is_same(last) && !is_full);
-        let sample = unchanged.or_else(|| self.measure(cgroup, high_water_mark))?;
-        // Another cgroup may have taken its name.
-        cgroup.exists().then_some(sample)
-    }
-
-    fn measure(&mut self, cgroup: &Cgroup, high_water_mark: Option<u64>) -> Option<Sample> {
-        let measured = self.meter.measure(cgroup)?;
+    pub fn lose(&mut self) {
+        let gone = *self.gone.get_or_insert_with(host::uptime);
         if let Some(run) = &mut self.run {
-            run.peak_swap = run
-                .peak_swap
-                .max(measured.stat.split.swap_bytes.unwrap_or(0));
-            run.needs.add_cache(&measured.stat);
+            run.ended.get_or_insert(gone);
         }
-        Some(Sample {
-            usage: measured.usage,
-            working_set: measured.working_set,
-            high_water_mark,
-        })
     }
 
     /// Takes the probes' last figures.
@@ -159,33 +127,24 @@ impl Watch {
             self.run = Some(Run::new(self.peak.last.is_some(), ended.at));
         }
         if let Some(run) = &mut self.run {
-            (run.last_seen, run.has_ended) = (ended.at, true);
+            (run.last_seen, run.ended) = (ended.at, Some(Duration::ZERO));
         }
         self.peak.end(ended.peak_bytes);
-        self.limits.max = ended.limit_bytes;
-        (self.cgroup, self.is_closed, self.is_removed_by_probes) = (None, true, true);
+        (self.limits.max, self.gone) = (ended.limit_bytes, Some(Duration::ZERO));
     }
 
     /// For a run that has ended.
     pub fn add_exits(&mut self, mut exits: RunExits) {
-        if let Some(runtime) = exits.runtime.take() {
-            self.add_runtime(runtime);
-        }
+        self.add_runtime(exits.runtime.take());
         if let Some(run) = &mut self.run {
             run.ending
                 .get_or_insert_with(|| exits.ending(run.last_seen));
         }
     }
 
-    pub fn add_runtime(&self, runtime: ManagedRuntime) {
-        if let Some(run) = &self.run {
+    pub fn add_runtime(&self, runtime: Option<ManagedRuntime>) {
+        if let Some((run, runtime)) = self.run.as_ref().zip(runtime) {
             run.needs.add_runtime(runtime);
-        }
-    }
-
-    fn end_run(&mut self) {
-        if let Some(run) = &mut self.run {
-            run.has_ended = true;
         }
     }
 
@@ -193,17 +152,15 @@ impl Watch {
         self.peak.working_set
     }
 
-    pub fn is_running(&self) -> bool {
-        self.run.is_some()
-    }
-
     /// What there is to say since the last call. A run that has ended is then forgotten.
     pub fn take_usage(&mut self) -> Option<Usage> {
         let run = self.run.as_mut()?;
         let since = std::mem::replace(&mut run.unreported_since, run.last_seen);
-        let points: Vec<_> = run.series.points(run.last_seen).collect();
-        let growth = Curve::new(&points, self.peak.working_set.max(SMALLEST_SCALE)).growth();
-        let now = self.peak.last.filter(|_| !run.has_ended);
+        let (rate, has_ended) = (
+            Trend::new(&run.series, run.last_seen).lasting_rate(),
+            run.ended.is_some(),
+        );
+        let now = self.peak.last.filter(|_| !has_ended);
         let room = (self.limits.max.zip(now)).map(|(max, now)| max.saturating_sub(now.working_set));
         let mut workload = self.names.workload.as_deref().cloned();
         if let Some(container) = workload.as_mut().and_then(|whose| whose.container.as_mut()) {
@@ -226,23 +183,20 @@ impl Watch {
                 .and_then(|(pod, name)| pod.manifest(name)),
             workload,
             working_set_bytes: now.map(|now| now.working_set),
-            time_to_limit_ms: (room.zip(growth)).map(|(room, growth)| {
-                crate::format::whole(1000.0 * room as f64 / growth.rise.rate())
-            }),
-            growing: growth.map(|_| true),
+            time_to_limit_ms: (room.zip(rate))
+                .and_then(|(room, rate)| Trend::time_left(room, rate)?.as_millis().try_into().ok()),
+            growing: rate.map(|_| true),
             peak_working_set_bytes: Some(self.peak.working_set),
             peak_bytes: self.peak.high_water_mark(),
             peak_cache_in_use_bytes: run.needs.cache_in_use,
             runtimes: run.needs.runtimes(),
             period_ms: None,
-            ending: run
-                .has_ended
-                .then(|| run.ending.take().unwrap_or(Ending::Unknown)),
+            ending: has_ended.then(|| run.ending.take().unwrap_or(Ending::Unknown)),
             observed_ms: (run.last_seen.saturating_sub(since).as_millis().try_into()).ok(),
-            whole_runs: (run.has_ended && run.is_seen_from_start && !has_failed).then_some(1),
+            whole_runs: (has_ended && run.is_seen_from_start && !has_failed).then_some(1),
             failed_runs: has_failed.then_some(1),
         };
-        if run.has_ended {
+        if has_ended {
             self.run = None;
         }
         Some(usage).filter(|_| !self.names.is_sandbox())
@@ -259,7 +213,7 @@ impl Run {
             series: Series::default(),
             peak_swap: 0,
             needs: Needs::default(),
-            has_ended: false,
+            ended: None,
             ending: None,
         }
     }

@@ -1,53 +1,38 @@
-use crate::diagnosis::{Advisor, Case, Change, Finding, HighChange};
-use crate::event::{Advice, Level};
+//! Containers that no scheduler runs.
+
+use super::{limit, lxc};
+use crate::diagnosis::{Advisor, Change, LimitOwner, Remedy, plain_change};
+use crate::event::Level;
 use crate::format::spelled;
 
-pub struct ContainerAdvisor;
+pub const ADVISOR: Advisor = Advisor {
+    rules: &[lxc::unknown_limit],
+    change,
+};
 
-impl Advisor for ContainerAdvisor {
-    fn add_notes(&self, case: &Case, finding: &mut Finding) {
-        super::lxc::add_notes(case, finding);
-    }
-
-    fn set_limit(&self, case: &Case, bytes: u64) -> Option<Change> {
-        if let Some(change) = super::lxc::set_limit(case, bytes) {
-            return Some(change);
+fn change(owner: &LimitOwner, remedy: &Remedy) -> Option<Change> {
+    let workload = owner.workload.filter(|whose| whose.kubernetes.is_none())?;
+    workload.container.as_ref()?;
+    let is_own_limit = owner.level() == Some(&Level::Container);
+    Some(match remedy {
+        &(Remedy::SetLimit { bytes, .. } | Remedy::SetSize(bytes)) if is_own_limit => {
+            lxc::set_limit(owner, bytes).unwrap_or_else(|| limit::set_limit(owner, bytes))
         }
-        if !is_in_container(case) || case.level()? != &Level::Container {
-            return None;
+        Remedy::SetHigh { .. } if is_own_limit => plain_change(owner, remedy).set_by(
+            "--memory does not set that: look for Podman's --cgroup-conf, the container's own \
+             configuration, or a MemoryHigh on its systemd scope.",
+        ),
+        Remedy::LargerTmpfs { path, bytes } => {
+            let size = spelled(*bytes, "").to_lowercase();
+            let (name, phrase) = match path.as_deref() {
+                None | Some("/dev/shm") => (
+                    "--shm-size=",
+                    format!("Start the container with --shm-size={size}, or shm_size in Compose"),
+                ),
+                Some(_) => ("size", format!("Give its --tmpfs the option size={size}")),
+            };
+            Change::in_words(phrase).with_setting(name, size)
         }
-        Some(super::limit::set_limit(case.incident, bytes))
-    }
-
-    fn set_high(&self, case: &Case, bytes: u64) -> Option<HighChange> {
-        if !is_in_container(case) || case.level()? != &Level::Container {
-            return None;
-        }
-        let max = case.incident.scope.limit_bytes;
-        let value = max.map_or(spelled(bytes, ""), |_| "max".into());
-        let set_by = "--memory does not set that: look for Podman's --cgroup-conf, the container's \
-                      own configuration, or a MemoryHigh on its systemd scope.";
-        let change = Change::in_words(format!("a memory.high of {value}"));
-        Some(HighChange::new(set_by, change).with_setting("memory.high", value))
-    }
-
-    fn larger_tmpfs(&self, case: &Case, path: Option<&str>, bytes: u64) -> Option<Advice> {
-        if !is_in_container(case) {
-            return None;
-        }
-        let size = spelled(bytes, "").to_lowercase();
-        let (name, text) = match path {
-            None | Some("/dev/shm") => (
-                "--shm-size=",
-                format!("Start the container with --shm-size={size}, or shm_size in Compose."),
-            ),
-            Some(_) => ("size", format!("Give its --tmpfs the option size={size}.")),
-        };
-        Some(Advice::new("larger_tmpfs", text).with_setting(name, size))
-    }
-}
-
-fn is_in_container(case: &Case) -> bool {
-    let workload = case.incident.workload.as_ref();
-    workload.is_some_and(|workload| workload.container.is_some() && workload.kubernetes.is_none())
+        _ => return None,
+    })
 }

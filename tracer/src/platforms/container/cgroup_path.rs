@@ -44,6 +44,7 @@ fn lxc_at(names: &[&str]) -> Option<Container> {
         name: Some(name.into()),
         runtime: Some("lxc".into()),
         image: None,
+        owner_uid: None,
     })
 }
 

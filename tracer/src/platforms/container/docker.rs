@@ -66,7 +66,6 @@ pub fn read(store: &Store, id: &str) -> Option<Record> {
             maker: maker(config.labels.unwrap_or_default()),
             is_removed_at_exit: host.auto_remove,
             swap,
-            ..ContainerSetup::default()
         },
     })
 }

@@ -1,23 +1,27 @@
 //! A new limit for a container of Docker's or Podman's, made where it lasts.
 
-use crate::diagnosis::Change;
-use crate::event::Source;
+use crate::diagnosis::{Change, LimitOwner};
 use crate::format::{shell_word, spelled};
-use crate::incident::{ContainerMaker, ContainerSetup, Incident, SwapAllowance};
+use crate::incident::{ContainerMaker, ContainerSetup, SwapAllowance};
 
-pub fn set_limit(incident: &Incident, bytes: u64) -> Change {
+pub fn set_limit(owner: &LimitOwner, bytes: u64) -> Change {
     let size = in_flag(bytes);
     let flag = format!("--memory={size}");
-    let Some(setup) = incident.container.as_deref() else {
+    let Some(setup) = owner.container else {
         return Change::in_words(flag);
     };
     match &setup.maker {
         ContainerMaker::Command => Change {
-            command: update_command(incident, setup, bytes),
-            ..Change::in_words(match setup.owner_uid {
-                Some(uid) => format!("{flag}, as the user with uid {uid}"),
-                None => flag,
-            })
+            command: update_command(owner, setup, bytes),
+            ..Change::in_words(
+                match owner
+                    .workload
+                    .and_then(|it| it.container.as_ref()?.owner_uid)
+                {
+                    Some(uid) => format!("{flag}, as the user with uid {uid}"),
+                    None => flag,
+                },
+            )
         },
         ContainerMaker::Compose { service, files } => Change {
             fragment: Some(format!("mem_limit: {size}")),
@@ -35,12 +39,12 @@ pub fn set_limit(incident: &Incident, bytes: u64) -> Change {
 
 /// The engines refuse a limit above `--memory-swap`, which counts both. So that moves with it, and
 /// the container may swap as much as before.
-fn update_command(incident: &Incident, setup: &ContainerSetup, bytes: u64) -> Option<String> {
-    if setup.is_removed_at_exit && incident.is_kill() {
+fn update_command(owner: &LimitOwner, setup: &ContainerSetup, bytes: u64) -> Option<String> {
+    if setup.is_removed_at_exit && owner.was_killed {
         return None;
     }
-    let container = incident.workload.as_ref()?.container.as_ref()?;
-    let both = match setup.swap.or_else(|| swap_at_kill(incident))? {
+    let container = owner.workload?.container.as_ref()?;
+    let both = match setup.swap.or_else(|| swap_at_kill(owner))? {
         SwapAllowance::Bytes(swap) => in_flag(bytes.checked_add(swap)?),
         SwapAllowance::Unlimited => "-1".into(),
     };
@@ -52,11 +56,9 @@ fn update_command(incident: &Incident, setup: &ContainerSetup, bytes: u64) -> Op
     ))
 }
 
-fn swap_at_kill(incident: &Incident) -> Option<SwapAllowance> {
-    let scope = &incident.scope;
-    let was_read = incident.source == Source::Ebpf && scope.swap_usage_bytes.is_some();
-    let limited = scope.swap_limit_bytes.map(SwapAllowance::Bytes);
-    limited.or(was_read.then_some(SwapAllowance::Unlimited))
+fn swap_at_kill(owner: &LimitOwner) -> Option<SwapAllowance> {
+    let limited = owner.scope.swap_limit_bytes.map(SwapAllowance::Bytes);
+    limited.or(owner.knows_swap_limit.then_some(SwapAllowance::Unlimited))
 }
 
 fn in_flag(bytes: u64) -> String {

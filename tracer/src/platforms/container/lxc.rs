@@ -1,24 +1,24 @@
 //! A system container's limit, which is set on its host: in Proxmox, Incus, LXD or plain LXC.
 
-use crate::diagnosis::{Case, Change, Finding};
+use crate::diagnosis::{Change, Facts, Finding, LimitOwner, Strength};
 use crate::event::{Container, Level};
 use crate::format::MIB;
 
 /// The container whose own limit was hit.
-fn limited<'a>(case: &Case<'a>) -> Option<&'a Container> {
-    let container = case.incident.workload.as_ref()?.container.as_ref()?;
+fn limited<'a>(owner: &LimitOwner<'a>) -> Option<&'a Container> {
+    let container = owner.workload?.container.as_ref()?;
     let is_lxc = container.runtime.as_deref() == Some("lxc");
-    (is_lxc && case.level() == Some(&Level::Container)).then_some(container)
+    (is_lxc && owner.level() == Some(&Level::Container)).then_some(container)
 }
 
 /// Proxmox numbers its containers, and keeps their cgroups in /lxc.
-fn proxmox_id(case: &Case, container: &Container) -> Option<u32> {
-    case.incident.scope.cgroup.as_ref()?.strip_prefix("/lxc/")?;
+fn proxmox_id(owner: &LimitOwner, container: &Container) -> Option<u32> {
+    owner.scope.cgroup.as_ref()?.strip_prefix("/lxc/")?;
     container.id.parse().ok()
 }
 
-fn setting(case: &Case, container: &Container, mebibytes: &str) -> String {
-    match proxmox_id(case, container) {
+fn setting(owner: &LimitOwner, container: &Container, mebibytes: &str) -> String {
+    match proxmox_id(owner, container) {
         Some(id) => format!("`pct set {id} --memory {mebibytes}` on the Proxmox host"),
         None => format!(
             "limits.memory={mebibytes}MiB with `incus config set` or `lxc config set` on the host, \
@@ -27,17 +27,24 @@ fn setting(case: &Case, container: &Container, mebibytes: &str) -> String {
     }
 }
 
-pub fn set_limit(case: &Case, bytes: u64) -> Option<Change> {
+pub fn set_limit(owner: &LimitOwner, bytes: u64) -> Option<Change> {
     let mebibytes = bytes.div_ceil(MIB).to_string();
-    Some(Change::in_words(setting(case, limited(case)?, &mebibytes)))
+    Some(Change::in_words(setting(
+        owner,
+        limited(owner)?,
+        &mebibytes,
+    )))
 }
 
 /// A log that was cut has no limit, and so gets no size.
-pub fn add_notes(case: &Case, finding: &mut Finding) {
-    if let Some(container) = limited(case).filter(|_| case.limit.is_none()) {
-        let setting = setting(case, container, "N");
-        let text =
-            format!("The limit can't be changed from inside the container. Raise it: {setting}.");
-        finding.advise("raise_limit", text);
-    }
+pub fn unknown_limit(facts: &Facts) -> Option<Finding> {
+    let owner = LimitOwner::of(facts.incident);
+    let setting = setting(
+        &owner,
+        limited(&owner).filter(|_| facts.limit.is_none())?,
+        "N",
+    );
+    let text =
+        format!("The limit can't be changed from inside the container. Raise it: {setting}.");
+    Some(Finding::default().advise(Strength::Fallback, "raise_limit", text))
 }

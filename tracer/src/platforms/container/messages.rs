@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::event::{Advice, Container, KillerKind, Level, Process, WarningKind, Workload};
+use crate::event::{Container, KillerKind, Level, Process, WarningKind, Workload};
 use crate::format::{MIB, Size, shell_word, span};
 use crate::incident::Kind;
 use crate::sources::messages::{Hit, Message, Node, Outline, Reader, Text, pattern};
@@ -65,7 +65,7 @@ fn inspection(flag: &Hit, state: Node) -> Option<Message> {
         id: whole.get(&["Id"]).unwrap_or_default().into(),
         name: (whole.get(&["Name"])).map(|name| name.trim_start_matches('/').into()),
         image: whole.get(&["Config", "Image"]).map(Into::into),
-        runtime: None,
+        ..Container::default()
     };
     // A container that still runs has the year 1 here.
     let time = |key| {
@@ -114,7 +114,7 @@ fn inspection(flag: &Hit, state: Node) -> Option<Message> {
         }
         None => message
             .saying(format!("The kernel killed {what}."))
-            .advise("raise_limit", "Raise its --memory, or make it use less.")
+            .raise_to(None, "Raise its --memory, or make it use less.")
             .check("All that `docker inspect` prints has its limit, and so gives a size to try.", None),
     })
 }
@@ -127,14 +127,12 @@ fn failed_starts(text: Text) -> Vec<Message> {
     );
     let advise = |message: Message| {
         let limit = message.incident.scope.limit_bytes;
-        let mut advice = Advice::new(
-            "raise_limit",
+        message.raise_to(
+            limit.filter(|&bytes| bytes < 32 * MIB).map(|_| 64 * MIB),
             "Give it at least 32 MiB besides what the program needs, and check the unit: to \
              Kubernetes, 128m is an eighth of a byte and 128Mi is what is meant. If the limit is \
              large already, look for files that fill a memory emptyDir.",
-        );
-        advice.suggested_bytes = limit.filter(|&bytes| bytes < 32 * MIB).map(|_| 64 * MIB);
-        message.with(advice)
+        )
     };
     let killed = text.all(kills).map(|hit| {
         let limit = hit.near().size(refusals);

@@ -26,8 +26,8 @@ impl Platform for Container {
         place.level = level.or(place.level.take());
     }
 
-    fn advisor(&self) -> &dyn Advisor {
-        &advice::ContainerAdvisor
+    fn advisor(&self) -> Advisor {
+        advice::ADVISOR
     }
 
     fn message_readers(&self) -> Vec<Reader> {

@@ -1,17 +1,19 @@
 //! Adds what Docker and Podman have on record to the containers that cgroup paths gave.
 
 use std::collections::{BTreeMap, HashMap};
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lru::LruCache;
 use serde::{Deserialize, Serialize};
 
 use super::store::{Record, Store};
 use super::{docker, podman};
 use crate::event::Workload;
 use crate::host;
-use crate::incident::{ContainerSetup, Incident, Share};
+use crate::incident::{Incident, Process, QuotaKey};
 use crate::inspector::{self, Question, Reply};
 use crate::platforms::place::number;
 use crate::platforms::platform::Tracker;
@@ -19,13 +21,13 @@ use crate::platforms::platform::Tracker;
 pub const FILES_WAIT: Duration = Duration::from_millis(250);
 /// A container can be renamed or updated, so a record is read again when it is this old.
 const FRESH: Duration = Duration::from_secs(10);
-const MAX_REMEMBERED: usize = 1024;
+const MAX_REMEMBERED: NonZero<usize> = NonZero::new(1024).unwrap();
 
 pub struct Names {
     root: PathBuf,
     files_wait: Duration,
     /// When each was last looked for, and the latest record. That outlasts its container.
-    known: HashMap<Key, (Instant, Option<Record>)>,
+    known: LruCache<Key, (Option<Instant>, Option<Record>)>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,6 +39,13 @@ pub struct Key {
 }
 
 impl Key {
+    fn of_process(process: &Process) -> Option<Self> {
+        Self::of(
+            process.facts.workload.as_ref(),
+            process.facts.cgroup.as_deref(),
+        )
+    }
+
     fn of(workload: Option<&Workload>, cgroup: Option<&str>) -> Option<Self> {
         // A pod or a job has names of its own, and can make a cgroup look like any container's.
         let workload =
@@ -63,70 +72,63 @@ impl Key {
 impl Tracker for Names {
     fn add_to(&mut self, incident: &mut Incident) {
         let of_limit = Key::of(incident.workload.as_ref(), incident.scope.cgroup.as_deref());
-        let of_processes: Vec<_> = (incident.processes())
-            .map(|process| {
-                Key::of(
-                    process.facts.workload.as_ref(),
-                    process.facts.cgroup.as_deref(),
-                )
-            })
-            .collect();
+        let keys = incident.processes().filter_map(Key::of_process);
         let wait = incident.time_left(host::uptime()).min(self.files_wait);
-        self.read_stale(of_limit.iter().chain(of_processes.iter().flatten()), wait);
+        self.read_stale(keys.chain(of_limit.clone()), wait);
+        self.name_all(incident.processes_mut());
+        let record = self.add_record(incident.workload.as_mut(), of_limit);
+        incident.container = record.map(|record| Arc::new(record.setup.clone()));
+    }
 
-        for (process, key) in incident.processes_mut().zip(of_processes) {
-            self.name(process.facts.workload.as_mut(), key.as_ref());
-        }
-        let record = self.name(incident.workload.as_mut(), of_limit.as_ref());
-        incident.container = record.zip(of_limit).map(|(record, key)| {
-            Arc::new(ContainerSetup {
-                owner_uid: key.user,
-                ..record.setup.clone()
-            })
-        });
+    fn name(&mut self, processes: &mut [Process]) {
+        self.read_stale(
+            processes.iter().filter_map(Key::of_process),
+            self.files_wait,
+        );
+        self.name_all(processes.iter_mut());
     }
 }
 
 impl Names {
     /// For the machine whose files are below `root`.
     pub fn new(root: PathBuf, files_wait: Duration) -> Self {
-        let known = HashMap::new();
         Self {
             root,
             files_wait,
-            known,
+            known: LruCache::new(MAX_REMEMBERED),
         }
     }
 
-    fn name(&self, workload: Option<&mut Workload>, key: Option<&Key>) -> Option<&Record> {
-        let (container, record) = (
-            workload?.container.as_mut()?,
-            self.known.get(key?)?.1.as_ref()?,
-        );
+    fn name_all<'a>(&self, processes: impl Iterator<Item = &'a mut Process>) {
+        for process in processes {
+            let key = Key::of_process(process);
+            self.add_record(process.facts.workload.as_mut(), key);
+        }
+    }
+
+    fn add_record(&self, workload: Option<&mut Workload>, key: Option<Key>) -> Option<&Record> {
+        let (container, key) = (workload?.container.as_mut()?, key?);
+        container.owner_uid = key.user;
+        let record = self.known.peek(&key)?.1.as_ref()?;
         container.name = Some(record.name.clone());
         container.image.clone_from(&record.image);
         Some(record)
     }
 
     /// Each user's files are a question of their own, since a home folder can hang.
-    fn read_stale<'a>(&mut self, keys: impl Iterator<Item = &'a Key>, wait: Duration) {
+    fn read_stale(&mut self, keys: impl Iterator<Item = Key>, wait: Duration) {
         let mut by_user = BTreeMap::<_, Vec<Key>>::new();
         for key in keys {
-            if self
-                .known
-                .get(key)
-                .is_none_or(|(at, _)| at.elapsed() >= FRESH)
-            {
-                self.make_room();
-                let now = Instant::now();
-                self.known.entry(key.clone()).or_insert((now, None)).0 = now;
-                by_user.entry(key.user).or_default().push(key.clone());
+            let (looked, _) = self.known.get_or_insert_mut(key.clone(), || (None, None));
+            if looked.is_none_or(|at| at.elapsed() >= FRESH) {
+                *looked = Some(Instant::now());
+                by_user.entry(key.user).or_default().push(key);
             }
         }
         let questions = by_user.into_iter().map(|(user, keys)| {
             let root = self.root.clone();
             (
-                Share::of(&("containers", user)),
+                QuotaKey::of(&("containers", user)),
                 ReadRecords { root, user, keys },
             )
         });
@@ -134,14 +136,6 @@ impl Names {
             if let Some((_, known)) = self.known.get_mut(&key) {
                 *known = Some(record);
             }
-        }
-    }
-
-    fn make_room(&mut self) {
-        if self.known.len() >= MAX_REMEMBERED
-            && let Some((oldest, _)) = self.known.iter().min_by_key(|(_, (at, _))| *at)
-        {
-            self.known.remove(&oldest.clone());
         }
     }
 }

@@ -77,8 +77,8 @@ impl Platform for Kubernetes {
         talos::is_its_kill(signal).then_some(KillerKind::Talos)
     }
 
-    fn advisor(&self) -> &dyn Advisor {
-        &advice::KubernetesAdvisor
+    fn advisor(&self) -> Advisor {
+        advice::ADVISOR
     }
 
     fn message_readers(&self) -> Vec<Reader> {

@@ -10,7 +10,7 @@ use super::store::Store;
 use crate::delivery::Status;
 use crate::event::{Level, Owner, Workload};
 use crate::host;
-use crate::incident::{Incident, Pod, PodContainer, Share};
+use crate::incident::{Incident, Pod, PodContainer, Process, QuotaKey};
 use crate::inspector;
 use crate::platforms::platform::{Platforms, Tracker};
 
@@ -46,6 +46,12 @@ impl Tracker for Names {
         self.add_names(incident);
     }
 
+    fn name(&mut self, processes: &mut [Process]) {
+        if processes.iter().any(is_in_pod) {
+            self.look().name_all(processes.iter_mut());
+        }
+    }
+
     fn add_status(&self, status: &mut Status) {
         status.is_watching_api = self.uses_api.then(|| self.store.is_current());
     }
@@ -53,16 +59,8 @@ impl Tracker for Names {
 
 impl Names {
     fn add_names(&self, incident: &mut Incident) {
-        let is_pod = |workload: &Option<Workload>| {
-            workload
-                .as_ref()
-                .is_some_and(|layers| layers.kubernetes.is_some())
-        };
-        if !is_pod(&incident.workload)
-            && !incident
-                .processes_mut()
-                .any(|process| is_pod(&process.facts.workload))
-        {
+        let is_pods_limit = (incident.workload.as_ref()).is_some_and(|it| it.kubernetes.is_some());
+        if !is_pods_limit && !incident.processes().any(is_in_pod) {
             return;
         }
         let mut lookup = self.look();
@@ -80,23 +78,7 @@ impl Names {
             lookup = self.look();
         }
 
-        for process in incident.processes_mut() {
-            let may_be_sandbox = process
-                .facts
-                .oom_score_adj
-                .is_none_or(|adj| adj == SANDBOX_ADJ);
-            let is_genuine = lookup.is_genuine(
-                process.facts.cgroup.as_deref(),
-                process.facts.workload.as_ref(),
-            );
-            if let Some(workload) = process.facts.workload.as_mut().filter(|_| is_genuine) {
-                lookup.name(workload, may_be_sandbox);
-            }
-            if let Some(cgroup) = &process.facts.cgroup {
-                process.pod =
-                    outermost_pod(&self.platforms, cgroup).and_then(|uid| lookup.pod(&uid));
-            }
-        }
+        lookup.name_all(incident.processes_mut());
         let is_genuine =
             lookup.is_genuine(incident.scope.cgroup.as_deref(), incident.workload.as_ref());
         let named = incident
@@ -119,7 +101,7 @@ impl Names {
         Lookup {
             store: &self.store,
             platforms: &self.platforms,
-            files: inspector::gather(self.files_wait, [(Share::AGENT, self.logs.clone())]),
+            files: inspector::gather(self.files_wait, [(QuotaKey::AGENT, self.logs.clone())]),
             pods: HashMap::new(),
         }
     }
@@ -140,7 +122,30 @@ impl Names {
     }
 }
 
+fn is_in_pod(process: &Process) -> bool {
+    (process.facts.workload.as_ref()).is_some_and(|it| it.kubernetes.is_some())
+}
+
 impl Lookup<'_> {
+    fn name_all<'a>(&mut self, processes: impl Iterator<Item = &'a mut Process>) {
+        for process in processes {
+            let may_be_sandbox = process
+                .facts
+                .oom_score_adj
+                .is_none_or(|adj| adj == SANDBOX_ADJ);
+            let is_genuine = self.is_genuine(
+                process.facts.cgroup.as_deref(),
+                process.facts.workload.as_ref(),
+            );
+            if let Some(workload) = process.facts.workload.as_mut().filter(|_| is_genuine) {
+                self.name(workload, may_be_sandbox);
+            }
+            if let Some(cgroup) = &process.facts.cgroup {
+                process.pod = outermost_pod(self.platforms, cgroup).and_then(|uid| self.pod(&uid));
+            }
+        }
+    }
+
     fn pod(&mut self, uid: &str) -> Option<Arc<Pod>> {
         let read = || self.store.get(uid).map(|(pod, _)| Arc::new(pod));
         self.pods.entry(uid.into()).or_insert_with(read).clone()

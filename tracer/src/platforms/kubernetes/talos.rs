@@ -1,7 +1,7 @@
 //! Talos's OOM controller, which kills a whole pod when the node is under memory pressure.
 
-use crate::diagnosis::{Case, Finding};
-use crate::event::{Advice, KillerKind};
+use crate::diagnosis::{Facts, Finding, Remedy, Strength};
+use crate::event::KillerKind;
 use crate::incident::{Incident, Kind, Process};
 
 /// The controller runs in the node's first process. That also stops Talos's own services, but those
@@ -18,15 +18,11 @@ pub fn is_its_kill(signal: &Incident) -> bool {
         && signal.victims.iter().all(died_with_its_pod)
 }
 
-pub fn add_notes(case: &Case, finding: &mut Finding) {
-    if case.incident.kind != Kind::Kill(KillerKind::Talos) {
-        return;
-    }
+pub fn advise(facts: &Facts) -> Option<Finding> {
     let text = "By default Talos chooses among the pods that have no memory limit, BestEffort ones \
                 first, so this pod need not be the one at fault. Give each container a request and \
                 a limit. The command shows what set Talos off.";
-    finding.advice.push(Advice {
-        command: Some("talosctl get oomactions -o yaml".into()),
-        ..Advice::new("raise_request", text)
-    });
+    let remedy = Remedy::Run("talosctl get oomactions -o yaml".into());
+    (facts.incident.kind == Kind::Kill(KillerKind::Talos))
+        .then(|| Finding::default().propose(Strength::Usual, "raise_request", remedy, text))
 }

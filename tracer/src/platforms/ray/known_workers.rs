@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::raylet::{Identified, IdentifyWorkers};
 use crate::event::Ray;
 use crate::host;
-use crate::incident::{Process, RayNode, Share};
+use crate::incident::{Process, QuotaKey, RayNode};
 use crate::inspector::{self, Pending};
 
 const MAX_WORKERS: usize = 4096;
@@ -21,7 +21,7 @@ const KEPT_AFTER_DEATH: Duration = Duration::from_mins(1);
 pub struct KnownWorkers(Arc<Mutex<HashMap<u32, Worker>>>);
 
 struct Worker {
-    share: Share,
+    share: QuotaKey,
     started: Duration,
     ids: Ray,
     node: Option<Arc<RayNode>>,
@@ -69,7 +69,7 @@ impl KnownWorkers {
     }
 
     /// Asks for the ids of some of a raylet's workers. They are kept however late they come.
-    pub fn learn(&self, raylet: u32, share: Share, workers: Vec<Process>) -> Pending {
+    pub fn learn(&self, raylet: u32, share: QuotaKey, workers: Vec<Process>) -> Pending {
         let pids = workers
             .iter()
             .filter_map(|worker| worker.facts.ns_pid)
@@ -99,7 +99,7 @@ impl KnownWorkers {
         )
     }
 
-    fn update(&self, process: &Process, share: Share, change: impl FnOnce(&mut Worker)) {
+    fn update(&self, process: &Process, share: QuotaKey, change: impl FnOnce(&mut Worker)) {
         let Some((pid, started)) = process.id() else {
             return;
         };

@@ -33,8 +33,8 @@ impl Platform for Ray {
         workload.ray = title::from_title(process);
     }
 
-    fn advisor(&self) -> &dyn Advisor {
-        &advice::RayAdvisor
+    fn advisor(&self) -> Advisor {
+        advice::ADVISOR
     }
 
     fn message_readers(&self) -> Vec<Reader> {

@@ -7,7 +7,7 @@ use super::monitor::{self, LogCheck};
 use super::registry::Registry;
 use crate::host::Procfs;
 use crate::incident::{Incident, Kind};
-use crate::platforms::platform::{Agent, Tracker};
+use crate::platforms::platform::Tracker;
 
 /// The most that the signals which wait for a slow log may take. Past it, the oldest is given up.
 const MAX_WAITING_BYTES: usize = 2 << 20;
@@ -28,7 +28,7 @@ impl RayTracker {
 }
 
 impl Tracker for RayTracker {
-    fn watch(&mut self, _: &Agent) -> io::Result<()> {
+    fn watch(&mut self) -> io::Result<()> {
         self.registry.watch()
     }
 

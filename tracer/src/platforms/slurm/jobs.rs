@@ -9,12 +9,13 @@ use super::{advice, environment};
 use crate::event::{Constraint, Level, Scope, Slurm, Source, Summary, Workload};
 use crate::host::users;
 use crate::incident::{Account, EndedCgroup, Incident, Job, JobLimits, JobSummary, Process};
+use crate::watcher::Peak;
 
 /// The most jobs, and the most cgroups of one job.
 const MAX_ENTRIES: usize = 4096;
 /// How many of a job's cgroups are remembered after their summaries.
 const MAX_SUMMARISED: usize = 64;
-/// The probes can report the end of a cgroup a moment after `discovery` has seen it gone.
+/// The probes can report the end of a cgroup a moment after the sampler has seen it gone.
 const PROBES_WAIT: Duration = Duration::from_secs(1);
 /// Without a batch or extern step, a job's cgroup is removed and made again between two steps.
 const LINGER: Duration = Duration::from_secs(10);
@@ -31,7 +32,7 @@ struct Record {
     cgroups: Vec<(u64, CgroupTotals)>,
     /// The victims that no summary has counted yet, by step and under `None` for the job.
     kills: BTreeMap<Option<String>, u64>,
-    /// The latest victim and the time of its kill, until `discovery` has taken it.
+    /// The latest victim and the time of its kill, until the sampler has taken it.
     latest_kill: Option<(Duration, Box<Process>)>,
     /// The ids of the cgroups whose summaries are out, so that late news of one starts no second.
     summarised: VecDeque<u64>,
@@ -46,9 +47,12 @@ pub struct CgroupTotals {
     /// Unknown for one that is older than the agent.
     pub born: Option<Duration>,
     ended: Option<Duration>,
+    may_lack_a_kill: bool,
     pub limit: Option<u64>,
-    peak: Option<u64>,
-    pub peak_working_set: Option<u64>,
+    /// The kernel's high-water mark, which the probes read as the cgroup is removed.
+    mark: Option<u64>,
+    /// `None` if it was never sampled.
+    pub peak: Option<Peak>,
     pub peak_cache: Option<u64>,
 }
 
@@ -130,7 +134,11 @@ impl Jobs {
         place.filter(|place| place.has_summary).is_none_or(|place| {
             self.update_totals(&place, cgroup.id, |totals| {
                 totals.ended = Some(cgroup.at);
-                totals.peak = Some(cgroup.peak_bytes);
+                totals.mark = Some(cgroup.peak_bytes);
+                totals
+                    .peak
+                    .iter_mut()
+                    .for_each(|peak| peak.end(cgroup.peak_bytes));
                 totals.limit = cgroup.limit_bytes;
             })
         })
@@ -158,13 +166,24 @@ impl Jobs {
                 self.note_failure(cgroup);
             }
         }
-        for process in incident.processes_mut() {
-            process.job =
-                self.describe(process.facts.cgroup.as_deref(), &mut process.facts.workload);
-        }
+        incident
+            .processes_mut()
+            .for_each(|process| self.name(process));
         incident.job = self.describe(incident.scope.cgroup.as_deref(), &mut incident.workload);
         if incident.scope.level == Some(Level::Node) {
             incident.job_limits = self.limits();
+        }
+    }
+
+    pub fn name(&self, process: &mut Process) {
+        process.job = self.describe(process.facts.cgroup.as_deref(), &mut process.facts.workload);
+    }
+
+    /// The kill that was lost may have been of any job here. Then nobody can say that it had none, or
+    /// that it could ask for less.
+    pub fn note_lost_kill(&self) {
+        for record in self.lock().values_mut() {
+            (record.cgroups.iter_mut()).for_each(|(_, totals)| totals.may_lack_a_kill = true);
         }
     }
 
@@ -193,7 +212,7 @@ impl Jobs {
         })
     }
 
-    /// For a job that died before `discovery` had read its details.
+    /// For a job that died before the sampler had read its details.
     fn learn_from(&self, victim: &Process, place: &JobPath) {
         // The root processes in a job are Slurm's own, or have been through sudo.
         let of_victim = victim.facts.uid.filter(|&uid| uid != 0);
@@ -305,9 +324,9 @@ impl CgroupTotals {
                 ..Workload::default()
             }),
             // Only who has watched from the start can say that there was none.
-            kills: kills.or(self.born.map(|_| 0)),
-            peak_bytes: self.peak,
-            peak_working_set_bytes: self.peak_working_set,
+            kills: kills.or((self.born.is_some() && !self.may_lack_a_kill).then_some(0)),
+            peak_bytes: self.mark,
+            peak_working_set_bytes: self.peak.map(|peak| peak.working_set),
             peak_cache_bytes: self.peak_cache,
             failed: job.has_failed.then_some(true),
             duration_ms: self
@@ -315,13 +334,11 @@ impl CgroupTotals {
                 .and_then(|born| at.saturating_sub(born).as_millis().try_into().ok()),
             ..Summary::default()
         };
-        summary
-            .advice
-            .extend(advice::smaller_request(&job, &summary));
+        summary.advice = Vec::from_iter(advice::smaller_request(&job, &summary));
         JobSummary {
             job,
             at,
-            source: self.peak.map_or(Source::Sampler, |_| Source::Ebpf),
+            source: self.mark.map_or(Source::Sampler, |_| Source::Ebpf),
             summary,
         }
     }

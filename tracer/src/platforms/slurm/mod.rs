@@ -1,17 +1,17 @@
 //! Slurm's jobs: whose they are, how they end, and how their owners hear of it.
 //!
-//! The `discovery` thread finds each job as it starts and keeps the table of `jobs`, so that a kill
+//! The `sampler` sees each job as it starts and keeps the table of `jobs`, so that a kill
 //! needs no look at a job that may be gone, and no call to Slurm. `notes` tells a job's owner,
 //! through a child process that runs with the owner's ids.
 
 mod advice;
 mod cgroup_path;
-mod discovery;
 mod environment;
 mod idle;
 mod jobs;
 mod messages;
 mod notes;
+mod sampler;
 mod step_details;
 mod tracker;
 
@@ -74,8 +74,8 @@ impl Platform for Slurm {
         JobPath::parse(cgroup).is_some_and(|place| place.has_summary)
     }
 
-    fn advisor(&self) -> &dyn Advisor {
-        &advice::SlurmAdvisor
+    fn advisor(&self) -> Advisor {
+        advice::ADVISOR
     }
 
     fn message_readers(&self) -> Vec<Reader> {

@@ -9,7 +9,7 @@ use super::cgroup_path::JobPath;
 use super::environment;
 use super::jobs::Jobs;
 use crate::host::{Cgroup, Procfs, users};
-use crate::incident::{Account, Environment, Share};
+use crate::incident::{Account, Environment, QuotaKey};
 use crate::inspector::{self, Pending, ProcessFiles, Question, Reply};
 
 const STEP_DAEMON: &str = "slurmstepd";
@@ -56,7 +56,7 @@ pub fn learn(
         wants_first_process: !is_extern,
     };
     is_known.store(is_extern && !question.wants_job_id, Relaxed);
-    let (jobs, share) = (jobs.clone(), Share::of_cgroup(&place.path));
+    let (jobs, share) = (jobs.clone(), QuotaKey::of_cgroup(&place.path));
     inspector::ask(share, &question, move |detail| match detail {
         StepDetail::JobId(id) => jobs.amend(&place, |job| job.facts.job_id = Some(id)),
         StepDetail::FirstProcess(first)

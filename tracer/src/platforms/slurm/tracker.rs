@@ -1,32 +1,33 @@
 //! The table of jobs, as the pipeline uses it.
 
 use std::time::Duration;
-use std::{io, thread};
 
 use super::cgroup_path::JobPath;
-use super::discovery::Discovery;
 use super::jobs::Jobs;
-use crate::incident::{EndedCgroup, Exit, Incident, JobSummary};
+use super::sampler::JobSampler;
+use crate::incident::{EndedCgroup, Exit, Incident, JobSummary, Process};
 use crate::platforms::platform::{Agent, Tracker};
+use crate::watcher::Subscriber;
 
 pub struct JobTracker(pub Jobs);
 
 impl Tracker for JobTracker {
-    fn watch(&mut self, agent: &Agent) -> io::Result<()> {
-        match Discovery::new(agent.procfs.clone(), self.0.clone(), &agent.thresholds) {
-            Ok(Some(discovery)) => {
-                let post = agent.post.clone();
-                let thread = thread::Builder::new().name("slurm".into());
-                thread.spawn(move || discovery.run(&*post))?;
-            }
-            Ok(None) => {}
-            Err(error) => log::warn!("can't watch for new Slurm jobs, with inotify: {error}"),
-        }
-        Ok(())
+    fn subscriber(&self, agent: &Agent) -> Option<Box<dyn Subscriber>> {
+        Some(Box::new(JobSampler::new(agent, self.0.clone())?))
     }
 
     fn add_to(&mut self, incident: &mut Incident) {
         self.0.add_to(incident);
+    }
+
+    fn name(&mut self, processes: &mut [Process]) {
+        for process in processes {
+            self.0.name(process);
+        }
+    }
+
+    fn kill_was_lost(&mut self) {
+        self.0.note_lost_kill();
     }
 
     fn cgroup_ended(&mut self, cgroup: &EndedCgroup) -> bool {

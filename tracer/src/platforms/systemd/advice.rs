@@ -1,38 +1,42 @@
-use crate::diagnosis::{Advisor, Case, Change, Finding, HighChange, is_run};
+//! A unit's limits, as properties of the unit.
+
+use crate::diagnosis::{Advisor, Change, LimitOwner, Remedy};
 use crate::event::{Level, Systemd};
 use crate::format::{shell_word, spelled};
+use crate::incident::{Resource, is_run};
 
-pub struct SystemdAdvisor;
+pub const ADVISOR: Advisor = Advisor {
+    rules: &[super::slice::shared_limit],
+    change,
+};
 
-impl Advisor for SystemdAdvisor {
-    fn add_notes(&self, case: &Case, finding: &mut Finding) {
-        super::slice::add_notes(case, finding);
-    }
-
-    fn set_limit(&self, case: &Case, bytes: u64) -> Option<Change> {
-        Some(set_property(unit(case)?, "MemoryMax", &spelled(bytes, "")))
-    }
-
-    fn set_high(&self, case: &Case, bytes: u64) -> Option<HighChange> {
-        let max = case.incident.scope.limit_bytes;
-        let value = max.map_or(spelled(bytes, ""), |_| "infinity".into());
-        let change = set_property(unit(case)?, "MemoryHigh", &value);
-        let set_by = "The unit's MemoryHigh sets that.";
-        Some(HighChange::new(set_by, change).with_setting("MemoryHigh", value))
-    }
-
-    fn sets_resource_limits(&self, case: &Case, directive: &str) -> Option<String> {
-        let name = &unit(case)?.unit;
-        (name.rsplit('.').next() == Some("service"))
-            .then(|| format!("It is set by {directive}= in {name}, or by the script that it runs."))
-    }
-}
-
-fn unit<'a>(case: &Case<'a>) -> Option<&'a Systemd> {
-    if case.level()? != &Level::Unit || is_run(case) {
-        return None;
-    }
-    case.incident.workload.as_ref()?.systemd.as_ref()
+fn change(owner: &LimitOwner, remedy: &Remedy) -> Option<Change> {
+    let is_units = owner.level() == Some(&Level::Unit) && !is_run(owner.scope);
+    let systemd = owner.workload?.systemd.as_ref().filter(|_| is_units)?;
+    Some(match *remedy {
+        Remedy::SetLimit { bytes, .. } | Remedy::SetSize(bytes) => {
+            set_property(systemd, "MemoryMax", &spelled(bytes, ""))
+        }
+        Remedy::SetHigh { bytes, .. } => {
+            let value = (owner.scope.limit_bytes).map_or(spelled(bytes, ""), |_| "infinity".into());
+            set_property(systemd, "MemoryHigh", &value)
+                .with_setting("MemoryHigh", value)
+                .set_by("The unit's MemoryHigh sets that.")
+        }
+        Remedy::RaiseUlimit { resource, .. }
+            if systemd.unit.rsplit('.').next() == Some("service") =>
+        {
+            let directive = match resource {
+                Resource::AddressSpace => "LimitAS",
+                Resource::Data => "LimitDATA",
+            };
+            let unit = &systemd.unit;
+            Change::in_words(format!(
+                "It is set by {directive}= in {unit}, or by the script that it runs"
+            ))
+        }
+        _ => return None,
+    })
 }
 
 fn set_property(systemd: &Systemd, name: &str, value: &str) -> Change {

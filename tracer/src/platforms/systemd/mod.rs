@@ -31,8 +31,8 @@ impl Platform for Systemd {
         }
     }
 
-    fn advisor(&self) -> &dyn Advisor {
-        &advice::SystemdAdvisor
+    fn advisor(&self) -> Advisor {
+        advice::ADVISOR
     }
 
     fn message_readers(&self) -> Vec<Reader> {

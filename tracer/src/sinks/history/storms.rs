@@ -11,7 +11,7 @@ use crate::event::{
     Body, Diagnosis, Event, Loss, Lost, Process, RecurringKey, Situation, WarningKind, Workload,
 };
 use crate::history::{LONGEST_COUNT, Retention};
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 /// What a workload may take at once, as shares of the history. It earns as much again over the time
 /// for which the history is kept.
@@ -25,7 +25,7 @@ const MAX_WORKLOADS: usize = 1024;
 pub struct Storms {
     retention: Retention,
     /// Kills have the kind `None`.
-    workloads: HashMap<(Share, Option<WarningKind>), Storm>,
+    workloads: HashMap<(QuotaKey, Option<WarningKind>), Storm>,
 }
 
 /// Times are uptimes.
@@ -160,7 +160,7 @@ fn key_of_process(process: &Process) -> Option<RecurringKey> {
 }
 
 /// `None` for an event that is always stored whole.
-fn key_of(event: &Event) -> Option<(Share, Option<WarningKind>)> {
+fn key_of(event: &Event) -> Option<(QuotaKey, Option<WarningKind>)> {
     let (workload, kind) = match &event.body {
         Body::Kill(kill) => (
             kill.victims
@@ -174,8 +174,8 @@ fn key_of(event: &Event) -> Option<(Share, Option<WarningKind>)> {
     // Each new pod or job of a workload has another cgroup, and a user can make any number of units.
     let key = workload.filter(|workload| workload.kubernetes.is_some() || workload.slurm.is_some());
     let key = key.and_then(Workload::recurring_key);
-    let of_cgroup = || Share::of_cgroup(event.body.cgroup().unwrap_or_default());
-    Some((key.map_or_else(of_cgroup, |key| Share::of(&key)), kind))
+    let of_cgroup = || QuotaKey::of_cgroup(event.body.cgroup().unwrap_or_default());
+    Some((key.map_or_else(of_cgroup, |key| QuotaKey::of(&key)), kind))
 }
 
 /// Keeps one victim of each workload, the limit, the cause and the advice.

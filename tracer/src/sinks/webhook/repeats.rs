@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::event::{Body, Event, WarningKind, Workload};
 use crate::format::{count, recurring_name, span};
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 /// Kubernetes waits up to 5 minutes before it restarts a container.
 const FIRST_COUNT: Duration = Duration::from_mins(10);
@@ -18,7 +18,7 @@ const MAX_LOOPS: usize = 1024;
 
 /// By a hash of the workload.
 #[derive(Default)]
-pub struct Repeats(HashMap<Share, CrashLoop>);
+pub struct Repeats(HashMap<QuotaKey, CrashLoop>);
 
 struct CrashLoop {
     /// The workload and the node.
@@ -72,8 +72,8 @@ impl Repeats {
             _ => return Some(Notice::default()),
         };
         let key = match workload.and_then(Workload::recurring_key) {
-            Some(key) => Share::of(&key),
-            None => Share::of(&event.body.cgroup()),
+            Some(key) => QuotaKey::of(&key),
+            None => QuotaKey::of(&event.body.cgroup()),
         };
         if self.0.len() >= MAX_LOOPS && !self.0.contains_key(&key) {
             return Some(Notice::default());

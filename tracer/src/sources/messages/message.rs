@@ -1,9 +1,10 @@
 //! What a program said, on its way to being an event.
 
 use super::text::{Hit, Text};
-use crate::diagnosis::sizing::round_up;
-use crate::event::{self, Advice, Evidence, KillerKind, Source, WarningKind, Workload, derive_id};
-use crate::incident::{Incident, Kind};
+use crate::diagnosis::sizing::larger;
+use crate::diagnosis::{Finding, Remedy, Strength};
+use crate::event::{self, KillerKind, Source, WarningKind, Workload, derive_id};
+use crate::incident::{Incident, Kind, Reported};
 
 /// Finds one form of message. Two that one reader finds are never taken for the same kill.
 #[derive(Clone, Copy)]
@@ -24,10 +25,12 @@ pub struct Message {
     pub is_tied_to_file: bool,
     /// Boxed, since thousands of messages may be moved from list to list.
     pub incident: Box<Incident>,
-    /// In place of the diagnosis's sentence, which would claim more than the text shows.
-    pub summary: Option<String>,
-    pub evidence: Vec<Evidence>,
-    pub advice: Vec<Advice>,
+    /// What its words say beyond the facts in `incident`. It is ranked with what the rules find.
+    pub finding: Finding,
+    /// How to find out more: a sentence, and maybe a command.
+    pub check: Option<(String, Remedy)>,
+    /// What the text around it says of the same death.
+    pub others: Vec<Finding>,
 }
 
 impl Message {
@@ -38,9 +41,9 @@ impl Message {
             id: None,
             is_tied_to_file: false,
             incident: Box::new(incident),
-            summary: None,
-            evidence: Vec::new(),
-            advice: Vec::new(),
+            finding: Finding::default(),
+            check: None,
+            others: Vec::new(),
         }
     }
 
@@ -90,7 +93,7 @@ impl Message {
         self.incident.kind = Kind::Signal {
             may_be_for_memory: false,
         };
-        self.advice.clear();
+        (self.finding, self.check, self.others) = Default::default();
         self.saying(format!(
             "The text gives a reason other than memory: {reason}."
         ))
@@ -107,43 +110,81 @@ impl Message {
         self
     }
 
-    pub fn saying(mut self, summary: impl Into<String>) -> Self {
-        self.summary = Some(summary.into());
+    /// In place of the diagnosis's summary, which would claim more than the text shows.
+    pub fn saying(mut self, summary: impl AsRef<str>) -> Self {
+        self.finding = self.finding.saying(summary.as_ref());
+        self
+    }
+
+    /// Names a program of its runtime, whose own rules then give the advice.
+    pub fn of_runtime(mut self, program: &str, heap_bytes: Option<u64>) -> Self {
+        let program = program.into();
+        self.incident.reported = Some(Reported {
+            program,
+            heap_bytes,
+        });
         self
     }
 
     pub fn observe(mut self, kind: &str, text: impl Into<Option<String>>) -> Self {
-        let evidence = text.into().map(|text| Evidence {
-            kind: kind.into(),
-            text,
-        });
-        self.evidence.extend(evidence);
+        self.finding = self.finding.observe_any(kind, text.into());
         self
     }
 
-    pub fn advise(self, kind: &str, text: impl Into<String>) -> Self {
-        self.with(Advice::new(kind, text))
+    pub fn propose(
+        mut self,
+        strength: Strength,
+        kind: &'static str,
+        remedy: Remedy,
+        why: impl Into<String>,
+    ) -> Self {
+        self.finding = self.finding.propose(strength, kind, remedy, why);
+        self
+    }
+
+    pub fn advise(self, kind: &'static str, text: impl Into<String>) -> Self {
+        self.propose(Strength::Usual, kind, Remedy::Described(None), text)
     }
 
     /// Something to look at. It comes after every change that is advised.
-    pub fn check(self, text: impl Into<String>, command: impl Into<Option<String>>) -> Self {
-        self.with(Advice::new("check", text).with_command(command.into()))
+    pub fn check(mut self, text: impl Into<String>, command: impl Into<Option<String>>) -> Self {
+        self.check = Some((text.into(), Remedy::run(command.into())));
+        self
     }
 
-    /// Advises a higher limit. `words` gets a size in MiB, or a placeholder if none is known.
+    /// Advises a higher limit, unless a rule has a size for it and `size` is `None`.
+    pub fn raise_to(self, size: Option<u64>, text: impl Into<String>) -> Self {
+        self.propose(
+            Strength::Fallback,
+            "raise_limit",
+            Remedy::Described(size),
+            text,
+        )
+    }
+
+    /// Advises the usual step up. `words` gets a size in MiB, or a placeholder if none is known.
     pub fn raise(self, words: impl FnOnce(&str) -> String) -> Self {
         let scope = &self.incident.scope;
         let size = (scope.limit_bytes).and_then(|limit| larger(limit, scope.usage_bytes));
-        let mebibytes = size.map_or("N".into(), |bytes| (bytes >> 20).to_string());
-        self.with(Advice {
-            suggested_bytes: size,
-            ..Advice::new("raise_limit", words(&mebibytes))
-        })
+        self.raise_to(
+            size,
+            words(&size.map_or("N".into(), |bytes| (bytes >> 20).to_string())),
+        )
     }
 
-    pub fn with(mut self, advice: Advice) -> Self {
-        self.advice.push(advice);
-        self
+    /// All that the text says, for the diagnosis to rank.
+    pub fn take_findings(&mut self) -> Vec<Finding> {
+        let mut own = std::mem::take(&mut self.finding);
+        if let Some((text, remedy)) = self.check.take() {
+            // Whether a SIGKILL was for memory at all is the first thing to find out.
+            let (strength, kind) = if self.may_be_for_memory() {
+                (Strength::Prerequisite, "confirm")
+            } else {
+                (Strength::Check, "check")
+            };
+            own = own.propose(strength, kind, remedy, text);
+        }
+        [own].into_iter().chain(self.others.drain(..)).collect()
     }
 
     /// Whether it is a SIGKILL that nothing explains.
@@ -163,16 +204,4 @@ impl Message {
     pub fn workload(&self) -> Option<&Workload> {
         self.victim()?.workload.as_ref()
     }
-}
-
-/// A fifth more, rounded as people write sizes.
-pub fn with_headroom(bytes: u64) -> Option<u64> {
-    round_up(bytes.checked_add(bytes / 5)?)
-}
-
-/// A size to try next: half as much again as the limit, and a fifth more than was seen in use.
-pub fn larger(limit: u64, usage: Option<u64>) -> Option<u64> {
-    let for_usage = with_headroom(usage.unwrap_or(0))?;
-    let size = round_up(limit.checked_add(limit / 2)?)?.max(for_usage);
-    (limit > 0).then_some(size)
 }

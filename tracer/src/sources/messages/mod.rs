@@ -15,7 +15,7 @@ mod text;
 mod verdict;
 mod workflows;
 
-pub use self::message::{Message, Reader, with_headroom};
+pub use self::message::{Message, Reader};
 pub use self::outline::{Field, Node, Outline, fields};
 pub(crate) use self::text::pattern;
 pub use self::text::{Hit, NEAR, Pattern, Text};

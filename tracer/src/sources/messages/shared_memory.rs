@@ -3,6 +3,7 @@
 use super::message::{Message, Reader};
 use super::text::{Hit, Text, pattern};
 use crate::event::WarningKind;
+use crate::incident::DATA_LOADER;
 
 pub const READERS: &[Reader] = &[Reader {
     anchors: &["ared memory", "v/shm", "</torch_"],
@@ -35,11 +36,7 @@ fn warning(hit: &Hit) -> Message {
          an emptyDir with medium: Memory at /dev/shm. What it holds counts against the memory limit.",
     );
     let message = if hit.near().has(pattern!(r"(?i)dataloader|</torch_")) {
-        message.advise(
-            "num_workers",
-            "Or lower the DataLoader's num_workers or prefetch_factor: each batch that waits is in \
-             /dev/shm.",
-        )
+        message.of_runtime(DATA_LOADER.files[0], None)
     } else {
         message
     };

@@ -3,6 +3,7 @@
 use super::message::{Message, Reader};
 use super::text::{Hit, Text, pattern};
 use crate::event::Process;
+use crate::incident::{COMPILER, DATA_LOADER, LINKER};
 
 pub const READERS: &[Reader] = &[
     Reader {
@@ -53,18 +54,11 @@ fn postgres(text: Text) -> Vec<Message> {
     let deaths = text.all(pattern!(
         r"\(PID (?<pid>\d+)\) was terminated by signal 9\b"
     ));
-    let read = |hit: Hit| {
-        sigkill(&hit, Some("postgres")).advise(
-            "work_mem",
-            "Each sort or hash in each connection may take work_mem. Lower it or max_connections \
-             until they fit beside shared_buffers, and look at the query that the next line names.",
-        )
-    };
+    let read = |hit: Hit| sigkill(&hit, Some("postgres")).of_runtime("postgres", None);
     deaths.map(read).collect()
 }
 
 fn pytorch(text: Text) -> Vec<Message> {
-    const HOST: &str = "That would be the host's RAM, not the GPU's memory.";
     let ranks = text.all(pattern!(
         r"failed \(exitcode: -9\) local_rank: \d+ \(pid: (?<pid>\d+)\)(?: of binary: (?<program>\S+))?"
     ));
@@ -73,22 +67,14 @@ fn pytorch(text: Text) -> Vec<Message> {
     ));
     let spawned = text.all(pattern!(r"process \d+ terminated with signal SIGKILL"));
     let ranks = ranks.chain(summaries).chain(spawned).map(|hit| {
-        let advice = format!(
-            "Ask for more RAM, or run fewer ranks on each node: each loads its own copy of the \
-             model and the data. {HOST}"
-        );
+        let advice = "Ask for more RAM, or run fewer ranks on each node: each loads its own copy of \
+                      the model and the data. That would be the host's RAM, not the GPU's memory.";
         sigkill(&hit, hit.get("program")).advise("host_memory", advice)
     });
     let workers = text.all(pattern!(
         r"DataLoader worker \(pid (?<pid>\d+)\) is killed by signal: Killed"
     ));
-    let workers = workers.map(|hit| {
-        let advice = format!(
-            "Lower the DataLoader's num_workers or prefetch_factor: each worker comes to hold its \
-             own copy of the dataset's Python objects. {HOST}"
-        );
-        sigkill(&hit, None).advise("num_workers", advice)
-    });
+    let workers = workers.map(|hit| sigkill(&hit, None).of_runtime(DATA_LOADER.files[0], None));
     ranks.chain(workers).collect()
 }
 
@@ -104,14 +90,8 @@ fn compiler(text: Text) -> Vec<Message> {
     let read = |hit: Hit| {
         let program = hit.get("program");
         let is_linker = program.is_some_and(|name| name.starts_with("ld") || name == "link");
-        let advice = if is_linker {
-            "Link fewer at a time, with a lower -j. If one link alone is too large, leave out debug \
-             information or link-time optimisation."
-        } else {
-            "Build with a lower -j: each job runs a compiler, and one can take over 1 GiB. Cargo, \
-             Ninja and Go start one or more for each CPU unless told."
-        };
-        sigkill(&hit, program).advise("fewer_workers", advice)
+        let runtime = if is_linker { LINKER } else { COMPILER };
+        sigkill(&hit, program).of_runtime(runtime.files[0], None)
     };
     let hits = named.into_iter().flat_map(|pattern| text.all(pattern));
     hits.map(read).collect()

@@ -2,35 +2,22 @@
 
 use super::message::Message;
 use super::text::{Text, pattern};
-use crate::event::Advice;
 
 pub fn weigh_sigkill(text: Text, mut message: Message) -> Message {
     if let Some(reason) = other_reason(text.near(message.at)) {
         return message.not_for_memory(reason);
     }
-    message.summary.get_or_insert_with(|| {
-        "It got a SIGKILL, and this text does not say from whom. It may have been for memory: the \
-         OOM killer is the usual sender, but a timeout or a person can send one too."
-            .into()
-    });
-    let (checks, mut remedies): (Vec<_>, Vec<_>) =
-        (message.advice.drain(..)).partition(|advice| advice.kind == "check");
-    for remedy in &mut remedies {
-        if let Some(first) = remedy.text.get_mut(..1) {
-            first.make_ascii_lowercase();
-        }
-        remedy.text.insert_str(0, "If it was for memory: ");
+    if message.finding.opening.is_none() {
+        message = message.saying(
+            "It got a SIGKILL, and this text does not say from whom. It may have been for memory: \
+             the OOM killer is the usual sender, but a timeout or a person can send one too.",
+        );
     }
-    let check = checks
-        .into_iter()
-        .next()
-        .unwrap_or_else(|| what_settles_it(&message));
-    let confirm = Advice {
-        kind: "confirm".into(),
-        ..check
-    };
-    message.advice = [confirm].into_iter().chain(remedies).collect();
-    message
+    if message.check.is_some() {
+        return message;
+    }
+    let (text, command) = what_settles_it(&message);
+    message.check(text, command)
 }
 
 fn other_reason(near: Text) -> Option<&'static str> {
@@ -52,15 +39,17 @@ fn other_reason(near: Text) -> Option<&'static str> {
     reason.map(|(_, reason)| reason)
 }
 
-fn what_settles_it(message: &Message) -> Advice {
+fn what_settles_it(message: &Message) -> (String, String) {
     let workload = message.workload().cloned().unwrap_or_default();
     if let Some(job) = workload.slurm {
         let command = format!(
             "sacct -j {} -o JobID,State,ExitCode,ReqMem,MaxRSS",
             job.typed_id()
         );
-        return Advice::new("check", "A step whose state is OUT_OF_MEMORY settles it.")
-            .with_command(Some(command));
+        return (
+            "A step whose state is OUT_OF_MEMORY settles it.".into(),
+            command,
+        );
     }
     let machine = match &message.incident.origin.node {
         Some(node) => format!("{node}, or its host if that is a container"),
@@ -75,5 +64,5 @@ fn what_settles_it(message: &Message) -> Advice {
         "The kernel's log settles it. Run this on {machine}.{}",
         pid.unwrap_or_default()
     );
-    Advice::new("check", text).with_command(Some("sudo dmesg -T | oomwhy explain".into()))
+    (text, "sudo dmesg -T | oomwhy explain".into())
 }

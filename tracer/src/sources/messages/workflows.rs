@@ -1,24 +1,23 @@
 //! Snakemake and Nextflow write a job's request for memory from a setting of their own, so that is
 //! the one to change.
 
-use super::message::{Message, larger};
+use super::message::Message;
 use super::text::{NEAR, Text, pattern};
-use crate::event::Advice;
+use crate::diagnosis::sizing::larger;
+use crate::diagnosis::{Finding, Remedy, Strength};
 use crate::format::{MIB, Size};
 
 pub fn add_workflow_setting(text: Text, message: &mut Message) {
-    if !message.incident.is_kill() && !message.may_be_for_memory() {
-        return;
-    }
-    if let Some(advice) = snakemake(text, message).or_else(|| nextflow(text, message)) {
-        message
-            .advice
-            .retain(|other| other.kind != advice.kind && other.kind != "find_limit");
-        message.advice.insert(0, advice);
+    if message.incident.may_be_oom_kill()
+        && let Some((size, why)) = snakemake(text, message).or_else(|| nextflow(text, message))
+    {
+        let finding = Finding::default().ruling_out(&["find_limit"]);
+        let remedy = Remedy::Described(size);
+        (message.others).push(finding.propose(Strength::Read, "raise_limit", remedy, why));
     }
 }
 
-fn snakemake(text: Text, message: &Message) -> Option<Advice> {
+fn snakemake(text: Text, message: &Message) -> Option<(Option<u64>, String)> {
     let errors = pattern!(r"Error in rule (?<value>\w+):");
     let after = text.part(message.at, message.at + NEAR);
     let before = text.part(message.at.saturating_sub(NEAR), message.at);
@@ -47,16 +46,13 @@ fn snakemake(text: Text, message: &Message) -> Option<Advice> {
         "On a cluster, Snakemake writes the job's request from it. On one machine it limits nothing, \
          and with --resources mem_mb=TOTAL decides how many jobs run at once."
     };
-    Some(Advice {
-        suggested_bytes: size,
-        ..Advice::new(
-            "raise_limit",
-            format!("For rule {rule}, raise mem_mb {change}. {reason}"),
-        )
-    })
+    Some((
+        size,
+        format!("For rule {rule}, raise mem_mb {change}. {reason}"),
+    ))
 }
 
-fn nextflow(text: Text, message: &Message) -> Option<Advice> {
+fn nextflow(text: Text, message: &Message) -> Option<(Option<u64>, String)> {
     let before = text.part(message.at.saturating_sub(NEAR), message.at);
     let error = before.last(pattern!(
         r"(?:Error executing process > '|Process `)(?<value>[\w:]+)"
@@ -69,8 +65,5 @@ fn nextflow(text: Text, message: &Message) -> Option<Advice> {
          container's limit from it. On one machine, a lower maxForks runs fewer at once.",
         target.unwrap_or_default()
     );
-    Some(Advice {
-        suggested_bytes: size,
-        ..Advice::new("raise_limit", text)
-    })
+    Some((size, text))
 }

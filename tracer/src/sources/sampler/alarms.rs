@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::event::WarningKind;
-use crate::incident::{Curve, Kind, Stall};
+use crate::incident::{Kind, Stall};
+use crate::watcher::Trend;
 
 /// An episode ends after this long without its signs, or at once when the scope has emptied.
 const CALM: Duration = Duration::from_mins(5);
@@ -72,7 +73,7 @@ impl Alarms {
         &mut self,
         thresholds: &Thresholds,
         signs: Signs,
-        curve: impl FnOnce() -> Curve,
+        trend: impl FnOnce() -> Trend,
     ) -> Vec<Kind> {
         let (now, mut warnings) = (signs.at, Vec::new());
         let wants = |kind| thresholds.kinds.contains(&kind);
@@ -104,12 +105,9 @@ impl Alarms {
         let threshold = thresholds.forecast_from_percent;
         let mut time_to_limit = None;
         let is_due = || {
-            let growth = (percent >= threshold.into())
-                .then(|| curve().growth())
-                .flatten();
-            let room = limit.saturating_sub(signs.working_set) as f64;
-            time_to_limit = growth
-                .and_then(|growth| Duration::try_from_secs_f64(room / growth.rise.rate()).ok());
+            let rate = (percent >= threshold.into()).then(|| trend().lasting_rate());
+            let room = limit.saturating_sub(signs.working_set);
+            time_to_limit = rate.flatten().and_then(|rate| Trend::time_left(room, rate));
             time_to_limit.is_some_and(|time| time <= thresholds.forecast_horizon)
         };
         // Once it is known to be near its limit, a forecast is no news.
@@ -136,7 +134,7 @@ impl Alarms {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sources::sampler::series::Series;
+    use crate::watcher::Series;
 
     const LIMIT: u64 = 1 << 30;
 
@@ -170,9 +168,9 @@ mod tests {
                 limit: Some(LIMIT),
                 stall,
             };
-            let curve = || Curve::new(&series.points(at).collect::<Vec<_>>(), LIMIT);
+            let trend = || Trend::new(&series, at);
             alarms
-                .check(&thresholds, signs, curve)
+                .check(&thresholds, signs, trend)
                 .into_iter()
                 .map(move |kind| (second, kind))
         });

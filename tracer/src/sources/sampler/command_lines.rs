@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::host::{self, Procfs};
-use crate::incident::{CommandLine, Environment, Incident, Process, Share};
+use crate::incident::{CommandLine, Environment, Incident, Process, QuotaKey};
 use crate::inspector::{self, Pending, ProcessText, ReadCommandLine};
 
 const MAX_BYTES: usize = 1 << 20;
@@ -84,7 +84,7 @@ impl CommandLines {
     }
 
     /// The answer is kept however late it comes: a process that stays flat is not asked again.
-    fn read(&self, share: Share, process: Process) -> Option<Pending> {
+    fn read(&self, share: QuotaKey, process: Process) -> Option<Pending> {
         let (question, kept) = (ReadCommandLine::of(&process)?, self.clone());
         Some(inspector::ask(share, &question, move |text| {
             if let Some(entry) = Entry::new(&process, text) {
@@ -136,7 +136,7 @@ mod tests {
             .process(std::process::id(), Duration::ZERO)
             .unwrap();
         let command_lines = CommandLines::default();
-        let pending = command_lines.read(Share::of(&"sampled"), own).unwrap();
+        let pending = command_lines.read(QuotaKey::of(&"sampled"), own).unwrap();
         assert!(pending.wait_until(host::uptime() + Duration::from_mins(1)));
         assert!((command_lines.lock()[0].command_line.arguments.iter()).eq(std::env::args()));
     }

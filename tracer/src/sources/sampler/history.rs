@@ -10,6 +10,7 @@ use super::past::Past;
 use crate::event::{Constraint, KillerKind, Point};
 use crate::host::{Cgroup, Limits};
 use crate::incident::{Incident, Kind};
+use crate::inspector::KnownRuntimes;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ScopeId {
@@ -23,6 +24,7 @@ pub enum ScopeId {
 pub struct History {
     pasts: Arc<Mutex<HashMap<ScopeId, Past>>>,
     pub command_lines: CommandLines,
+    pub runtimes: KnownRuntimes,
 }
 
 impl History {
@@ -64,6 +66,7 @@ impl History {
     /// Adds the samples from before the incident: never what cgroupfs says after a kill.
     pub fn join(&self, incident: &mut Incident) {
         let Some(time) = incident.uptime else { return };
+        self.runtimes.add_to(incident);
         let pasts = self.lock();
         let of_node = pasts
             .get(&ScopeId::Node)

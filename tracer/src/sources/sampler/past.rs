@@ -4,39 +4,15 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::census::{Census, Censuses};
-use super::series::Series;
 use crate::event::{Memory, TmpfsFile};
 use crate::host::{Cgroup, Limits};
-use crate::incident::{HigherLimit, Incident, Pattern, Process};
+use crate::incident::{HigherLimit, Incident, Pattern};
+use crate::watcher::{Reading, Series};
 
 /// A kill is explained up to 1.5 s late, and the samples since then show its aftermath.
 const SPLITS_KEPT: usize = 3;
 /// An older sample says too little about the moment of a kill.
 const OLDEST_SPLIT: Duration = Duration::from_secs(30);
-
-/// One look at a scope. It is timed when it ends, so that nothing seen after a kill predates it.
-#[derive(Debug, Clone)]
-pub struct Reading {
-    pub at: Duration,
-    pub usage: u64,
-    pub working_set: u64,
-    /// A cgroup's. What a whole node has in swap is no part of its working set.
-    pub swap: u64,
-    pub uses_zswap: bool,
-    pub split: Option<Memory>,
-}
-
-/// The largest process of the latest census, with what can't be asked of it after a kill.
-#[derive(Debug, Clone)]
-pub struct Largest {
-    pub pid: u32,
-    /// With another name it has run another program since, as runc does to become a container's
-    /// first process.
-    pub comm: String,
-    pub seen: Duration,
-    pub is_go: bool,
-    pub threads: Option<u32>,
-}
 
 /// The past of one scope, in a few KiB.
 #[derive(Debug, Clone, Default)]
@@ -51,7 +27,6 @@ pub struct Past {
     earlier_limit: Option<(u64, Duration)>,
     censuses: Censuses,
     splits: VecDeque<(Duration, Memory)>,
-    pub largest: Option<Largest>,
     pub files: Vec<TmpfsFile>,
 }
 
@@ -62,13 +37,14 @@ impl Past {
         if reading.swap > 0 || !self.swap.is_empty() {
             self.swap.push(reading.at, reading.swap, reading.swap);
         }
-        let Some(split) = &reading.split else { return };
-        self.uses_zswap |= reading.uses_zswap;
+        let Some(stat) = &reading.stat else { return };
+        self.uses_zswap |= stat.uses_zswap;
+        self.splits.pop_back_if(|(_, split)| *split == stat.split);
         if self.splits.len() == SPLITS_KEPT {
             self.splits.pop_front();
         }
         self.splits.reserve_exact(1);
-        self.splits.push_back((reading.at, split.clone()));
+        self.splits.push_back((reading.at, stat.split.clone()));
     }
 
     pub fn add_census(&mut self, census: Census) {
@@ -94,11 +70,6 @@ impl Past {
         incident.background.higher_limit = self.higher_limit(incident, time);
         self.join_split(incident, time);
 
-        for process in incident.processes_mut() {
-            let largest = self.largest.as_ref().filter(|largest| largest.is(process));
-            process.is_go = largest.is_some_and(|largest| largest.is_go);
-            process.threads = largest.and_then(|largest| largest.threads);
-        }
         let (baseline, latest) = (
             self.baseline(incident, time),
             self.censuses.last_before(time),
@@ -167,42 +138,5 @@ impl Past {
         // The very start may still hold the end of another process's warm-up.
         self.censuses
             .first_within(at(rise.from.time + rise.seconds() / 10.0)..end)
-    }
-}
-
-impl Largest {
-    fn is(&self, process: &Process) -> bool {
-        (process.facts.pid, process.facts.comm.as_ref()) == (Some(self.pid), Some(&self.comm))
-            && process.started.is_some_and(|started| started <= self.seen)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::event::Source;
-    use crate::incident::Kind;
-
-    #[test]
-    fn a_process_that_was_runc_is_no_go_program() {
-        let past = Past {
-            largest: Some(Largest {
-                pid: 7,
-                comm: "runc:[2:INIT]".into(),
-                seen: Duration::from_secs(2),
-                is_go: true,
-                threads: None,
-            }),
-            ..Past::default()
-        };
-        for (comm, is_go) in [("runc:[2:INIT]", true), ("python", false)] {
-            let mut process = Process::default();
-            (process.facts.pid, process.facts.comm) = (Some(7), Some(comm.into()));
-            process.started = Some(Duration::from_secs(1));
-            let mut incident = Incident::new(Kind::NearLimit, Source::Sampler);
-            incident.consumers.push(process);
-            past.join(&mut incident, Duration::from_secs(3));
-            assert_eq!(incident.consumers[0].is_go, is_go);
-        }
     }
 }

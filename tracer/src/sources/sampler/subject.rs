@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::census;
 use super::history::ScopeId;
-use super::past::Reading;
-use crate::host::{self, Cgroup, Hierarchy, Meter, Procfs};
-use crate::incident::{Incident, MAX_CONSUMERS};
+use crate::host::{self, Cgroup, CgroupStat, Hierarchy, Limits, Procfs};
+use crate::incident::{MAX_CONSUMERS, Process};
+use crate::watcher::Reading;
 
 #[derive(Debug, Clone)]
 pub enum Subject {
@@ -25,38 +25,15 @@ impl Subject {
         }
     }
 
-    /// The reading, and the count of major faults so far.
-    pub fn read(&self, procfs: &Procfs, meter: &mut Meter) -> Option<(Reading, u64)> {
-        let reading = |usage, working_set, split| Reading {
+    /// The heaps of its processes added up, for where no cgroup counts them.
+    pub fn read_processes(&self, procfs: &Procfs) -> Reading {
+        let anon = self.rank(procfs).iter().map(|&(_, bytes)| bytes).sum();
+        Reading {
             at: host::uptime(),
-            usage,
-            working_set,
-            swap: 0,
-            uses_zswap: false,
-            split,
-        };
-        Some(match self {
-            Self::Node => {
-                let node = procfs.node_memory()?;
-                let all_but = |bytes| node.total.saturating_sub(bytes);
-                let usage = all_but(node.available.min(node.free));
-                (reading(usage, all_but(node.available), Some(node.split)), 0)
-            }
-            Self::Cgroup(cgroup) => {
-                let measured = meter.measure(cgroup)?;
-                let stat = measured.stat;
-                let reading = Reading {
-                    swap: stat.split.swap_bytes.unwrap_or(0),
-                    uses_zswap: stat.uses_zswap,
-                    ..reading(measured.usage, measured.working_set, Some(stat.split))
-                };
-                (reading, stat.major_faults)
-            }
-            Self::Family(_) => {
-                let anon = self.rank(procfs).iter().map(|&(_, bytes)| bytes).sum();
-                (reading(anon, anon, None), 0)
-            }
-        })
+            usage: anon,
+            working_set: anon,
+            ..Reading::default()
+        }
     }
 
     /// Pids and their anonymous memory, largest first.
@@ -70,16 +47,15 @@ impl Subject {
         census::rank(procfs, pids)
     }
 
-    /// Fills in who is using the memory now.
-    pub fn add_consumers(
+    /// The largest processes now, largest first, and the heaps of all together if all can be seen.
+    pub fn consumers(
         &self,
         procfs: &Procfs,
         hierarchy: Option<&Hierarchy>,
-        incident: &mut Incident,
-    ) {
+    ) -> (Vec<Process>, Option<u64>) {
         let (ranked, now) = (self.rank(procfs), host::uptime());
         // Outside the host's pid namespace, the processes are not all to be seen.
-        incident.process_anon_bytes = procfs
+        let total = procfs
             .shows_all_processes()
             .then(|| ranked.iter().map(|&(_, bytes)| bytes).sum());
         let largest = ranked.iter().take(MAX_CONSUMERS);
@@ -89,9 +65,32 @@ impl Subject {
                 .and_then(|hierarchy| hierarchy.host_path(&hierarchy.cgroup_of(procfs, pid)?));
             Some(process)
         };
-        incident.consumers = largest.filter_map(read).collect();
-        incident.sort_consumers();
+        let mut consumers: Vec<_> = largest.filter_map(read).collect();
+        consumers.sort_by_key(|process| std::cmp::Reverse(process.facts.footprint()));
+        (consumers, total)
     }
+}
+
+/// The node's RAM stands for its limit.
+pub fn read_node(procfs: &Procfs) -> Option<(Reading, Limits)> {
+    let node = procfs.node_memory()?;
+    let reading = Reading {
+        at: host::uptime(),
+        usage: node.total.saturating_sub(node.available.min(node.free)),
+        working_set: node.total.saturating_sub(node.available),
+        swap: 0,
+        stat: Some(CgroupStat {
+            split: node.split,
+            ..CgroupStat::default()
+        }),
+    };
+    Some((
+        reading,
+        Limits {
+            max: Some(node.total),
+            high: None,
+        },
+    ))
 }
 
 fn family(procfs: &Procfs, head: u32) -> Vec<u32> {

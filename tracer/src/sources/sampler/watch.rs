@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::alarms::{Alarms, Signs, Thresholds};
 use super::history::History;
 use super::history_writer::HistoryWriter;
-use super::past::Reading;
 use super::subject::Subject;
-use crate::host::{self, Cgroup, Limits, Meter, Procfs};
-use crate::incident::{Curve, Kind, Stall};
+use crate::host::{Cgroup, Limits, Procfs};
+use crate::incident::{Kind, Stall};
+use crate::watcher::{Pace, Reading, Trend};
 
 /// A working set that moves by less than this share of the limit stands still.
 const STILL: u64 = 512;
@@ -18,14 +18,11 @@ const THRASHING_FAULTS: f64 = 100.0;
 /// of the time. Reading a large file through waits too, but takes no faults.
 const SLOW_THRASHING: (f64, f64) = (2.0, 0.2);
 
-pub struct Watch {
-    pub subject: Subject,
-    pub limits: Limits,
-    pub due: Duration,
+#[derive(Default)]
+pub struct LimitWatch {
     interval: Duration,
-    /// The last reading, without its split.
-    pub last: Option<Reading>,
-    meter: Meter,
+    /// The working set and the swap at the last sample.
+    last: Option<(u64, u64)>,
     counters: Option<Counters>,
     writer: HistoryWriter,
     alarms: Alarms,
@@ -39,127 +36,76 @@ struct Counters {
     stalled_us: Option<u64>,
 }
 
-pub struct Round<'a> {
-    pub procfs: &'a Procfs,
-    pub history: &'a History,
-    pub thresholds: &'a Thresholds,
-    pub started: Duration,
-    /// The interval for a scope that changes, and the longest for one that doesn't.
-    pub intervals: (Duration, Duration),
+/// What all the watches share.
+pub struct Context {
+    pub procfs: Procfs,
+    pub history: History,
+    pub thresholds: Thresholds,
 }
 
-impl Watch {
-    pub fn new(subject: Subject, limits: Limits) -> Self {
-        Self {
-            subject,
-            limits,
-            due: Duration::ZERO,
-            interval: Duration::ZERO,
-            last: None,
-            meter: Meter::default(),
-            counters: None,
-            writer: HistoryWriter::default(),
-            alarms: Alarms::default(),
-        }
-    }
-
-    /// The lower of the two limits.
-    fn ceiling(&self) -> u64 {
-        self.limits.lowest().unwrap_or(u64::MAX)
-    }
-
-    fn is_at_ceiling(&self, usage: u64) -> bool {
-        usage >= self.ceiling() / 20 * 19
-    }
-
-    /// Takes a sample, and gives the warnings that it calls for. `None` once the cgroup is gone.
-    pub fn sample(&mut self, round: &Round) -> Option<Vec<Kind>> {
-        let (shortest, longest) = round.intervals;
-        let unchanged = self.unchanged_reading().map(|reading| (reading, 0));
-        let Some((mut reading, major_faults)) =
-            unchanged.or_else(|| self.subject.read(round.procfs, &mut self.meter))
-        else {
-            self.due = round.started + shortest;
-            return self.meter.is_waiting(round.started).then(Vec::new);
-        };
-        let stall = match self.subject.clone() {
-            Subject::Cgroup(cgroup) if !cgroup.exists() => return None,
-            Subject::Cgroup(cgroup) if self.is_at_ceiling(reading.usage) => {
-                self.stall(&cgroup, &reading, major_faults)
-            }
-            _ => self.counters.take().and(None),
-        };
-        let ceiling = self.ceiling();
-        self.writer.write(
-            &self.subject,
-            &reading,
-            ceiling,
-            round.procfs,
-            round.history,
-        );
-
-        if let Subject::Cgroup(cgroup) = &self.subject {
-            round.history.with(self.subject.id(), |past| {
-                past.set_limits(cgroup, self.limits, reading.at);
+impl LimitWatch {
+    /// Returns the warnings that the reading calls for, and how long to wait for the next.
+    pub fn sample(
+        &mut self,
+        Context {
+            procfs,
+            history,
+            thresholds,
+        }: &Context,
+        subject: &Subject,
+        reading: &Reading,
+        limits: Limits,
+        pace: Pace,
+    ) -> (Vec<Kind>, Duration) {
+        let ceiling = limits.lowest().unwrap_or(u64::MAX);
+        self.writer
+            .write(subject, reading, ceiling, procfs, history);
+        let mut stall = None;
+        if let Subject::Cgroup(cgroup) = subject {
+            history.with(subject.id(), |past| {
+                past.set_limits(cgroup, limits, reading.at);
             });
+            stall = self.stall(cgroup, reading, limits);
         }
-
         let signs = Signs {
             at: reading.at,
             working_set: reading.working_set,
-            limit: self.limits.max,
+            limit: limits.max,
             stall,
         };
-        let warnings = self.alarms.check(round.thresholds, signs, || {
-            let points: Vec<_> = round.history.with(self.subject.id(), |past| {
-                past.series.points(reading.at).collect()
-            });
-            Curve::new(&points, self.limits.max.unwrap_or(ceiling))
-        });
+        let trend = || history.with(subject.id(), |past| Trend::new(&past.series, reading.at));
+        let warnings = self.alarms.check(thresholds, signs, trend);
 
-        let moved = self.last.as_ref().map(|last| {
-            last.working_set.abs_diff(reading.working_set) + last.swap.abs_diff(reading.swap)
-        });
+        let moved =
+            (self.last.replace((reading.working_set, reading.swap))).map(|(working_set, swap)| {
+                working_set.abs_diff(reading.working_set) + swap.abs_diff(reading.swap)
+            });
         let is_quiet =
             moved.is_some_and(|bytes| bytes <= ceiling / STILL) && !self.alarms.is_suspicious();
         self.interval = if is_quiet {
-            (2 * self.interval).clamp(shortest, longest)
+            (2 * self.interval).min(pace.quiet).max(pace.busy)
         } else {
-            shortest
+            pace.busy
         };
-        self.due = round.started + self.interval;
-        reading.split = None;
-        self.last = Some(reading);
-        Some(warnings)
+        (warnings, self.interval)
     }
 
-    /// `memory.stat` costs many times as much as the usage, which in an idle cgroup says it all.
-    /// At the limit it does not: there the working set can grow at the cost of the cache.
-    fn unchanged_reading(&self) -> Option<Reading> {
-        let (Subject::Cgroup(cgroup), Some(last)) = (&self.subject, &self.last) else {
+    fn stall(&mut self, cgroup: &Cgroup, reading: &Reading, limits: Limits) -> Option<Stall> {
+        if !limits.is_reached_by(reading.usage) {
+            self.counters = None;
             return None;
-        };
-        (!self.is_at_ceiling(last.usage) && cgroup.usage()? == last.usage).then(|| Reading {
-            at: host::uptime(),
-            ..last.clone()
-        })
-    }
-
-    fn stall(&mut self, cgroup: &Cgroup, reading: &Reading, major_faults: u64) -> Option<Stall> {
+        }
         if cgroup.is_frozen_at_limit() {
             return Some(Stall::Frozen);
         }
         let now = Counters {
             at: reading.at,
-            major_faults,
-            throttles: self.limits.high.and_then(|_| cgroup.throttles()),
+            major_faults: reading.stat.as_ref()?.major_faults,
+            throttles: limits.high.and_then(|_| cgroup.throttles()),
             stalled_us: cgroup.stalled_us(),
         };
         let before = self.counters.replace(now)?;
-        if self
-            .limits
-            .high
-            .is_some_and(|high| reading.working_set > high)
+        if limits.high.is_some_and(|high| reading.working_set > high)
             && now.throttles > before.throttles
         {
             return Some(Stall::Throttled);
@@ -171,7 +117,7 @@ impl Watch {
             .stalled_us
             .zip(before.stalled_us)
             .map_or(0.0, |(now, before)| rate(now, before) / 1e6);
-        let is_squeezed = reading.working_set >= self.ceiling() / 5 * 4;
+        let is_squeezed = reading.working_set >= limits.lowest()? / 5 * 4;
         is_thrashing(is_squeezed, faults, waiting).then_some(Stall::Thrashing)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::event::Lost;
 use crate::host;
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 use crate::inspector::{self, Question};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ impl LeftOut {
 }
 
 pub struct Asker {
-    pub share: Share,
+    pub share: QuotaKey,
     /// When the time that it has been waited for is earned back.
     in_debt_until: Duration,
     patient_until: Duration,
@@ -41,7 +41,7 @@ pub struct Asker {
 }
 
 impl Asker {
-    pub fn new(share: Share) -> Self {
+    pub fn new(share: QuotaKey) -> Self {
         Self {
             share,
             in_debt_until: Duration::ZERO,

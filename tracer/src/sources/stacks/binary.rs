@@ -14,7 +14,7 @@ use super::budget::{Budget, Charge};
 use super::frame_text;
 use super::native::{Headers, LookUpNames, MappedFile, Named, Rule, bare_frame};
 use crate::event::{Frame, Lost};
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 use crate::inspector::{self, Pending};
 
 /// What the allocator and the tables add to a binary or a location, about.
@@ -24,7 +24,7 @@ pub const MAX_ADDRESSES: usize = 1024;
 
 /// Each belongs to one workload, since another's name for the same file is not to be shown.
 pub struct Binary {
-    pub share: Share,
+    pub share: QuotaKey,
     /// As its process sees it.
     pub path: String,
     pub headers: Headers,
@@ -51,7 +51,12 @@ pub struct Location {
 
 impl Binary {
     /// `None` if the workload has no room for it.
-    pub fn new(share: Share, file: MappedFile, headers: Headers, budget: &Budget) -> Option<Self> {
+    pub fn new(
+        share: QuotaKey,
+        file: MappedFile,
+        headers: Headers,
+        budget: &Budget,
+    ) -> Option<Self> {
         let path = file.mapping.path.clone();
         let bytes = OVERHEAD_BYTES + size_of::<Self>() + 3 * path.len() + headers.heap_bytes();
         Some(Self {

@@ -2,8 +2,10 @@
 //! for each workload.
 
 use std::collections::{HashMap, HashSet};
+use std::num::NonZero;
 use std::time::Duration;
 
+use lru::LruCache;
 use oomwhy_stacks_common::{Runtime, RuntimeKind, Sample};
 
 use super::architecture::IS_ARM64;
@@ -15,11 +17,11 @@ use super::stack::Call;
 use super::workload_code::WorkloadCode;
 use super::{holds, python};
 use crate::host::{self, Procfs};
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 /// The agent may have only 1,024 descriptors, and needs some of them to report a kill.
 const MAX_HELD: usize = 384;
-const MAX_SHARES_KEPT: usize = 2048;
+const MAX_SHARES_KEPT: NonZero<usize> = NonZero::new(2048).unwrap();
 
 #[derive(Default)]
 pub struct Decoded {
@@ -34,8 +36,8 @@ pub struct Decoder {
     procfs: Procfs,
     /// By pid and the id of a cgroup. A sample counts for the workload that its process is in by now,
     /// since it is that workload's files that will be read.
-    shares: HashMap<(u32, u64), Share>,
-    workloads: HashMap<Share, WorkloadCode>,
+    shares: LruCache<(u32, u64), QuotaKey>,
+    workloads: HashMap<QuotaKey, WorkloadCode>,
     /// The budgets of the workloads are its siblings.
     budget: Budget,
     /// As last counted, and those that have been taken since.
@@ -46,31 +48,27 @@ impl Decoder {
     pub fn new(procfs: Procfs) -> Self {
         Self {
             procfs,
-            shares: HashMap::new(),
+            shares: LruCache::new(MAX_SHARES_KEPT),
             workloads: HashMap::new(),
             budget: Budget::default(),
             held: 0,
         }
     }
 
-    pub fn share_of(&mut self, sample: &Sample) -> Share {
+    pub fn share_of(&mut self, sample: &Sample) -> QuotaKey {
         let key @ (pid, cgroup_id) = (sample.owner.pid, sample.executable.cgroup_id);
-        if self.shares.len() == MAX_SHARES_KEPT {
-            self.shares.clear();
-        }
         *self
             .shares
-            .entry(key)
-            .or_insert_with(|| match self.procfs.cgroup_of(pid) {
-                Some(path) => Share::of_cgroup(&path),
+            .get_or_insert(key, || match self.procfs.cgroup_of(pid) {
+                Some(path) => QuotaKey::of_cgroup(&path),
                 // Without its process there is nothing to ask the inspector either.
-                None => Share::of(&cgroup_id),
+                None => QuotaKey::of(&cgroup_id),
             })
     }
 
     pub fn decode(
         &mut self,
-        share: Share,
+        share: QuotaKey,
         sample: &Sample,
         tail: &[u8],
     ) -> Result<Decoded, LeftOut> {
@@ -126,7 +124,7 @@ impl Decoder {
     }
 
     pub fn forget_old(&mut self, now: Duration) {
-        self.shares = HashMap::new();
+        self.shares.clear();
         self.workloads.retain(|_, code| {
             code.forget(|file| file.is_idle(now));
             !code.files.is_empty() || code.asker.is_in_debt(now)

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::binary::{Access, Binary, Location};
 use super::native::{Close, MappedFile};
 use crate::event::Lost;
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 use crate::inspector;
 
 /// After this long without a sample, a file is let go. An idle node then has none to check on.
@@ -107,5 +107,5 @@ impl KnownFile {
 /// The last close can block, as when it ends a container's filesystem, so the inspector makes it.
 /// It comes out of no workload's share, since a workload that is not being read must let go too.
 fn close(handle: Arc<OwnedFd>) {
-    inspector::ask_with_handle(Share::of(&"handles"), &Close, Some(handle), |(), _| {});
+    inspector::ask_with_handle(QuotaKey::of(&"handles"), &Close, Some(handle), |(), _| {});
 }

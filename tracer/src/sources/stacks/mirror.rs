@@ -12,7 +12,7 @@ use oomwhy_stacks_common::{
 
 use super::budget::allowance;
 use super::stack::{Call, Interner, Stack};
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 /// Room in a B-tree for one sample.
 const PAGE_ENTRY_BYTES: usize = 2 * size_of::<Page>();
@@ -46,7 +46,7 @@ pub struct Counted {
     /// Tells it from every other, also across censuses.
     pub key: (u32, u32, u64),
     pub page: Page,
-    pub share: Share,
+    pub share: QuotaKey,
     /// From its first touch to the census.
     pub age_ms: u64,
     /// The memory that it stands for.
@@ -57,7 +57,7 @@ pub struct Counted {
 
 struct Table {
     cgroup_id: u64,
-    share: Share,
+    share: QuotaKey,
     /// By slot.
     pages: BTreeMap<u16, Page>,
     interner: Interner,
@@ -75,7 +75,13 @@ pub struct Mirror(HashMap<u32, Table>);
 impl Mirror {
     /// A workload whose stacks take too much memory loses its newest samples. Returns whether this
     /// one was kept.
-    pub fn add(&mut self, share: Share, sample: &Sample, calls: Vec<Call>, is_whole: bool) -> bool {
+    pub fn add(
+        &mut self,
+        share: QuotaKey,
+        sample: &Sample,
+        calls: Vec<Call>,
+        is_whole: bool,
+    ) -> bool {
         let (mut total, mut in_other_tables) = (0, 0);
         for (&number, table) in &self.0 {
             total += table.bytes();

@@ -135,19 +135,17 @@ impl Stacks {
         }
     }
 
+    /// What all the sampled processes have in memory now.
+    pub fn of_all(&self) -> Option<Allocations> {
+        sites::describe(
+            &survivors::of_all(&self.shared),
+            host::uptime() + NAMES_WAIT,
+        )
+    }
+
     pub fn at_peak(&self) -> Option<Allocations> {
         sites::describe(&self.peak.1, host::uptime() + NAMES_WAIT)
     }
-}
-
-/// The names of the files that a process has mapped as code. Only the inspector may ask.
-pub fn mapped_file_names(pid: u32) -> Option<Vec<String>> {
-    Some(
-        native::read_mappings(pid)?
-            .iter()
-            .map(|mapping| mapping.file_name().into())
-            .collect(),
-    )
 }
 
 pub fn inspector_handlers() -> [Handler; 7] {

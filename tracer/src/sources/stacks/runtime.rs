@@ -4,12 +4,12 @@ use bytemuck::Zeroable;
 use oomwhy_stacks_common::{Runtime, RuntimeKind};
 use serde::{Deserialize, Serialize};
 
-use super::native::{ElfFile, Mapping, read_mappings};
+use super::native::ElfFile;
 use super::python::Version;
 use crate::event::Lost;
 use crate::host::Procfs;
 use crate::incident::managed_runtime;
-use crate::inspector::{Question, Reply, open_handle};
+use crate::inspector::{Mapping, Question, Reply, open_handle, read_mappings};
 
 /// It has no answer if the process is gone, or no longer runs an executable with `code_bytes` of code.
 #[derive(Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use oomwhy_stacks_common::{
 use super::mirror::Mirror;
 use super::stack::Call;
 use crate::event::Frame;
-use crate::incident::Share;
+use crate::incident::QuotaKey;
 
 fn owner(pid: u32) -> Owner {
     Owner { pid, generation: 0 }
@@ -29,7 +29,7 @@ fn add(mirror: &mut Mirror, table: u32, slot: u16, pid: u32, functions: &[String
         })
     };
     mirror.add(
-        Share::of(&pid),
+        QuotaKey::of(&pid),
         &sample,
         functions.iter().map(call).collect(),
         true,

@@ -11,11 +11,12 @@ use super::asker::{Asker, LeftOut};
 use super::binary::{Binary, Location};
 use super::budget::{Budget, Charge};
 use super::known_file::KnownFile;
-use super::native::{FindRule, MappedFile, Mapping, OpenFile, Registers, Rule, unwind};
+use super::native::{FindRule, MappedFile, OpenFile, Registers, Rule, unwind};
 use super::runtime::{ProcessPart, ReadProcess};
 use super::stack::Call;
 use crate::host;
-use crate::incident::Share;
+use crate::incident::QuotaKey;
+use crate::inspector::Mapping;
 
 const MAX_HELD: usize = 64;
 /// A workload that has less room than this gives up what it only keeps to save questions.
@@ -57,7 +58,7 @@ pub struct Unwound {
 }
 
 impl WorkloadCode {
-    pub fn new(share: Share, budget: Budget) -> Self {
+    pub fn new(share: QuotaKey, budget: Budget) -> Self {
         Self {
             asker: Asker::new(share),
             budget,

@@ -6,6 +6,7 @@ use super::api::{self, text};
 use super::export;
 use crate::checks::list;
 use crate::lab::Lab;
+use crate::recorder;
 
 pub const CHART: &str = "/usr/local/share/deploy/helm/oomwhy";
 const AGENTS: &str = "/api/v1/namespaces/oomwhy/pods";
@@ -21,7 +22,12 @@ pub fn install(lab: &mut Lab) {
     }
     let endpoint = export::start_receiver(lab);
     lab.sh(&format!("ctr -n k8s.io images import {ARCHIVE}"));
-    let values = format!("podAnnotations.build={build},clusterName=lab,otlp.endpoint={endpoint}");
+    let values = format!(
+        "podAnnotations.build={build},clusterName=lab,otlp.endpoint={endpoint},\
+         'extraEnv[0].name={},extraEnv[0].value={}'",
+        recorder::VARIABLE,
+        lab.recorder.is_on
+    );
     let agent = helm(lab, "oomwhy", &format!("--set-string {values}"), |pod| {
         pod["metadata"]["annotations"]["build"] == build
     });
@@ -64,6 +70,7 @@ fn follow(lab: &mut Lab, agent: &Value) {
             case $stream$part in
                 stdoutP) printf %s "$text" ;;
                 stdoutF) printf '%s\n' "$text" ;;
+                stderrP) printf %s "$text" >>/run/agent.log ;;
                 *) printf '%s\n' "$text" >>/run/agent.log ;;
             esac
         done >>/run/events"#,

@@ -43,8 +43,8 @@ pub fn eviction(lab: &mut Lab) {
         "source": "kubernetes",
         "killer": { "kind": "kubelet" },
         "scope": { "level": "node" },
-        "diagnosis": { "cause": "node_exhausted" },
     });
+    lab.assert_cause(&kill, "node_exhausted");
     assert_json!(names(&kill), {
         "namespace": TENANT,
         "pod": first["metadata"]["name"],

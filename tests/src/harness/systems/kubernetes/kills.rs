@@ -10,6 +10,7 @@ use super::workloads::{
 use super::{chart, evictions, export, node};
 use crate::checks::{MIB, advice_text, assert_contains, assert_json, number};
 use crate::lab::Lab;
+use crate::recorder::Truth;
 
 pub const KILLED: &str = "ProcessOOMKilled";
 
@@ -111,8 +112,8 @@ pub fn full_empty_dir(lab: &mut Lab) {
         let kill = kill_in(lab, &full, index);
         assert_json!(kill, {
             "scope": { "level": "pod", "container": "writer", "limit_bytes": 64 * MIB },
-            "diagnosis": { "cause": "shared_memory" },
         });
+        lab.assert_cause(&kill, "shared_memory");
         assert_json!(names(&kill), { "pod": full["metadata"]["name"], "owner": { "name": "cache" } });
         assert!(number(&kill["victims"][0]["anon_rss_bytes"]) < 8 * MIB);
     }
@@ -190,16 +191,18 @@ pub fn node_wide_oom(lab: &mut Lab) {
     assert_json!(kill, {
         "scope": { "constraint": "global", "level": "node" },
         "top_consumers": [{ "workload": { "kubernetes": { "namespace": NEIGHBOUR, "pod": "vault" } } }],
-        "diagnosis": { "cause": "node_exhausted" },
     });
+    lab.assert_cause(&kill, "node_exhausted");
     assert_contains(text(&kill["diagnosis"]["summary"]), "bank/vault");
     assert_contains(advice_text(&kill, "autoscaler"), "requests");
 
     let event = api::wait_for_event(lab, &cart, KILLED);
+    let vault_uid = text(&vault["metadata"]["uid"]).replace('-', "_");
+    let secrets = [NEIGHBOUR, "vault", "ledger", &vault_uid];
+    lab.prove(&kill, &Truth::Secrets(&secrets));
     for told in [event, export::record_of(lab, &kill)].map(|record| record.to_string()) {
         assert_contains(&told, "another workload");
-        let vault_uid = text(&vault["metadata"]["uid"]).replace('-', "_");
-        for secret in [NEIGHBOUR, "vault", "ledger", &vault_uid] {
+        for secret in secrets {
             assert!(!told.contains(secret), "{secret} is in {told}");
         }
     }

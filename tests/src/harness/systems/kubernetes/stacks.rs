@@ -10,21 +10,20 @@ use super::workloads::{TENANT, container, kill_in, pod, run_once};
 use crate::checks::{assert_contains, assert_json};
 use crate::lab::Lab;
 use crate::scenarios::inspector::stall_an_inspector;
-use crate::sites::{CATALOG_PY, assert_catalog};
+use crate::sites::{CATALOG_PY, COPY_CATALOG, assert_catalog};
 
 pub fn stacks_of_a_pod(lab: &mut Lab) {
     const IMAGE: &str = "localhost/catalog:1";
     lab.write("/srv/catalog.py", CATALOG_PY);
-    let fill = r"cp -rL --parents /srv/catalog.py /usr/bin/python3.13 /usr/lib/python3.13/encodings \
-        /usr/lib/python3.13/os.py $(ldd /usr/bin/python3.13 | grep -o '/[^ ]*') .";
-    import_image(lab, IMAGE, fill);
+    import_image(lab, IMAGE, COPY_CATALOG);
 
     let mut app = container("app", "", "128Mi");
     app["image"] = json!(IMAGE);
     app["command"] = json!(["/usr/bin/python3.13", "/srv/catalog.py", "0.01"]);
     app["securityContext"] = json!({ "runAsUser": 1000 });
     let catalog = run_once(lab, TENANT, pod("catalog", &[app]));
-    let line = assert_catalog(&kill_in(lab, &catalog, 0));
+    let kill = kill_in(lab, &catalog, 0);
+    let line = assert_catalog(lab, &kill);
     let event = api::wait_for_event(lab, &catalog, KILLED);
     assert_contains(text(&event["message"]), &line);
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{System, service};
 use crate::checks::{MIB, assert_contains, assert_json, list, number};
 use crate::lab::Lab;
+use crate::recorder::Truth;
 use crate::scenarios::scenarios;
 use crate::sites::{line_with, share_of_first};
 
@@ -130,6 +131,7 @@ fn killed_by_the_monitor(lab: &mut Lab) {
     assert!(list(&kill["timeline"]).len() > 4);
     let line = line_with(include_str!("driver.py"), "(mebibytes * MIB)");
     assert!(share_of_first(&kill["allocations"], "filled", Some(line)) > 50);
+    lab.prove(&kill, &Truth::Line(&format!("filled (driver.py:{line})")));
     assert_json!(kill["allocations"]["sites"][0], { "pid": victim.expect("the actor")["pid"] });
     assert_contains(&kill["diagnosis"]["summary"].to_string(), "threshold, 95%");
     assert_eq!(lab.of_type("signal"), [] as [Value; 0]);
@@ -183,9 +185,10 @@ fn tasks_that_do_not_fit_together(lab: &mut Lab) {
     let kill = lab.kill();
     assert_json!(kill, {
         "killer": { "kind": "ray" },
-        "diagnosis": { "cause": "too_many_workers", "advice": [{ "kind": "fewer_workers" }] },
+        "diagnosis": { "advice": [{ "kind": "fewer_workers" }] },
         "top_consumers": [{ "workload": { "ray": { "task": "load", "job_id": ask(lab, &json!(["job_id"])) } } }],
     });
+    lab.assert_cause(&kill, "too_many_workers");
     let advice = kill["diagnosis"]["advice"][0]["text"].to_string();
     let advised = |key: &str| -> u64 {
         let value = advice
@@ -201,6 +204,7 @@ fn tasks_that_do_not_fit_together(lab: &mut Lab) {
         assert_eq!(ask(lab, &json!(["load", EACH, 1, annotation])), "done");
     }
     assert_eq!(lab.kills().len(), kills);
+    lab.prove(&kill, &Truth::FirstAdvice("fewer_workers"));
 }
 
 fn logs_that_lead_elsewhere(lab: &mut Lab) {

@@ -1,8 +1,9 @@
 //! Each shape of job, and each way for one to end.
 
 use super::cluster::{by, kill_in, once_it_says, record_in_state, report, submit, summary};
-use crate::checks::{MIB, advice_text, assert_contains, assert_json, number};
+use crate::checks::{MIB, advice, advice_text, assert_contains, assert_json, number};
 use crate::lab::Lab;
+use crate::recorder::Truth;
 
 /// The first option in `text` that starts with `name`.
 fn option_in(text: &str, name: &str) -> String {
@@ -52,7 +53,19 @@ pub fn child_of_a_batch_script(lab: &mut Lab) {
     assert_json!(summary(lab, again, None), { "kills": 0 });
     record_in_state(lab, again, "COMPLETED");
     assert_eq!(lab.sh("cat /home/user/again.log*"), "status 0\n");
+    lab.prove(&kill, &Truth::Cure(advice(&kill, "raise_limit")));
     report(lab, "user", &format!("--job {job}"), "1 kill");
+}
+
+pub fn leak_that_is_submitted_again(lab: &mut Lab) {
+    let [first, second] = ["32M", "48M"].map(|size| {
+        let options = format!("-J anneal --mem={size}");
+        let job = submit(lab, "user", &options, "exec hog take=all@1M");
+        kill_in(lab, job)
+    });
+    lab.assert_cause(&first, "steady_growth");
+    assert_json!(second["diagnosis"]["advice"][0], { "kind": "find_leak" });
+    lab.prove(&second, &Truth::FirstAdvice("find_leak"));
 }
 
 pub fn rank_of_a_job_that_hangs(lab: &mut Lab) {

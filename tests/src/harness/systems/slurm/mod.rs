@@ -9,8 +9,9 @@ mod tenants;
 
 use self::failures::no_smaller_request_after_a_failure;
 use self::jobs::{
-    array_task_and_heterogeneous_job, child_of_a_batch_script, rank_of_a_job_that_hangs,
-    sigkill_is_no_oom, spike_between_two_polls, step_with_its_own_limit_on_a_second_node,
+    array_task_and_heterogeneous_job, child_of_a_batch_script, leak_that_is_submitted_again,
+    rank_of_a_job_that_hangs, sigkill_is_no_oom, spike_between_two_polls,
+    step_with_its_own_limit_on_a_second_node,
 };
 use self::sizes::{jobs_fit_their_sizes, no_size_from_jobs_that_ended_early};
 use self::stacks::stacks_of_a_job;
@@ -29,6 +30,7 @@ pub const SYSTEM: System = System {
 
 scenarios! {
     child_of_a_batch_script: Every,
+    leak_that_is_submitted_again: Every,
     rank_of_a_job_that_hangs: Every,
     array_task_and_heterogeneous_job: Every,
     step_with_its_own_limit_on_a_second_node: Every,

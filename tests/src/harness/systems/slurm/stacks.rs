@@ -7,7 +7,8 @@ use crate::sites::{CATALOG_PY, assert_catalog};
 pub fn stacks_of_a_job(lab: &mut Lab) {
     lab.write("/home/user/catalog.py", CATALOG_PY);
     let job = submit(lab, "user", "--mem=128M", "python3 catalog.py 0.01");
-    let line = assert_catalog(&kill_in(lab, job));
+    let kill = kill_in(lab, job);
+    let line = assert_catalog(lab, &kill);
     once_it_says(
         lab,
         &format!("cat /home/user/slurm-{job}.out.oomwhy"),

@@ -3,6 +3,7 @@
 use super::cluster::{SETTINGS, by, kill_in, once_it_says, report, run_agent, submit, summary};
 use crate::checks::{advice_text, assert_contains, assert_json, number};
 use crate::lab::Lab;
+use crate::recorder::Truth;
 
 fn wait_for_loss(lab: &mut Lab, what: &str) {
     lab.wait_until("a loss", |lab| {
@@ -32,7 +33,8 @@ pub fn node_shared_by_two_users(lab: &mut Lab) {
     );
     let kill = kill_in(lab, job);
     lab.sh("echo 0 >/proc/sys/vm/nr_hugepages");
-    assert_json!(kill, { "scope": { "level": "node" }, "diagnosis": { "cause": "node_exhausted" } });
+    assert_json!(kill, { "scope": { "level": "node" } });
+    lab.assert_cause(&kill, "node_exhausted");
     assert_contains(advice_text(&kill, "reserve_memory"), "MemSpecLimit");
     assert_contains(&kill["top_consumers"].to_string(), "proteins");
     lab.sh(&format!("scancel {bystander}"));
@@ -47,14 +49,16 @@ pub fn node_shared_by_two_users(lab: &mut Lab) {
     let of_other = report(lab, "other", "-o json", "slurm_job");
     assert_contains(&of_other, "another workload");
     let (their_job, own_job) = (format!("job_{bystander}/"), format!("job_{job}/"));
-    for name in [
+    let secrets = [
         "fold",
         "proteins",
         "\"other\"",
         "\"uid\":1001",
         &their_job,
         &format!("job {bystander}"),
-    ] {
+    ];
+    lab.prove(&kill, &Truth::Secrets(&secrets));
+    for name in secrets {
         assert!(
             !of_user.contains(name) && !note.contains(name),
             "{name} is in {of_user}\n{note}"

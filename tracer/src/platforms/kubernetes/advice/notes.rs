@@ -1,78 +1,65 @@
 //! What Kubernetes' users should know besides a size.
 
-use crate::diagnosis::{Case, Finding};
-use crate::event::{Advice, Cause, KillerKind};
+use crate::diagnosis::{Facts, Finding, Premise, Remedy, Strength};
+use crate::event::{KillerKind, Level};
 use crate::format::{MIB, Size, process_name};
 use crate::incident::{Incident, Kind, Process};
 
 const VOLUMES_NAMED: usize = 3;
 const REQUEST_STEP: u64 = 64 * MIB;
 
-pub fn add_notes(case: &Case, finding: &mut Finding) {
-    eviction(case, finding);
-    memory_volumes(case, finding);
-    extent_of_kill(case, finding);
-    autoscaler(case, finding);
-}
-
-fn eviction(case: &Case, finding: &mut Finding) -> Option<()> {
-    if case.incident.kind != Kind::Kill(KillerKind::Kubelet) {
+pub fn eviction(facts: &Facts) -> Option<Finding> {
+    if facts.incident.kind != Kind::Kill(KillerKind::Kubelet) {
         return None;
     }
-    let pod = case.incident.victims.first()?.pod.as_deref()?;
-    let eviction = pod.eviction.as_ref()?;
+    let pod = facts.incident.victims.first()?.pod.as_ref()?;
+    let (eviction, mut finding) = (pod.eviction.as_ref()?, Finding::default());
     if let Some((available, threshold)) = eviction.available_bytes.zip(eviction.threshold_bytes) {
         let (available, threshold) = (Size(available), Size(threshold));
         let text =
             format!("The kubelet saw {available} available, under its threshold of {threshold}.");
-        finding.observe("eviction", text);
+        finding = finding.observe("eviction", text);
     }
 
-    let (name, used) = eviction.over_request.first()?;
-    let container = pod.container(name)?;
+    let largest = eviction.over_request.first();
+    let Some((container, used)) =
+        largest.and_then(|(name, used)| Some((pod.container(name)?, *used)))
+    else {
+        return Some(finding);
+    };
     let request = (container.resources.memory_request())
         .map_or("none".into(), |bytes| Size(bytes).to_string());
-    finding.clause = format!(
+    let name = &container.name;
+    finding.clause = Some(format!(
         "; container {name} used {} and requested {request}",
-        Size(*used)
-    );
+        Size(used)
+    ));
     // A request may not exceed the limit.
     let most = container.resources.memory_limit().unwrap_or(u64::MAX) / MIB * MIB;
     let bytes = (used
         .saturating_add(used / 4)
         .checked_next_multiple_of(REQUEST_STEP)?)
     .min(most);
-    if bytes < *used
+    if bytes < used
         || pod
             .node_allocatable_bytes
             .is_some_and(|allocatable| bytes > allocatable)
     {
-        return None;
+        return Some(finding);
     }
-    let change = super::resources::set_request(pod, container, bytes);
-    finding
-        .advice
-        .retain(|advice| advice.kind != "relieve_node");
-    finding.advice.insert(
-        0,
-        Advice {
-            kind: "raise_request".into(),
-            text: format!(
-                "The kubelet first evicts the pods that use more than they request. Try {}.",
-                change.phrase
-            ),
-            command: change.command,
-            fragment: change.fragment,
-            suggested_bytes: Some(bytes),
-            settings: Vec::new(),
-        },
-    );
-    Some(())
+    let remedy = Remedy::SetRequest {
+        pod: pod.clone(),
+        container: name.clone(),
+        bytes,
+    };
+    let why = "The kubelet first evicts the pods that use more than they request.";
+    let finding = finding.ruling_out(&["relieve_node"]);
+    Some(finding.propose(Strength::Read, "raise_request", remedy, why))
 }
 
-fn memory_volumes(case: &Case, finding: &mut Finding) -> Option<()> {
-    let volumes = &case.incident.pod.as_ref()?.memory_volumes;
-    if !finding.advises("free_shared_memory") || volumes.is_empty() {
+pub fn memory_volumes(facts: &Facts) -> Option<Finding> {
+    let volumes = &facts.incident.pod.as_ref()?.memory_volumes;
+    if volumes.is_empty() {
         return None;
     }
     let names = volumes
@@ -87,12 +74,12 @@ fn memory_volumes(case: &Case, finding: &mut Finding) -> Option<()> {
          them. Remove medium: Memory, or set a sizeLimit that leaves room for the processes.",
         names.collect::<Vec<_>>().join(" and ")
     );
-    finding.advise_first("memory_volume", text);
-    Some(())
+    let finding = Finding::new(Premise::Beside("free_shared_memory"));
+    Some(finding.advise(Strength::Read, "memory_volume", text))
 }
 
-fn extent_of_kill(case: &Case, finding: &mut Finding) -> Option<()> {
-    let incident = case.incident;
+pub fn extent_of_kill(facts: &Facts) -> Option<Finding> {
+    let incident = facts.incident;
     let victim = incident.victims.first()?;
     let chosen = &victim.facts;
     chosen.workload.as_ref()?.kubernetes.as_ref()?;
@@ -106,14 +93,10 @@ fn extent_of_kill(case: &Case, finding: &mut Finding) -> Option<()> {
              kubelet's configuration (Kubernetes 1.32 and later), only that process would.",
             process_name(chosen)
         );
-        finding.advise("group_kill", text);
-    } else {
-        finding.observe(
-            "child_kill",
-            "It was not the container's main process, so the pod's status may show nothing.",
-        );
+        return Some(Finding::default().advise(Strength::Aside, "group_kill", text));
     }
-    Some(())
+    let text = "It was not the container's main process, so the pod's status may show nothing.";
+    Some(Finding::default().observe("child_kill", text))
 }
 
 /// Whether another process is seen to be its container's main one: the oldest, apart from an init
@@ -131,22 +114,17 @@ fn is_secondary(victim: &Process, incident: &Incident) -> bool {
         && neighbours.any(|other| came_first(other) && !other.is_container_init())
 }
 
-fn autoscaler(case: &Case, finding: &mut Finding) -> Option<()> {
-    let subject = match case.incident.victims.first() {
+pub fn autoscaler(facts: &Facts) -> Option<Finding> {
+    let subject = match facts.incident.victims.first() {
         Some(victim) => &victim.facts.workload,
-        None => &case.incident.workload,
+        None => &facts.incident.workload,
     };
     subject.as_ref()?.kubernetes.as_ref()?;
-    let lacks_room = finding.cause == Cause::NodeExhausted
-        || finding
-            .advice
-            .iter()
-            .any(|advice| advice.kind == "larger_node");
-    lacks_room.then(|| {
-        finding.advise(
-            "autoscaler",
-            "The scheduler and the cluster autoscaler follow memory requests and do not react to an OOM: \
-             no node is added until the requests say what the pods really use.",
-        );
-    })
+    let premise = match facts.level()? {
+        Level::Node | Level::AllPods => Premise::Always,
+        _ => Premise::Beside("larger_node"),
+    };
+    let text = "The scheduler and the cluster autoscaler follow memory requests and do not react to \
+                an OOM: no node is added until the requests say what the pods really use.";
+    Some(Finding::new(premise).advise(Strength::Aside, "autoscaler", text))
 }

@@ -1,13 +1,8 @@
 //! Limits that Kubernetes sets, and that are in no container's resources.
 
-use crate::diagnosis::{Case, Finding};
+use crate::diagnosis::{Facts, Finding, Strength};
 use crate::event::Level;
 use crate::incident::Process;
-
-pub fn add_notes(case: &Case, finding: &mut Finding) {
-    reservation(case, finding);
-    kata(case, finding);
-}
 
 fn is_named(process: &Process, starts: &[&str]) -> bool {
     let name = process.facts.comm.as_deref().unwrap_or_default();
@@ -15,29 +10,25 @@ fn is_named(process: &Process, starts: &[&str]) -> bool {
 }
 
 /// The kubelet limits the cgroups of the node's own services to what it has reserved for them.
-fn reservation(case: &Case, finding: &mut Finding) -> Option<()> {
-    let incident = case.incident;
+pub fn reservation(facts: &Facts) -> Option<Finding> {
+    let incident = facts.incident;
     let cgroup = incident.scope.cgroup.as_deref()?;
-    let is_shared = matches!(case.level()?, Level::Unit | Level::Cgroup)
+    let is_shared = matches!(facts.level()?, Level::Unit | Level::Cgroup)
         && !cgroup.ends_with(".service")
         && !cgroup.contains(".scope")
         && !cgroup.starts_with("/user.slice");
     let mut processes = incident.victims.iter().chain(&incident.consumers);
-    if is_shared && processes.any(|process| is_named(process, &["kubelet"])) {
-        finding.advise_first(
-            "reservation",
-            "If the kubelet's enforceNodeAllocatable lists kube-reserved or system-reserved, the \
-             kubelet sets this limit from kubeReserved or systemReserved, and sets it again when it \
-             starts. Raise it there, or enforce only pods.",
-        );
-    }
-    Some(())
+    let text = "If the kubelet's enforceNodeAllocatable lists kube-reserved or system-reserved, the \
+                kubelet sets this limit from kubeReserved or systemReserved, and sets it again when \
+                it starts. Raise it there, or enforce only pods.";
+    (is_shared && processes.any(|process| is_named(process, &["kubelet"])))
+        .then(|| Finding::default().advise(Strength::Prerequisite, "reservation", text))
 }
 
 /// On the host, a pod of Kata Containers is one VM, whose size follows the containers' limits.
-fn kata(case: &Case, finding: &mut Finding) -> Option<()> {
+pub fn kata(facts: &Facts) -> Option<Finding> {
     const HYPERVISORS: &[&str] = &["qemu", "cloud-hyperviso", "firecracker"];
-    let incident = case.incident;
+    let incident = facts.incident;
     incident.workload.as_ref()?.kubernetes.as_ref()?;
     let victim = incident.victims.first()?;
     // Only Kata's shim runs inside the pod's cgroup.
@@ -48,19 +39,21 @@ fn kata(case: &Case, finding: &mut Finding) -> Option<()> {
         .cgroup
         .as_ref()
         .is_some_and(|path| path.contains("/kata_"));
-    if in_kata_cgroup || has_shim && is_named(victim, HYPERVISORS) {
-        finding.observe(
-            "kata",
-            "The pod is a VM of Kata Containers, and all of it died with the victim.",
-        );
+    let evidence = "The pod is a VM of Kata Containers, and all of it died with the victim.";
+    let advice = "The VM gets Kata's default_memory on top of the containers' limits, so higher \
+                  limits will not help. Raise overhead.podFixed.memory in the RuntimeClass until it \
+                  covers that and the hypervisor, or lower default_memory.";
+    (in_kata_cgroup || has_shim && is_named(victim, HYPERVISORS)).then(|| {
         // The VM's memory shows as shared memory, and it grows with the containers' limits.
-        finding.advice.clear();
-        finding.advise(
-            "pod_overhead",
-            "The VM gets Kata's default_memory on top of the containers' limits, so higher limits \
-             will not help. Raise overhead.podFixed.memory in the RuntimeClass until it covers \
-             that and the hypervisor, or lower default_memory.",
-        );
-    }
-    Some(())
+        Finding::default()
+            .ruling_out(&[
+                "raise_limit",
+                "larger_node",
+                "free_shared_memory",
+                "find_spike",
+                "find_leak",
+            ])
+            .observe("kata", evidence)
+            .advise(Strength::Prerequisite, "pod_overhead", advice)
+    })
 }

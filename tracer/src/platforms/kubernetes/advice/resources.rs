@@ -2,7 +2,7 @@
 
 use super::commands::Edit;
 use super::source::{Source, source};
-use crate::diagnosis::{Case, Change};
+use crate::diagnosis::{Change, LimitOwner};
 use crate::event::Level;
 use crate::format::spelled;
 use crate::incident::{Pod, PodContainer, Resources};
@@ -10,17 +10,17 @@ use crate::incident::{Pod, PodContainer, Resources};
 /// The kernel rounds a limit down to a page.
 const LARGEST_PAGE: u64 = 64 << 10;
 
-pub fn set_limit(case: &Case, bytes: u64) -> Change {
+pub fn set_limit(owner: &LimitOwner, bytes: u64) -> Change {
     let size = spelled(bytes, "i");
-    let name = case.incident.scope.container.as_ref();
-    let Some(pod) = case.incident.pod.as_deref() else {
+    let name = owner.scope.container.as_ref();
+    let Some(pod) = owner.pod else {
         let whose = name
             .map(|name| format!(" for container {name}"))
             .unwrap_or_default();
         return Change::in_words(format!("a memory limit of {size}{whose}"));
     };
     let was_hit = |resources: &Resources| {
-        let limits = resources.memory_limit().zip(case.limit);
+        let limits = resources.memory_limit().zip(owner.limit);
         limits.is_some_and(|(asked, real)| asked.abs_diff(real) < LARGEST_PAGE)
     };
     // Under the pod's own limit, a container that has the same would be reached next.
@@ -48,7 +48,7 @@ pub fn set_limit(case: &Case, bytes: u64) -> Change {
         (None, _) if was_hit(&pod.resources) => {
             ("the pod's own spec.resources".into(), &pod.resources)
         }
-        (None, None) if case.level() == Some(&Level::Pod) => {
+        (None, None) if owner.level() == Some(&Level::Pod) => {
             return Change::in_words(format!(
                 "{size} in all for the pod's containers, whose limits add up to the pod's"
             ));

@@ -3,15 +3,14 @@
 
 use super::commands::Edit;
 use super::resources::change;
-use crate::diagnosis::{Case, Change};
+use crate::diagnosis::{Change, LimitOwner};
 use crate::format::spelled;
 use crate::incident::Resources;
 
-pub fn set_size(case: &Case, bytes: u64) -> Option<Change> {
-    case.incident.workload.as_ref()?.kubernetes.as_ref()?;
+pub fn set_size(owner: &LimitOwner, bytes: u64) -> Change {
     let size = spelled(bytes, "i");
     // A container without a limit is not given one.
-    let (parts, what): (&[_], _) = match case.limit {
+    let (parts, what): (&[_], _) = match owner.limit {
         Some(_) => (&["limits", "requests"], "request and limit"),
         None => (&["requests"], "request"),
     };
@@ -19,7 +18,7 @@ pub fn set_size(case: &Case, bytes: u64) -> Option<Change> {
         Edit { parts, size: &size },
         format!("a memory {what} of {size}"),
     );
-    Some(match case.incident.pod.as_deref() {
+    match owner.pod {
         Some(pod) if pod.resources.memory_request().is_some() => {
             Change::in_words(phrase + ", and room for that in the pod's own spec.resources")
         }
@@ -28,5 +27,5 @@ pub fn set_size(case: &Case, bytes: u64) -> Option<Change> {
             fragment: Some(edit.fragment(&Resources::default())),
             ..Change::in_words(phrase + ", where the pod is defined")
         },
-    })
+    }
 }

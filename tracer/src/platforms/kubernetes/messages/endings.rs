@@ -164,7 +164,7 @@ fn oom_kill(
                 format!("kubectl get pod{namespace} -o yaml -- {name} | oomwhy explain")
             });
             message
-                .advise("raise_limit", "Raise the container's memory limit, or make it use less.")
+                .raise_to(None, "Raise the container's memory limit, or make it use less.")
                 .check("The whole pod shows its limit, and so gives a size to try.", target)
         }
         (Some(_), Some(_)) => message.check(

@@ -4,11 +4,13 @@ use std::cell::LazyCell;
 
 use super::status::Status;
 use super::{describe, manifest};
-use crate::event::{self, Advice, Constraint, KillerKind, Level};
+use crate::diagnosis::sizing::with_headroom;
+use crate::diagnosis::{Remedy, Strength};
+use crate::event::{self, Constraint, KillerKind, Level};
 use crate::format::{MIB, Size};
 use crate::incident::{Eviction, Kind};
 use crate::platforms::kubernetes::eviction_message;
-use crate::sources::messages::{Hit, Message, Outline, Text, pattern, with_headroom};
+use crate::sources::messages::{Hit, Message, Outline, Text, pattern};
 
 pub fn evictions(text: Text) -> Vec<Message> {
     let outline = LazyCell::new(|| Outline::new(text.whole().as_str()));
@@ -91,10 +93,12 @@ fn evicted(hit: &Hit, mut status: Status, eviction: Eviction) -> Message {
         "The kubelet first evicts the pods that use more than they request. Try a memory request \
          of {request} for container {name}."
     );
-    message.observe("eviction", figures).with(Advice {
-        suggested_bytes: size,
-        ..Advice::new("raise_request", advice)
-    })
+    (message.observe("eviction", figures)).propose(
+        Strength::Read,
+        "raise_request",
+        Remedy::Described(size),
+        advice,
+    )
 }
 
 pub fn system_ooms(text: Text) -> Vec<Message> {

@@ -1,7 +1,7 @@
 //! The kills of Ray's memory monitor.
 
-use crate::diagnosis::named;
-use crate::event::{self, Advice, KillerKind, Kubernetes, Level, Ray, Workload};
+use crate::diagnosis::{Remedy, Strength, named};
+use crate::event::{self, KillerKind, Kubernetes, Level, Ray, Workload};
 use crate::format::{GIB, Size, count, shell_word, whole};
 use crate::incident::{CommandLine, Kind, Process};
 use crate::platforms::ray::report::Report;
@@ -155,11 +155,13 @@ fn with_place(text: Text, mut message: Message) -> Message {
     ));
     let incident = &mut message.incident;
     if !is_kuberay || incident.scope.limit_bytes.is_none() {
-        return message.with(Advice::new(
+        return message.propose(
+            Strength::Aside,
             "ray_autoscaler",
+            Remedy::Described(None),
             "Under KubeRay, a node's memory is the limit of its pod's container, in the RayCluster's \
              group. Ray's autoscaler follows declared resources, not usage, so it adds no node for this.",
-        ));
+        );
     }
     incident.scope.level = Some(Level::Container);
     for process in incident.processes_mut() {
@@ -170,8 +172,10 @@ fn with_place(text: Text, mut message: Message) -> Message {
         kubernetes: Some(Kubernetes::default()),
         ..Workload::default()
     });
-    message.advise(
+    message.propose(
+        Strength::Aside,
         "ray_group",
+        Remedy::Described(None),
         "Ray's node is a KubeRay pod, whose limit is set in its group's template in the RayCluster. \
          Pods keep their old limit until they are deleted.",
     )
@@ -184,10 +188,7 @@ pub fn less_at_once(message: Message) -> Message {
             "To run fewer on each node, declare memory= or a higher num_cpus on the task or actor. \
              Ray schedules by what is declared, and enforces neither.",
         )
-        .advise(
-            "raise_limit",
-            "Or give the node, or its container, more memory.",
-        )
+        .raise_to(None, "Or give the node, or its container, more memory.")
 }
 
 /// What raylet tells the driver every few minutes, where the text has none of the reports.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::event::{Advice, Level, Process, Slurm, Workload};
+use crate::diagnosis::{Remedy, Strength};
+use crate::event::{Level, Process, Slurm, Workload};
 use crate::incident::{Job, Request};
 use crate::sources::messages::{Hit, Message};
 
@@ -55,23 +56,13 @@ pub fn with_advice(message: Message) -> Message {
         .workload()
         .and_then(|workload| workload.slurm.as_ref());
     let command = job.map(|job| format!("seff {} | oomwhy explain", job.typed_id()));
-    let message = message.advise(
-        "raise_limit",
-        "Ask for more with --mem or --mem-per-cpu, or run fewer tasks or workers on each node.",
-    );
-    let message = match message.incident.scope.limit_bytes {
-        Some(_) => message,
-        None => message.with(
-            Advice::new(
-                "find_limit",
-                "What the job asked for gives a size to try. Without seff, use `sacct -j JOB -o \
-                 JobID,State,ReqMem,MaxRSS,NNodes`.",
-            )
-            .with_command(command),
-        ),
-    };
-    message.advise(
-        "measure",
-        "To measure the true peak, put `oomwhy run --` before the command.",
-    )
+    let raise =
+        "Ask for more with --mem or --mem-per-cpu, or run fewer tasks or workers on each node.";
+    let find = "What the job asked for gives a size to try. Without seff, use `sacct -j JOB -o \
+                JobID,State,ReqMem,MaxRSS,NNodes`.";
+    let measure = "To measure the true peak, put `oomwhy run --` before the command.";
+    message
+        .raise_to(None, raise)
+        .propose(Strength::Check, "find_limit", Remedy::run(command), find)
+        .propose(Strength::Check, "measure", Remedy::Described(None), measure)
 }

@@ -12,7 +12,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use super::child::{Batch, Entry, WRITE_AS_USER};
 use crate::delivery::{Priority, Queue, Receipt};
 use crate::event::{Loss, Lost};
-use crate::incident::{Account, Share};
+use crate::incident::{Account, QuotaKey};
 
 /// Half of it is used, since no entry goes ahead of another.
 const QUEUE_BYTES: usize = 4 << 20;
@@ -49,7 +49,7 @@ impl UserWriter {
     pub fn send(&self, account: &Account, entry: Entry) {
         let bytes =
             entry.text.capacity() + entry.address.bytes() + size_of_val(&account.groups[..]);
-        let priority = Priority::Other(Share::of(&account.uid));
+        let priority = Priority::Other(QuotaKey::of(&account.uid));
         self.queue.push((account.clone(), entry), bytes, priority);
     }
 

@@ -1,6 +1,7 @@
 //! Advice in a job's own options.
 
 use super::*;
+use crate::watcher::Peak;
 
 #[test]
 fn advice_uses_the_jobs_own_option() {
@@ -143,8 +144,11 @@ fn less_is_advised_only_where_the_peak_allows() {
             "SLURM_MEM_PER_CPU=2048 SLURM_CPUS_ON_NODE=4 SLURM_JOB_NUM_NODES=2",
         );
         jobs.update_totals(&place("job_7"), 7, |totals| {
-            (totals.peak_working_set, totals.peak_cache) =
-                (Some(working_set * MIB), Some(cache * MIB));
+            totals.peak = Some(Peak {
+                last: None,
+                working_set: working_set * MIB,
+            });
+            totals.peak_cache = Some(cache * MIB);
         });
         end(&jobs, "job_7", 7, peak * MIB);
         let advice = jobs

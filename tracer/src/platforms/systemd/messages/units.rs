@@ -1,7 +1,8 @@
 //! The manager's messages about a unit, and `systemctl status`.
 
 use super::killers::with_oomd_advice;
-use crate::event::{Advice, KillerKind, Level, Process, Systemd, Workload};
+use crate::diagnosis::{Remedy, Strength};
+use crate::event::{KillerKind, Level, Process, Systemd, Workload};
 use crate::format::{Size, shell_word};
 use crate::sources::messages::{Hit, Message, Text, pattern};
 
@@ -117,19 +118,12 @@ fn kill(hit: &Hit, unit: Option<&str>, summary: &str) -> Message {
         return message.at_limit(limit, None);
     }
     let show = unit.map(|unit| format!("systemctl show -p MemoryMax -- {}", shell_word(unit)));
-    let own_limit = Advice::new(
-        "find_limit",
-        "If the unit has a MemoryMax, that is the likely limit: raise it, or make the program use less.",
-    );
-    let kernel_log = Advice::new(
-        "find_cause",
-        "The kernel's log says whether a limit or the whole machine ran out, and what held the memory.",
-    );
+    let own_limit = "If the unit has a MemoryMax, that is the likely limit: raise it, or make the program use less.";
+    let kernel_log = "The kernel's log says whether a limit or the whole machine ran out, and what held the memory.";
+    let journal = Remedy::Run("sudo journalctl _TRANSPORT=kernel | oomwhy explain".into());
     message
-        .with(kernel_log.with_command(Some(
-            "sudo journalctl _TRANSPORT=kernel | oomwhy explain".into(),
-        )))
-        .with(own_limit.with_command(show))
+        .propose(Strength::Check, "find_cause", journal, kernel_log)
+        .propose(Strength::Check, "find_limit", Remedy::run(show), own_limit)
 }
 
 pub fn sigkills(text: Text) -> Vec<Message> {

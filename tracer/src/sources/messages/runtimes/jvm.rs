@@ -35,17 +35,7 @@ fn error(hit: &Hit) -> Message {
         ("perm", "-XX:MaxPermSize"),
     ];
     if hit.has("heap") {
-        at_limit("the heap")
-            .advise(
-                "raise_heap",
-                "Raise -Xmx, to at most about three quarters of the container's or the machine's \
-                 memory. Without that flag the heap gets a quarter of it.",
-            )
-            .check(
-                "If a larger heap only delays the error, it is a leak: run with \
-                 -XX:+HeapDumpOnOutOfMemoryError, and see what the dump holds.",
-                None,
-            )
+        at_limit("the heap").of_runtime("java", None)
     } else if let Some((_, flag)) = class_flags.into_iter().find(|(group, _)| hit.has(group)) {
         let advice = format!(
             "Raise {flag}; -Xmx has no effect on it. If it grows with each redeployment, class \

@@ -1,8 +1,9 @@
 //! V8, which aborts Node at the limit of its heap.
 
-use crate::event::{Advice, WarningKind};
+use crate::diagnosis::{Remedy, Strength};
+use crate::event::WarningKind;
 use crate::format::{MIB, Size};
-use crate::sources::messages::message::{Message, Reader, larger};
+use crate::sources::messages::message::{Message, Reader};
 use crate::sources::messages::text::{Hit, NEAR, Text, pattern};
 
 pub const READER: Reader = Reader {
@@ -36,24 +37,15 @@ fn error(hit: &Hit) -> Message {
         "V8 reached its own limit on the heap{}. The kernel killed nothing.",
         size.unwrap_or_default()
     );
-    let larger = heap.and_then(|bytes| larger(bytes, None));
-    let mebibytes = larger.map_or("N".into(), |bytes| (bytes / MIB).to_string());
-    let setting = if hit.has("worker") {
-        "the Worker's resourceLimits.maxOldGenerationSizeMb, or --max-old-space-size".into()
-    } else {
-        format!("it with NODE_OPTIONS=--max-old-space-size={mebibytes}")
-    };
-    let text = format!(
-        "Raise {setting}, to at most about three quarters of the container's or the machine's memory."
-    );
-    Message::warning(WarningKind::HeapLimit, hit, summary)
-        .with(Advice {
-            suggested_bytes: larger,
-            ..Advice::new("raise_heap", text)
-        })
-        .check(
-            "If a larger heap only delays the error, it is a leak: run with \
-             --heapsnapshot-near-heap-limit=1, and see what the snapshot holds.",
-            None,
-        )
+    let message = Message::warning(WarningKind::HeapLimit, hit, summary).of_runtime("node", heap);
+    if !hit.has("worker") {
+        return message;
+    }
+    let advice = "Raise the Worker's resourceLimits.maxOldGenerationSizeMb, if it sets one.";
+    message.propose(
+        Strength::Read,
+        "raise_worker_heap",
+        Remedy::Described(None),
+        advice,
+    )
 }

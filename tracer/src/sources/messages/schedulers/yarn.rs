@@ -1,9 +1,10 @@
 //! YARN's NodeManager, in its own words and as Spark passes them on.
 
-use crate::event::{Advice, KillerKind, Process};
+use crate::diagnosis::sizing::with_headroom;
+use crate::event::{KillerKind, Process};
 use crate::format::{MIB, Size};
 use crate::incident::Kind;
-use crate::sources::messages::message::{Message, Reader, with_headroom};
+use crate::sources::messages::message::{Message, Reader};
 use crate::sources::messages::text::{Hit, Text, pattern};
 
 pub const NODE_MANAGER: Reader = Reader {
@@ -101,8 +102,5 @@ fn kill(hit: &Hit, container: &str, used: Option<u64>, limit: Option<u64>) -> Me
              mapreduce.reduce.memory.mb, or spark.executor.memoryOverhead for Spark."
         )
     };
-    message.with(Advice {
-        suggested_bytes: size,
-        ..Advice::new("raise_limit", text)
-    })
+    message.raise_to(size, text)
 }

@@ -8,7 +8,7 @@ use oomwhy_common::{self as raw, Means, ProcessId, SenderKind, Tag};
 use super::process_text::Texts;
 use super::record::{Decoder, Seen, split};
 use crate::event::Source;
-use crate::incident::{Incident, Kind, MAX_KILL_BYTES, Process, Share, Signalled};
+use crate::incident::{Incident, Kind, MAX_KILL_BYTES, Process, QuotaKey, Signalled};
 
 /// A burst ends when its sender has been quiet for this long, in which its victims' texts come too.
 const QUIET: Duration = Duration::from_millis(300);
@@ -19,7 +19,7 @@ const MAX_TEXT_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Room {
     Anyone,
-    NamedKiller(Share),
+    NamedKiller(QuotaKey),
     AllNamedKillers,
     KillerUnit,
 }

@@ -9,7 +9,6 @@ mod dwarf;
 mod elf;
 mod file;
 mod go;
-mod maps;
 mod names;
 mod questions;
 mod reader;
@@ -18,7 +17,6 @@ mod symbols;
 mod unwind;
 
 pub use self::file::{ElfFile, Headers};
-pub use self::maps::{Mapping, read as read_mappings};
 pub use self::names::bare_frame;
 pub use self::questions::{
     Close, FindRule, FindStillMapped, LookUpNames, MappedFile, Named, OpenFile,

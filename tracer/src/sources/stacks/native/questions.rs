@@ -8,12 +8,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::file::{ElfFile, Headers, Identity};
-use super::maps::Mapping;
 use super::names::look_up;
 use super::rules::{Rule, rule_at};
 use crate::event::{Frame, Lost};
 use crate::host;
-use crate::inspector::{ProcessFiles, Question, Reply, open_handle};
+use crate::inspector::{Mapping, ProcessFiles, Question, Reply, open_handle};
 
 /// The lookup of names stops by itself after this long, with what it has found.
 const TIME_FOR_NAMES: Duration = Duration::from_millis(1500);

@@ -1,0 +1,36 @@
+//! The rules. Their order decides only which cause wins where several hold, and the order of the evidence.
+
+mod causes;
+mod notes;
+mod refusals;
+mod runtimes;
+
+use super::advisor::{Advisor, Rule};
+use crate::event::Source;
+use crate::incident::{Incident, Kind, Stall};
+
+/// For a workload or a node that was short of memory.
+const OF_A_SHORTAGE: &[&[Rule]] = &[
+    &[notes::what_grew],
+    causes::RULES,
+    runtimes::RULES,
+    notes::RULES,
+];
+/// For any incident, also one of which a message gives no more than the runtime's name.
+const OF_ANY: &[&[Rule]] = &[&[refusals::explain, notes::no_progress], runtimes::OF_ANY];
+
+pub fn that_apply(incident: &Incident, advisors: &[Advisor]) -> impl Iterator<Item = Rule> {
+    // A refusal has no kill and no cgroup's limit, and a pasted warning has too few facts.
+    let is_at_a_limit =
+        incident.refusal.is_none() && (incident.is_kill() || incident.source != Source::Message);
+    let is_shortage = !matches!(
+        incident.kind,
+        Kind::ForcedKill | Kind::StuckVictim { .. } | Kind::Stalled(Stall::Idle { .. })
+    );
+    let of_shortage = OF_A_SHORTAGE
+        .iter()
+        .filter(move |_| is_at_a_limit && is_shortage);
+    let of_platforms = advisors.iter().filter(move |_| is_at_a_limit);
+    let lists = (of_shortage.chain(OF_ANY)).chain(of_platforms.map(|advisor| &advisor.rules));
+    lists.copied().flatten().copied()
+}

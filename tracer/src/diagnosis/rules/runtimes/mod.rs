@@ -1,0 +1,31 @@
+//! Advice in a runtime's own settings. `heap` and `pools` serve every runtime, from its row in
+//! `incident::runtimes`. The other files have what no row can say.
+
+mod heap;
+mod holder;
+mod jvm;
+mod pools;
+mod postgres;
+mod python;
+mod redis;
+
+use crate::diagnosis::advisor::Rule;
+
+pub const RULES: &[Rule] = &[
+    heap::against_the_limit,
+    jvm::direct_buffers,
+    postgres::shared_buffers,
+    postgres::work_mem_of_many,
+    postgres::work_mem_of_one,
+    python::lost_task,
+    redis::background_save,
+    redis::maxmemory,
+];
+
+/// These need no figures, and so also answer a message that names the runtime.
+pub const OF_ANY: &[Rule] = &[
+    heap::reached_its_own_limit,
+    postgres::usual_suspect,
+    pools::one_worker,
+    python::batches,
+];

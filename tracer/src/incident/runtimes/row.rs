@@ -1,0 +1,171 @@
+//! What oomwhy knows of a runtime, as data. `docs/architecture.md` has a recipe for a new one.
+
+use crate::format::{MIB, parse_size};
+
+#[derive(Debug)]
+pub struct Runtime {
+    /// As it stands in a sentence.
+    pub name: &'static str,
+    /// Its programs and libraries, without their versions.
+    pub files: &'static [&'static str],
+    /// Its value in the `runtimes` of a `usage` event, if it sizes its heap from the memory limit.
+    pub managed_as: Option<&'static str>,
+    pub options: OptionSyntax,
+    pub heap: Option<HeapSetting>,
+    pub pool: Option<WorkerPool>,
+    /// What to do when forked workers copy their parent's pages.
+    pub on_copies: Option<&'static str>,
+    /// How to find out what it keeps, when it grows.
+    pub on_growth: Option<&'static str>,
+}
+
+/// Where a runtime's options come from. Of two that set the same thing, the later one counts.
+#[derive(Debug)]
+pub struct OptionSyntax {
+    /// Variables that hold options, which come before those on the command line.
+    pub variables: &'static [&'static str],
+    /// Variables that hold options, which come after those on the command line.
+    pub overriding_variables: &'static [&'static str],
+    /// What ends the options on the command line, in words.
+    pub end: &'static str,
+    /// Options that take the next argument as their value.
+    pub with_value: &'static [&'static str],
+    /// Beginnings of options that size the heap in a way that oomwhy can't read, as from a file.
+    pub unreadable: &'static [&'static str],
+}
+
+/// A runtime's own limit on its heap. A name that starts with a dash is a flag, to which the value is
+/// joined. Any other is a variable.
+#[derive(Debug)]
+pub struct HeapSetting {
+    /// The advice uses the first.
+    pub names: &'static [&'static str],
+    /// These set the limit as a percentage of the memory that the runtime sees.
+    pub percent_names: &'static [&'static str],
+    /// These set the heap's first size, which may not be above its limit.
+    pub initial_names: &'static [&'static str],
+    pub notation: Notation,
+    /// The limit when nothing sets one, from the memory that the runtime sees.
+    pub default_bytes: fn(u64) -> u64,
+    /// The collector only aims at the limit, and lets what is in use grow past it.
+    pub is_soft: bool,
+    /// What the advice leaves for the rest of the process.
+    pub overhead: Margin,
+    /// A heap that leaves less than this has no room.
+    pub least_overhead: Margin,
+    /// Completes "Look at …", for memory that the limit does not cover.
+    pub outside: &'static str,
+    /// Completes "It is a leak: …", for a heap that fills any limit.
+    pub dump: &'static str,
+}
+
+/// A percentage of the whole, and at least so many MiB.
+#[derive(Debug, Clone, Copy)]
+pub struct Margin(pub u64, pub u64);
+
+#[derive(Debug, Clone, Copy)]
+pub enum Notation {
+    /// A size with any unit. The advice is in MiB, with this suffix.
+    Suffixed(&'static str),
+    Mebibytes,
+    Hexadecimal,
+}
+
+/// Processes of which a setting says how many run, so that even two can be too many.
+#[derive(Debug)]
+pub struct WorkerPool {
+    /// Completes "Run fewer of …".
+    pub whom: &'static str,
+    pub setting: Option<&'static str>,
+    pub why: &'static str,
+    /// For workers that each do one piece of work, and grow until it is done: how one can need less.
+    pub if_one_is_too_large: Option<&'static str>,
+}
+
+impl Runtime {
+    /// A row gives only the fields in which it differs from this.
+    pub(super) const PLAIN: Self = Self {
+        name: "",
+        files: &[],
+        managed_as: None,
+        options: OptionSyntax {
+            variables: &[],
+            overriding_variables: &[],
+            end: "",
+            with_value: &[],
+            unreadable: &[],
+        },
+        heap: None,
+        pool: None,
+        on_copies: None,
+        on_growth: None,
+    };
+
+    /// Whether a program or library of this name is the runtime's. A version may follow, as in
+    /// `python3.12`, `clang-18` and `libruby-3.3.so.3.3`.
+    pub fn has_file(&self, name: &str) -> bool {
+        let stem = match name.split_once(".so") {
+            Some((stem, _)) if stem.starts_with("lib") => stem,
+            // The loader, `ld-2.31.so`, is no linker.
+            Some(_) => return false,
+            None => name,
+        };
+        let mut versions = self.files.iter().filter_map(|file| stem.strip_prefix(file));
+        versions.any(|version| {
+            let number = version.trim_start_matches('-');
+            version.is_empty() || number.starts_with(|first: char| first.is_ascii_digit())
+        })
+    }
+
+    pub(super) fn reads_variable(&self, name: &str) -> bool {
+        let of_heap = self.heap.iter();
+        let of_heap = of_heap.flat_map(|heap| [heap.names, heap.percent_names]);
+        let mut lists = of_heap.chain([self.options.variables, self.options.overriding_variables]);
+        lists.any(|names| names.contains(&name))
+    }
+}
+
+impl PartialEq for Runtime {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl WorkerPool {
+    pub fn grows_until_done(&self) -> bool {
+        self.if_one_is_too_large.is_some()
+    }
+}
+
+impl Margin {
+    /// What is left of `whole` beside this margin, in whole MiB.
+    pub fn taken_from(self, whole: u64) -> Option<u64> {
+        let left = whole.checked_sub((whole / 100 * self.0).max(self.1 * MIB))?;
+        Some(left / MIB * MIB)
+    }
+}
+
+impl Notation {
+    pub fn parse(self, value: &str) -> Option<u64> {
+        match self {
+            Self::Suffixed(_) => parse_size(value).ok(),
+            Self::Mebibytes => value.parse::<u64>().ok()?.checked_mul(MIB),
+            Self::Hexadecimal => u64::from_str_radix(value.trim_start_matches("0x"), 16).ok(),
+        }
+    }
+
+    pub fn parse_percent(self, value: &str) -> Option<f64> {
+        match self {
+            Self::Hexadecimal => self.parse(value).map(|percent| percent as f64),
+            _ => value.parse().ok(),
+        }
+    }
+
+    pub fn write(self, bytes: u64) -> String {
+        match self {
+            Self::Suffixed(unit) => format!("{}{unit}", bytes / MIB),
+            Self::Mebibytes => (bytes / MIB).to_string(),
+            Self::Hexadecimal => format!("{bytes:#X}"),
+        }
+    }
+}
