@@ -2,16 +2,18 @@
 //! flag needs it, so that nothing on the way of a kill ever waits for a peer.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
-use std::{future, io, thread};
+use std::{future, io};
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
+
+use crate::host;
 
 /// The one runtime. The first call starts it.
 pub fn runtime() -> io::Result<Handle> {
     static RUNNING: Mutex<Option<Handle>> = Mutex::new(None);
-    let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut running = RUNNING.lock();
     if let Some(handle) = &*running {
         return Ok(handle.clone());
     }
@@ -21,9 +23,7 @@ pub fn runtime() -> io::Result<Handle> {
         .max_blocking_threads(4)
         .build()?;
     let handle = runtime.handle().clone();
-    thread::Builder::new()
-        .name("network".into())
-        .spawn(move || runtime.block_on(future::pending::<()>()))?;
+    host::spawn("network", move || runtime.block_on(future::pending::<()>()))?;
     Ok(running.insert(handle).clone())
 }
 
@@ -57,6 +57,7 @@ pub mod tests {
     use std::io::{BufRead, BufReader, Read, Write};
     use std::net::{SocketAddr, TcpListener};
     use std::sync::mpsc::{self, Receiver};
+    use std::thread;
 
     use super::*;
 

@@ -4,9 +4,10 @@
 //! room at most. When the rest has to give way, the workload that holds the most of it goes first.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::event::{Body, Event};
@@ -36,25 +37,25 @@ impl Priority {
     }
 }
 
-pub struct Queue<T>(Arc<Shared<T>>);
+pub struct Queue<T>(Arc<SharedQueue<T>>);
 
-struct Shared<T> {
-    state: Mutex<State<T>>,
+struct SharedQueue<T> {
+    state: Mutex<QueueState<T>>,
     changed: Condvar,
     /// The same for a consumer on the network's runtime.
     pushed: Notify,
 }
 
-struct Entry<T> {
+struct QueuedItem<T> {
     item: T,
     bytes: usize,
     priority: Priority,
 }
 
-struct State<T> {
+struct QueueState<T> {
     capacity: usize,
-    kills: VecDeque<Entry<T>>,
-    others: VecDeque<Entry<T>>,
+    kills: VecDeque<QueuedItem<T>>,
+    others: VecDeque<QueuedItem<T>>,
     /// This and the next two include what has been taken and is still being delivered.
     bytes: usize,
     other_bytes: usize,
@@ -83,7 +84,7 @@ impl<T> Clone for Queue<T> {
 
 impl<T> Queue<T> {
     pub fn new(capacity: usize) -> Self {
-        let state = State {
+        let state = QueueState {
             capacity,
             kills: VecDeque::new(),
             others: VecDeque::new(),
@@ -96,34 +97,28 @@ impl<T> Queue<T> {
             is_closed: false,
             has_given_up: false,
         };
-        Self(Arc::new(Shared {
+        Self(Arc::new(SharedQueue {
             state: Mutex::new(state),
             changed: Condvar::new(),
             pushed: Notify::new(),
         }))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<T>> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn wait_while(
         &self,
         timeout: Duration,
-        condition: impl FnMut(&mut State<T>) -> bool,
-    ) -> MutexGuard<'_, State<T>> {
-        let waited = self
-            .0
-            .changed
-            .wait_timeout_while(self.lock(), timeout, condition);
-        waited.unwrap_or_else(PoisonError::into_inner).0
+        condition: impl FnMut(&mut QueueState<T>) -> bool,
+    ) -> MutexGuard<'_, QueueState<T>> {
+        let mut state = self.0.state.lock();
+        (self.0.changed).wait_while_for(&mut state, condition, timeout);
+        state
     }
 
     /// Never waits. `heap_bytes` is what the item points to. Returns what there was no room for,
     /// which is this item or the ones that gave way to it.
     pub fn push(&self, item: T, heap_bytes: usize, priority: Priority) -> Vec<T> {
-        let bytes = heap_bytes + size_of::<Entry<T>>();
-        let dropped = self.lock().push(Entry {
+        let bytes = heap_bytes + size_of::<QueuedItem<T>>();
+        let dropped = self.0.state.lock().push(QueuedItem {
             item,
             bytes,
             priority,
@@ -148,7 +143,7 @@ impl<T> Queue<T> {
             found = state.take(&is_wanted);
             found.is_none() && !state.is_closed
         }));
-        let Entry {
+        let QueuedItem {
             item,
             bytes,
             priority,
@@ -175,7 +170,7 @@ impl<T> Queue<T> {
 
     /// What is waiting, and what is being delivered.
     pub fn bytes(&self) -> usize {
-        self.lock().bytes
+        self.0.state.lock().bytes
     }
 
     /// Whether everything was delivered within `timeout`.
@@ -196,30 +191,30 @@ impl<T> Queue<T> {
 
     /// How many items were dropped, or failed, since the last call.
     pub fn take_dropped(&self) -> u64 {
-        std::mem::take(&mut self.lock().dropped)
+        std::mem::take(&mut self.0.state.lock().dropped)
     }
 
     pub fn close(&self) {
-        self.lock().is_closed = true;
+        self.0.state.lock().is_closed = true;
         self.0.changed.notify_all();
     }
 
     pub fn has_kill(&self) -> bool {
-        !self.lock().kills.is_empty()
+        !self.0.state.lock().kills.is_empty()
     }
 
     pub fn is_closed(&self) -> bool {
-        self.lock().is_closed
+        self.0.state.lock().is_closed
     }
 
     pub fn is_finished(&self) -> bool {
-        let state = self.lock();
+        let state = self.0.state.lock();
         state.is_closed && state.kills.is_empty() && state.others.is_empty()
     }
 }
 
-impl<T> State<T> {
-    fn push(&mut self, entry: Entry<T>) -> Vec<T> {
+impl<T> QueueState<T> {
+    fn push(&mut self, entry: QueuedItem<T>) -> Vec<T> {
         let mut dropped = Vec::new();
         while !self.has_room(&entry) {
             let Some(evicted) = self.evict_for(&entry) else {
@@ -251,7 +246,7 @@ impl<T> State<T> {
         dropped
     }
 
-    fn has_room(&self, entry: &Entry<T>) -> bool {
+    fn has_room(&self, entry: &QueuedItem<T>) -> bool {
         let fits = self.bytes + entry.bytes <= self.capacity;
         match entry.priority {
             Priority::Kill | Priority::Uncounted => fits,
@@ -261,7 +256,7 @@ impl<T> State<T> {
     }
 
     /// The newest item of the largest share, unless the newcomer's own would then be the largest.
-    fn evict_for(&mut self, entry: &Entry<T>) -> Option<Entry<T>> {
+    fn evict_for(&mut self, entry: &QueuedItem<T>) -> Option<QueuedItem<T>> {
         let (&largest, &held) = self
             .bytes_by_share
             .iter()
@@ -271,20 +266,20 @@ impl<T> State<T> {
         {
             return None;
         }
-        let is_largest = |other: &Entry<T>| other.priority == Priority::Other(largest);
+        let is_largest = |other: &QueuedItem<T>| other.priority == Priority::Other(largest);
         let index = self.others.iter().rposition(is_largest)?;
         self.remove_other(index)
     }
 
-    fn take(&mut self, is_wanted: impl Fn(&T) -> bool) -> Option<Entry<T>> {
-        let is_wanted = |entry: &Entry<T>| is_wanted(&entry.item);
+    fn take(&mut self, is_wanted: impl Fn(&T) -> bool) -> Option<QueuedItem<T>> {
+        let is_wanted = |entry: &QueuedItem<T>| is_wanted(&entry.item);
         match self.kills.iter().position(is_wanted) {
             Some(index) => self.kills.remove(index),
             None => self.remove_other(self.others.iter().position(is_wanted)?),
         }
     }
 
-    fn remove_other(&mut self, index: usize) -> Option<Entry<T>> {
+    fn remove_other(&mut self, index: usize) -> Option<QueuedItem<T>> {
         let entry = self.others.remove(index)?;
         if let Priority::Other(share) = entry.priority
             && let Some(held) = self.bytes_by_share.get_mut(&share)
@@ -309,19 +304,19 @@ impl<T> State<T> {
 impl<T> Receipt<T> {
     /// Whether the queue has had no room for some item since this was last asked of it.
     pub fn is_in_the_way(&self) -> bool {
-        std::mem::take(&mut self.queue.lock().has_turned_away)
+        std::mem::take(&mut self.queue.0.state.lock().has_turned_away)
     }
 
     /// The item was not delivered, and never will be.
     pub fn fail(self) {
-        let mut state = self.queue.lock();
+        let mut state = self.queue.0.state.lock();
         state.dropped += u64::from(self.priority != Priority::Uncounted && !state.has_given_up);
     }
 }
 
 impl<T> Drop for Receipt<T> {
     fn drop(&mut self) {
-        self.queue.lock().release(self.bytes, self.priority);
+        self.queue.0.state.lock().release(self.bytes, self.priority);
         self.queue.0.changed.notify_all();
     }
 }

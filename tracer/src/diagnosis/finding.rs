@@ -1,5 +1,7 @@
 //! What one rule has found. A rule can only add to its own finding; `rank` alone reads them all.
 
+use serde::Deserialize;
+
 use super::remedy::Remedy;
 use crate::event::{Cause, Evidence, Reason};
 
@@ -51,7 +53,8 @@ pub struct Candidate {
 }
 
 /// How well the facts support a candidate, from best to least.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Strength {
     /// Nothing else can help until this is done.
     Prerequisite,

@@ -83,3 +83,60 @@ fn best_of_each_kind(findings: &[Finding]) -> Vec<(usize, Candidate)> {
     }
     best
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnosis::Strength;
+
+    fn advising(premise: Premise, strength: Strength, kind: &'static str) -> Finding {
+        Finding::new(premise).advise(strength, kind, "")
+    }
+
+    fn kinds(findings: &[Finding]) -> Vec<&'static str> {
+        let candidates = rank(findings.into()).candidates;
+        candidates.iter().map(|it| it.kind).collect()
+    }
+
+    #[test]
+    fn the_order_of_the_rules_does_not_choose_the_first_advice() {
+        let mut findings = [
+            advising(Premise::Always, Strength::Fallback, "raise_limit"),
+            advising(Premise::Always, Strength::Usual, "direct_memory"),
+            advising(Premise::Always, Strength::Read, "find_leak"),
+            advising(Premise::Always, Strength::Aside, "find_leak"),
+        ];
+        for _ in 0..findings.len() {
+            assert_eq!(
+                kinds(&findings),
+                ["find_leak", "direct_memory", "raise_limit"]
+            );
+            findings.rotate_left(1);
+        }
+    }
+
+    #[test]
+    fn advice_goes_with_the_cause_that_it_assumed() {
+        let findings = [
+            Premise::Names(Cause::Spike),
+            Premise::Names(Cause::Startup),
+            Premise::If(&[Cause::Startup]),
+            Premise::Unless(&[Cause::Startup]),
+            Premise::Beside("second"),
+            Premise::Beside("fourth"),
+        ];
+        let names = ["first", "second", "third", "fourth", "fifth", "sixth"];
+        let findings: Vec<_> = (findings.into_iter().zip(names))
+            .map(|(premise, kind)| advising(premise, Strength::Usual, kind))
+            .collect();
+        assert_eq!(kinds(&findings), ["first", "fourth", "sixth"]);
+    }
+
+    #[test]
+    fn a_rule_can_replace_the_advice_of_another() {
+        let usual = advising(Premise::Always, Strength::Read, "free_shared_memory");
+        let own = advising(Premise::Always, Strength::Usual, "shared_buffers");
+        let findings = [usual, own.ruling_out(&["free_shared_memory"])];
+        assert_eq!(kinds(&findings), ["shared_buffers"]);
+    }
+}

@@ -15,6 +15,11 @@ pub fn span(duration: Duration) -> String {
     }
 }
 
+/// As events give a duration.
+pub fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
 /// Reads `90s`, `10m`, `1h30m` or `7 days`. A day is 24 hours.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let days_are_24_hours = jiff::SpanRelativeTo::days_are_24_hours();

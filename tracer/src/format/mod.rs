@@ -14,7 +14,7 @@ mod size;
 pub use self::code::{
     CodeLine, code_lines, frame_name, largest_code_line, mean_age, sampled_percent,
 };
-pub use self::duration::{parse_duration, span};
+pub use self::duration::{millis, parse_duration, span};
 pub use self::fields::{field, leading_size};
 pub use self::frames::leading_frame;
 pub use self::moment::parse_moment;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::kernel_file::{Table, read, sum_known};
+use super::kernel_file::{KeyValues, read, sum_known};
 use super::{Procfs, page_bytes};
 use crate::event::Memory;
 
@@ -197,11 +197,11 @@ impl Cgroup {
     }
 
     fn number(&self, name: &str) -> Option<u64> {
-        Table(&self.read(name)?).first()
+        KeyValues(&self.read(name)?).first()
     }
 
     fn entry(&self, name: &str, key: &str) -> Option<u64> {
-        Table(&self.read(name)?).number(key)
+        KeyValues(&self.read(name)?).number(key)
     }
 
     pub fn limits(&self) -> Limits {
@@ -246,7 +246,7 @@ impl Cgroup {
     pub fn is_frozen_at_limit(&self) -> bool {
         self.is_v1
             && self.read("memory.oom_control").is_some_and(|text| {
-                ["oom_kill_disable", "under_oom"].map(|key| Table(&text).number(key))
+                ["oom_kill_disable", "under_oom"].map(|key| KeyValues(&text).number(key))
                     == [Some(1); 2]
             })
     }
@@ -254,13 +254,13 @@ impl Cgroup {
     /// The microseconds for which all of its tasks have waited for memory, on kernels with PSI.
     pub fn stalled_us(&self) -> Option<u64> {
         let text = self.read("memory.pressure")?;
-        Table(Table(&text).row("full")?.split_once("total=")?.1).first()
+        KeyValues(KeyValues(&text).row("full")?.split_once("total=")?.1).first()
     }
 
     pub fn stat(&self) -> Option<CgroupStat> {
         let text = self.read("memory.stat")?;
-        let get = |v2, v1| Table(&text).number(self.file(v2, v1));
-        let only_v2 = |key| Table(&text).number(key);
+        let get = |v2, v1| KeyValues(&text).number(self.file(v2, v1));
+        let only_v2 = |key| KeyValues(&text).number(key);
         let shmem = get("shmem", "total_shmem");
         let (slab, page_tables, stacks) = (
             only_v2("slab"),
@@ -273,7 +273,7 @@ impl Cgroup {
             only_v2("kernel").or_else(|| sum_known([slab, page_tables, stacks, only_v2("percpu")]))
         };
         let swap = if self.is_v1 {
-            Table(&text).number("total_swap")
+            KeyValues(&text).number("total_swap")
         } else {
             self.number("memory.swap.current")
         };

@@ -15,9 +15,9 @@ pub fn read(path: &Path) -> Option<String> {
 
 /// Lines of `key value` or `Key: value kB`.
 #[derive(Clone, Copy)]
-pub struct Table<'a>(pub &'a str);
+pub struct KeyValues<'a>(pub &'a str);
 
-impl<'a> Table<'a> {
+impl<'a> KeyValues<'a> {
     /// What follows `key` on its line.
     pub fn row(self, key: &str) -> Option<&'a str> {
         self.0

@@ -1,12 +1,12 @@
 //! The machine's pages and NUMA nodes, and the agent's own heap.
 
-use super::kernel_file::{Table, read};
+use super::kernel_file::{KeyValues, read};
 
 /// The RAM of some NUMA nodes together.
 pub fn numa_bytes(nodes: &[u32]) -> Option<u64> {
     let total = |node: &u32| {
         let text = read(format!("/sys/devices/system/node/node{node}/meminfo").as_ref())?;
-        Table(text.split_once("MemTotal:")?.1).first_kib()
+        KeyValues(text.split_once("MemTotal:")?.1).first_kib()
     };
     nodes.iter().map(total).sum()
 }

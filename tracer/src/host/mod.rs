@@ -12,6 +12,7 @@ mod procfs;
 pub mod users;
 
 use std::time::Duration;
+use std::{io, thread};
 
 use jiff::Timestamp;
 
@@ -22,6 +23,15 @@ pub use self::memory::{numa_bytes, page_bytes, refuse_huge_pages, release_free_m
 pub use self::meter::Meter;
 pub use self::procfs::{Procfs, is_same_start};
 use crate::event::Origin;
+
+/// Starts a thread that nothing waits for.
+pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<()> {
+    let thread = thread::Builder::new().name(name.into());
+    thread.spawn(work).map(drop)
+}
 
 /// Whether the kernel was built with PREEMPT_RT.
 pub fn is_realtime() -> bool {

@@ -1,6 +1,6 @@
 //! What the node's memory holds besides processes, from /proc.
 
-use super::kernel_file::Table;
+use super::kernel_file::KeyValues;
 use super::page_bytes;
 use super::procfs::Procfs;
 use crate::incident::NodeState;
@@ -16,7 +16,7 @@ impl Procfs {
             node.arc_bytes = arc_bytes(&text);
         }
         let text = self.read("meminfo").unwrap_or_default();
-        let meminfo = Table(&text);
+        let meminfo = KeyValues(&text);
         let unused = || {
             meminfo
                 .number("HugePages_Free")?

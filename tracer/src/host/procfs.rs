@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::kernel_file::{Table, read, sum_known};
+use super::kernel_file::{KeyValues, read, sum_known};
 use super::page_bytes;
 use crate::event::{self, Memory};
+use crate::format::millis;
 use crate::incident::{Account, Process, QuotaKey};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -61,7 +62,7 @@ impl Procfs {
 
     pub fn node_memory(&self) -> Option<NodeMemory> {
         let text = self.read("meminfo")?;
-        let kib = |key| Table(&text).kib(key);
+        let kib = |key| KeyValues(&text).kib(key);
         let shmem = kib("Shmem")?;
         let kernel = [kib("Slab"), kib("PageTables"), kib("KernelStack")];
         let swap = kib("SwapTotal")
@@ -126,7 +127,7 @@ impl Procfs {
 
     /// The page cache that a process has mapped, less shared memory.
     pub fn resident_file_bytes(&self, pid: u32) -> Option<u64> {
-        Table(&self.read(&format!("{pid}/status"))?).kib("RssFile")
+        KeyValues(&self.read(&format!("{pid}/status"))?).kib("RssFile")
     }
 
     pub fn stat(&self, pid: u32) -> Option<Stat> {
@@ -163,7 +164,7 @@ impl Procfs {
     pub fn process(&self, pid: u32, now: Duration) -> Option<Process> {
         let stat = self.stat(pid)?;
         let text = self.read(&format!("{pid}/status"))?;
-        let status = Table(&text);
+        let status = KeyValues(&text);
         let ns_pids = status.row("NSpid").unwrap_or_default();
         let facts = event::Process {
             pid: Some(pid),
@@ -177,7 +178,7 @@ impl Procfs {
             file_rss_bytes: status.kib("RssFile"),
             shmem_rss_bytes: status.kib("RssShmem"),
             swap_bytes: status.kib("VmSwap").filter(|&bytes| bytes > 0),
-            age_ms: now.saturating_sub(stat.started).as_millis().try_into().ok(),
+            age_ms: Some(millis(now.saturating_sub(stat.started))),
             ..event::Process::default()
         };
         Some(Process {
@@ -192,7 +193,7 @@ impl Procfs {
         let text = self.read(&format!("{pid}/status"))?;
         let ids = |key| {
             Some(
-                Table(&text)
+                KeyValues(&text)
                     .row(key)?
                     .split_whitespace()
                     .flat_map(str::parse),

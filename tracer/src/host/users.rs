@@ -6,7 +6,6 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, SyncSender};
-use std::thread;
 
 use lru::LruCache;
 
@@ -38,8 +37,7 @@ pub fn local_name(uid: u32) -> Option<String> {
 pub fn look_up_name(uid: u32, take: impl FnOnce(String) + Send + 'static) {
     static REQUESTS: LazyLock<SyncSender<NameRequest>> = LazyLock::new(|| {
         let (sender, requests) = mpsc::sync_channel(MAX_WAITING);
-        let thread = thread::Builder::new().name("users".into());
-        if let Err(error) = thread.spawn(move || ask_directory(requests)) {
+        if let Err(error) = super::spawn("users", move || ask_directory(requests)) {
             log::warn!("can't start a thread to look up users: {error}");
         }
         sender

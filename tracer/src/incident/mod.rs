@@ -154,6 +154,13 @@ pub enum Kind {
     Failure(WarningKind),
 }
 
+impl Kind {
+    /// A SIGKILL that nothing explains.
+    pub const SIGKILL: Self = Self::Signal {
+        may_be_for_memory: true,
+    };
+}
+
 /// Why a cgroup makes no progress though nothing is killed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Stall {
@@ -215,13 +222,7 @@ impl Incident {
 
     /// Whether it is a kill for memory, or a SIGKILL that may have been one.
     pub fn may_be_oom_kill(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::Kill(_)
-                | Kind::Signal {
-                    may_be_for_memory: true
-                }
-        )
+        matches!(self.kind, Kind::Kill(_)) || self.kind == Kind::SIGKILL
     }
 
     pub fn is_signal(&self) -> bool {

@@ -5,6 +5,7 @@ use super::{Incident, Kind, MAX_VICTIMS, Process, secrets};
 use crate::event::{
     self, Body, Event, Kill, Killer, KillerKind, Signal, Situation, Warning, WarningKind,
 };
+use crate::format::millis;
 
 const LONG_CMDLINE_BYTES: usize = oomwhy_common::MAX_TEXT;
 
@@ -41,7 +42,7 @@ impl Incident {
             ..Situation::default()
         };
         let time_to_limit_ms = match self.kind {
-            Kind::Forecast { time_to_limit } => time_to_limit.as_millis().try_into().ok(),
+            Kind::Forecast { time_to_limit } => Some(millis(time_to_limit)),
             _ => None,
         };
         let body = match self.kind.public() {

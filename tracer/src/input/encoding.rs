@@ -41,10 +41,10 @@ const FOREIGN: &[(&[u8], &str)] = &[
     ),
 ];
 
-type Reader = Box<dyn Read>;
+type ByteSource = Box<dyn Read>;
 
 /// Also says whether there is nothing to read.
-pub fn decode(reader: Reader) -> Result<(Reader, bool)> {
+pub fn decode(reader: ByteSource) -> Result<(ByteSource, bool)> {
     let (mut head, mut reader) = peek(reader)?;
     if head.starts_with(GZIP) {
         (head, reader) = peek(Box::new(MultiGzDecoder::new(
@@ -86,7 +86,7 @@ fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
 }
 
 /// The first bytes, and the rest. It waits for no more than it needs to know a format.
-fn peek(mut reader: Reader) -> io::Result<(Vec<u8>, Reader)> {
+fn peek(mut reader: ByteSource) -> io::Result<(Vec<u8>, ByteSource)> {
     let (mut head, mut length) = (vec![0; HEAD], 0);
     while length < 64 {
         match reader.read(&mut head[length..]) {

@@ -1,8 +1,10 @@
 //! A question as its asker sees it, and the count of those that went unanswered.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
 
 use crate::event::{Loss, Lost};
 use crate::host;
@@ -39,16 +41,9 @@ impl Pending {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Progress> {
-        self.progress
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Whether more answers may still come.
     pub fn is_open(&self) -> bool {
-        *self.lock() == Progress::Open
+        *self.progress.0.lock() == Progress::Open
     }
 
     /// Waits until this uptime at most, and says whether every answer has come.
@@ -59,11 +54,9 @@ impl Pending {
         let is_waiting =
             |progress: &mut Progress| *progress == Progress::Open && !is_behind_a_slow_one;
         let wait = deadline.saturating_sub(host::uptime());
-        let waited = self
-            .progress
-            .1
-            .wait_timeout_while(self.lock(), wait, is_waiting);
-        *waited.unwrap_or_else(PoisonError::into_inner).0 == Progress::Answered
+        let mut progress = self.progress.0.lock();
+        (self.progress.1).wait_while_for(&mut progress, is_waiting, wait);
+        *progress == Progress::Answered
     }
 
     /// Counts the question as lost, unless it is over already. If it is still waiting for an
@@ -79,7 +72,7 @@ impl Pending {
     }
 
     fn close(&self, outcome: Progress) -> bool {
-        let mut progress = self.lock();
+        let mut progress = self.progress.0.lock();
         let was_open = *progress == Progress::Open;
         if was_open {
             *progress = outcome;
@@ -91,16 +84,12 @@ impl Pending {
 
 /// Counts what was left out of a workload's details for a limit.
 pub fn count_lost(what: Lost, count: u64) {
-    *LOSSES
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .entry(what)
-        .or_default() += count;
+    *LOSSES.lock().entry(what).or_default() += count;
 }
 
 /// What has been counted since the last call.
 pub fn take_losses() -> Vec<Loss> {
-    let losses = std::mem::take(&mut *LOSSES.lock().unwrap_or_else(PoisonError::into_inner));
+    let losses = std::mem::take(&mut *LOSSES.lock());
     losses
         .into_iter()
         .filter_map(|(what, count)| Loss::of(what, count))

@@ -1,9 +1,11 @@
 //! Keeps the inspectors running, each under a thread that passes it the questions of the schedule.
 
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::time::Duration;
 use std::{process, thread};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::child::{Inspector, TakeAnswers};
 use super::pending::Pending;
@@ -24,12 +26,12 @@ static POOL: LazyLock<Arc<Pool>> = LazyLock::new(Pool::start);
 
 #[derive(Default)]
 pub(super) struct Pool {
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
     has_question: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct PoolState {
     schedule: Schedule<Job>,
     idle: usize,
     /// How many of the threads have failed to start an inspector.
@@ -38,7 +40,7 @@ struct State {
     left_behind: Vec<(QuotaKey, process::Child)>,
 }
 
-impl State {
+impl PoolState {
     /// One workload never has two inspectors left behind.
     fn admits(&self, share: QuotaKey, now: Duration) -> bool {
         self.missing < INSPECTORS
@@ -104,19 +106,16 @@ impl Pool {
     pub(super) fn start() -> Arc<Self> {
         let pool = Arc::new(Self::default());
         for _ in 0..INSPECTORS {
-            let (pool, thread) = (
-                pool.clone(),
-                thread::Builder::new().name("inspector".into()),
-            );
-            if let Err(error) = thread.spawn(move || pool.keep_one_running()) {
+            let pool = pool.clone();
+            if let Err(error) = host::spawn("inspector", move || pool.keep_one_running()) {
                 log::warn!("can't start a thread for an inspector: {error}");
             }
         }
         pool
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+    fn lock(&self) -> MutexGuard<'_, PoolState> {
+        let mut state = self.state.lock();
         (state.left_behind).retain_mut(|(_, child)| matches!(child.try_wait(), Ok(None)));
         state
     }
@@ -242,10 +241,7 @@ impl Pool {
     fn next_job(&self, inspector: &Inspector) -> Option<(QuotaKey, Job)> {
         let mut state = self.lock();
         state.idle += 1;
-        let waited = self
-            .has_question
-            .wait_while(state, |state| !state.schedule.has_next());
-        state = waited.unwrap_or_else(PoisonError::into_inner);
+        (self.has_question).wait_while(&mut state, |state| !state.schedule.has_next());
         state.idle -= 1;
         let job = (!inspector.has_died()).then(|| state.schedule.begin_next(host::uptime()));
         if state.schedule.has_next() {

@@ -2,10 +2,11 @@
 //! mappings left.
 
 use std::num::NonZero;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lru::LruCache;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::mappings::{Mapping, read_mappings};
@@ -60,10 +61,6 @@ impl Default for KnownRuntimes {
 }
 
 impl KnownRuntimes {
-    fn lock(&self) -> MutexGuard<'_, LruCache<u32, KnownProcess>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Gives `found` the runtime's file of a process that now has `bytes`: at once if it is known, or
     /// else when the inspector has answered.
     pub fn identify(
@@ -73,7 +70,7 @@ impl KnownRuntimes {
         found: impl Fn(&str) + Send + 'static,
     ) -> Option<()> {
         let stat = procfs.stat(pid)?;
-        if let Some(known) = self.lock().get_mut(&pid)
+        if let Some(known) = self.0.lock().get_mut(&pid)
             && (known.started, &known.comm) == (stat.started, &stat.comm)
         {
             known.threads = stat.threads;
@@ -92,13 +89,13 @@ impl KnownRuntimes {
                 bytes,
                 runtime_file: file,
             };
-            all.lock().put(pid, known);
+            all.0.lock().put(pid, known);
         });
         Some(())
     }
 
     pub fn add_to(&self, incident: &mut Incident) {
-        let all = self.lock();
+        let all = self.0.lock();
         for process in incident.processes_mut() {
             if let Some((pid, started)) = process.id()
                 && let Some(known) = all.peek(&pid)
@@ -128,7 +125,7 @@ mod tests {
             bytes: 0,
             runtime_file: GO.files[0].into(),
         };
-        all.lock().put(7, runc);
+        all.0.lock().put(7, runc);
         for (comm, is_go) in [("runc:[2:INIT]", true), ("app", false)] {
             let mut process = Process::default();
             (process.facts.pid, process.facts.comm) = (Some(7), Some(comm.into()));

@@ -8,7 +8,7 @@ use crate::host::{self, Hierarchy, Procfs};
 use crate::incident::{Incident, Kind};
 use crate::inspector;
 use crate::platforms::{Platforms, Tracker};
-use crate::sources::sampler::{Aftermath, History};
+use crate::sources::sampler::{Aftermath, Samples};
 use crate::sources::stacks::Stacks;
 
 pub struct Enricher {
@@ -19,7 +19,7 @@ pub struct Enricher {
     pub(super) platforms: Platforms,
     pub trackers: Vec<Box<dyn Tracker>>,
     /// This and `aftermath` are shared with whoever samples.
-    pub history: History,
+    pub samples: Samples,
     pub aftermath: Aftermath,
     pub stacks: Option<Stacks>,
 }
@@ -33,7 +33,7 @@ impl Enricher {
             trackers: platforms.trackers(&procfs),
             procfs,
             platforms,
-            history: History::default(),
+            samples: Samples::default(),
             aftermath: Aftermath::default(),
             stacks: None,
         }
@@ -54,7 +54,7 @@ impl Enricher {
             return self.add_names(incident);
         }
         self.add_scope(incident);
-        self.history.join(incident);
+        self.samples.join(incident);
         inspector::add_command_lines(incident);
         // Ahead of the names, since waiting for the kubelet can use up the event's time.
         if let Some(stacks) = &self.stacks {
@@ -80,7 +80,7 @@ impl Enricher {
                 incident,
                 &self.procfs,
                 self.hierarchy.as_ref(),
-                &self.history,
+                &self.samples,
             );
         } else if let Some(reports) = &mut self.kernel_reports {
             reports.add_to(incident);
@@ -98,7 +98,7 @@ impl Enricher {
 
     /// It needs the command lines, since a Ray worker is known by its title.
     fn add_names(&mut self, incident: &mut Incident) {
-        self.history.command_lines.fill_in(incident);
+        self.samples.command_lines.fill_in(incident);
         self.platforms.attribute(incident);
         for tracker in &mut self.trackers {
             tracker.add_to(incident);

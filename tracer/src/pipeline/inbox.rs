@@ -1,8 +1,10 @@
 //! The way into the pipeline, for threads that must not wait.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::feed::News;
 use crate::delivery::{Priority, Queue, Receipt};
@@ -94,12 +96,8 @@ impl Inbox {
         }
     }
 
-    fn losses(&self) -> MutexGuard<'_, BTreeMap<Lost, u64>> {
-        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn count(&self, what: Lost, count: u64) {
-        *self.losses().entry(what).or_default() += count;
+        *self.losses.lock().entry(what).or_default() += count;
     }
 
     pub fn close(&self) {
@@ -123,7 +121,7 @@ impl Inbox {
     }
 
     pub(super) fn take_losses(&self) -> impl Iterator<Item = Loss> + use<> {
-        let losses = std::mem::take(&mut *self.losses());
+        let losses = std::mem::take(&mut *self.losses.lock());
         losses.into_iter().map(|(what, count)| Loss { what, count })
     }
 }

@@ -31,4 +31,6 @@ pub use self::reporter::Pipeline;
 pub use self::usage::{UsageNotices, UsageRecorder};
 
 #[cfg(test)]
+mod replay;
+#[cfg(test)]
 mod tests;

@@ -4,7 +4,6 @@
 use std::collections::HashSet;
 use std::io;
 use std::sync::mpsc::{self, Receiver};
-use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -34,19 +33,17 @@ impl Recovery {
     /// Call this after the probes are attached, or a kill in between would be missed by both.
     pub fn start(past: Past, host: Host, earlier: KillsByWorkload) -> io::Result<Self> {
         let ((sender, missed), started) = (mpsc::channel(), Timestamp::now());
-        thread::Builder::new()
-            .name("recovery".into())
-            .spawn(move || {
-                if let Err(error) = recall_kills(&past, started, &earlier) {
-                    log::warn!("a diagnosis won't know of the kills in the history: {error:#}");
-                }
-                let kills = missed_kills(&past, &host).unwrap_or_else(|error| {
-                    log::warn!("kills from before this start can't be recovered: {error:#}");
-                    Vec::new()
-                });
-                host::release_free_memory();
-                sender.send((kills, host::uptime()))
-            })?;
+        host::spawn("recovery", move || {
+            if let Err(error) = recall_kills(&past, started, &earlier) {
+                log::warn!("a diagnosis won't know of the kills in the history: {error:#}");
+            }
+            let kills = missed_kills(&past, &host).unwrap_or_else(|error| {
+                log::warn!("kills from before this start can't be recovered: {error:#}");
+                Vec::new()
+            });
+            host::release_free_memory();
+            sender.send((kills, host::uptime()))
+        })?;
         Ok(Self {
             missed,
             received: None,

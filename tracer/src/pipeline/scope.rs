@@ -5,7 +5,7 @@ use crate::event::{Constraint, KillerKind, Point};
 use crate::format::GIB;
 use crate::host::{Cgroup, Hierarchy, Limits, Procfs};
 use crate::incident::{Incident, Kind, MAX_CONSUMERS};
-use crate::sources::sampler::{History, ScopeId, Subject};
+use crate::sources::sampler::{Samples, ScopeId, Subject};
 
 /// An older Ray rounds its figures to hundredths of a GiB.
 const RAYS_ROUNDING: u64 = GIB / 100;
@@ -17,7 +17,7 @@ pub fn reconstruct(
     kill: &mut Incident,
     procfs: &Procfs,
     hierarchy: Option<&Hierarchy>,
-    history: &History,
+    samples: &Samples,
 ) {
     let (Kind::Kill(killer), Some(time)) = (kill.kind.clone(), kill.uptime) else {
         return;
@@ -39,7 +39,7 @@ pub fn reconstruct(
         .flat_map(|(hierarchy, path)| {
             // systemd removes a unit's cgroup as soon as it is empty.
             hierarchy.enclosing(path).into_iter().filter_map(|folder| {
-                history.cgroup_in(&folder, time).or_else(|| {
+                samples.cgroup_in(&folder, time).or_else(|| {
                     let cgroup = Cgroup::open(folder, hierarchy.top.is_v1)?;
                     let limits = cgroup.limits();
                     Some((cgroup, limits))
@@ -55,7 +55,7 @@ pub fn reconstruct(
     let found = innermost_first.find(|(subject, limits)| match killer {
         KillerKind::Ray => (limits.max.zip(kill.scope.limit_bytes))
             .is_some_and(|(limit, rays)| limit.abs_diff(rays) <= RAYS_ROUNDING),
-        KillerKind::SystemdOomd => (history.last_before(subject.id(), time))
+        KillerKind::SystemdOomd => (samples.last_before(subject.id(), time))
             .is_some_and(|sample| was_full(subject, *limits, sample)),
         _ => subject.id() == ScopeId::Node,
     });

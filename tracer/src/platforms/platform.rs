@@ -15,7 +15,7 @@ use crate::event::{Constraint, KillerKind, Level, Scope, Workload};
 use crate::host::Procfs;
 use crate::incident::{CmdlinePolicy, EndedCgroup, Exit, Incident, JobSummary, Kind, Process};
 use crate::inspector::Handler;
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 use crate::sources::sampler::Thresholds;
 use crate::watcher::Subscriber;
 
@@ -39,7 +39,7 @@ pub trait Platform: Send + Sync {
 
     fn advisor(&self) -> Advisor;
 
-    fn message_readers(&self) -> Vec<Reader>;
+    fn message_readers(&self) -> Vec<MessageReader>;
 
     /// The incident as its tenant may know it, if log receivers route this platform's events to
     /// tenants. It is diagnosed afterwards.
@@ -199,7 +199,7 @@ impl Platforms {
         incident.diagnosis = Some(diagnosis::diagnose(incident, &self.advisors(), Vec::new()));
     }
 
-    pub fn message_readers(&self) -> Vec<Reader> {
+    pub fn message_readers(&self) -> Vec<MessageReader> {
         self.0
             .iter()
             .flat_map(|platform| platform.message_readers())

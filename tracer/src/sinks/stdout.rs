@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 use std::sync::mpsc::{self, Receiver};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
 use crate::delivery::{Outgoing, Priority, Queue, Shutdown, Sink};
 use crate::event::{Body, Loss, Lost};
+use crate::host;
 use crate::render::Renderer;
 
 const QUEUE_BYTES: usize = 8 << 20;
@@ -27,12 +27,10 @@ impl Stdout {
         let queue = Queue::new(QUEUE_BYTES);
         let (sender, outcome) = mpsc::channel();
         let texts = queue.clone();
-        thread::Builder::new()
-            .name("stdout".into())
-            .spawn(move || {
-                let _ = sender.send(write_all(&texts));
-                shutdown.request();
-            })?;
+        host::spawn("stdout", move || {
+            let _ = sender.send(write_all(&texts));
+            shutdown.request();
+        })?;
         Ok(Self {
             renderer,
             prints_signals,

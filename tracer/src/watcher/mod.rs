@@ -70,7 +70,7 @@ pub struct CgroupWatcher {
     hierarchy: Option<Hierarchy>,
     wait_per_cgroup: Duration,
     /// By id, so that a child comes after its parent.
-    entries: BTreeMap<u64, Entry>,
+    entries: BTreeMap<u64, WatchedCgroup>,
     /// How many cgroups each subscriber follows for each workload, and under `None` for all.
     counts: HashMap<(usize, Option<QuotaKey>), usize>,
     births: Option<Births>,
@@ -80,7 +80,7 @@ pub struct CgroupWatcher {
     pace: Pace,
 }
 
-struct Entry {
+struct WatchedCgroup {
     gauge: Gauge,
     /// When each subscriber, by its index, wants the next sample.
     due: BTreeMap<usize, Duration>,
@@ -142,7 +142,7 @@ impl CgroupWatcher {
         }
         let mut gone = Vec::new();
         // Children first: of a container and its pod, the container's limit is the one people wrote.
-        for (&id, Entry { gauge, due }) in self.entries.iter_mut().rev() {
+        for (&id, WatchedCgroup { gauge, due }) in self.entries.iter_mut().rev() {
             if due.values().all(|&time| time > now) {
                 continue;
             }
@@ -230,10 +230,13 @@ impl CgroupWatcher {
                 // The limits of a cgroup that has just been removed read as none.
                 (true, false) if cgroup.exists() => self.unsubscribe(cgroup.id, index, *subscriber),
                 (false, true) if self.admit(index, &path, subscriber.room()) => {
-                    let entry = self.entries.entry(cgroup.id).or_insert_with(|| Entry {
-                        gauge: Gauge::new(cgroup.clone(), path.clone(), limits, is_new),
-                        due: BTreeMap::new(),
-                    });
+                    let entry = self
+                        .entries
+                        .entry(cgroup.id)
+                        .or_insert_with(|| WatchedCgroup {
+                            gauge: Gauge::new(cgroup.clone(), path.clone(), limits, is_new),
+                            due: BTreeMap::new(),
+                        });
                     entry.due.insert(index, Duration::ZERO);
                 }
                 _ => {}

@@ -1,10 +1,14 @@
-//! The rules of docs/architecture.md about what may import what.
+//! The rules of docs/architecture.md about what may import what, and who may order advice.
 
+mod advice_edits;
 mod modules;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::advice_edits::advice_edits;
 use self::modules::{Modules, Path};
+
+const TRACER: &str = "tracer/src";
 
 /// A module imports only from the rows before its own.
 const ROWS: &[&[&str]] = &[
@@ -66,7 +70,7 @@ fn row_of(module: &Path) -> Option<usize> {
 /// Fails with each use that `is_forbidden` by a module, of another module or of another crate's item.
 #[track_caller]
 fn forbid(is_forbidden: impl Fn(&Path, &Path) -> bool) {
-    let uses = Modules::read().uses();
+    let uses = Modules::read(TRACER).uses();
     let pairs = uses
         .iter()
         .flat_map(|(user, all)| all.iter().map(move |used| (user, used)));
@@ -79,7 +83,7 @@ fn forbid(is_forbidden: impl Fn(&Path, &Path) -> bool) {
 
 #[test]
 fn imports_are_followed_to_the_file_that_defines_them() {
-    let uses = Modules::read().uses();
+    let uses = Modules::read(TRACER).uses();
     let path = |text: &str| text.split("::").map(String::from).collect::<Path>();
     let of_inbox = &uses[&path("pipeline::inbox")];
     for used in ["delivery::queue", "pipeline::feed", "std::sync::Arc"] {
@@ -138,12 +142,24 @@ fn pure_modules_touch_no_file_thread_or_clock() {
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let uses = Modules::read().uses();
-    let reached: BTreeMap<_, _> = uses
-        .keys()
-        .map(|file| (file, reachable(&uses, file)))
+    for folder in [TRACER, "tracer-ebpf/src", "stacks-ebpf/src", "xtask/src"] {
+        let uses = Modules::read(folder).uses();
+        let is_in_a_circle =
+            |file: &&Path| !file.is_empty() && reachable(&uses, file).contains(file);
+        let found: Vec<_> = uses.keys().filter(is_in_a_circle).collect();
+        assert!(found.is_empty(), "in {folder}: {found:?}");
+    }
+}
+
+#[test]
+fn only_rank_orders_or_drops_advice() {
+    let modules = Modules::read(TRACER);
+    let elsewhere = (modules.items()).filter(|(module, _)| !is_within(module, "diagnosis::rank"));
+    let found: Vec<_> = elsewhere
+        .map(|(module, item)| (module.join("::"), advice_edits(item)))
+        .filter(|(_, edits)| !edits.is_empty())
         .collect();
-    forbid(|user, used| reached.get(used).is_some_and(|files| files.contains(user)));
+    assert!(found.is_empty(), "{found:#?}");
 }
 
 fn reachable<'a>(uses: &'a BTreeMap<Path, BTreeSet<Path>>, from: &'a Path) -> BTreeSet<&'a Path> {

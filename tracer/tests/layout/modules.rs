@@ -22,11 +22,13 @@ struct Module {
     globs: Vec<Path>,
     /// Every path in its code and its private imports, as written.
     mentioned: Vec<Path>,
+    items: Vec<Item>,
 }
 
 impl Modules {
-    pub fn read() -> Self {
-        let source = PathBuf::from(concat!(env!("CARGO_MANIFEST_DIR"), "/src"));
+    /// `folder` has the crate's `main.rs`, and is named from the workspace's root.
+    pub fn read(folder: &str) -> Self {
+        let source = PathBuf::from(env!("CARGO_MANIFEST_DIR")).with_file_name(folder);
         let (mut modules, mut to_read) = (BTreeMap::new(), vec![Path::new()]);
         while let Some(path) = to_read.pop() {
             let stem = source.join(path.join("/"));
@@ -38,11 +40,20 @@ impl Modules {
             let text = files.iter().find_map(|file| fs::read_to_string(file).ok());
             let text = text.unwrap_or_else(|| panic!("no file has the module {path:?}"));
             let mut module = Module::default();
-            module.visit_file(&syn::parse_file(&text).expect("valid Rust"));
+            let file = syn::parse_file(&text).expect("valid Rust");
+            module.visit_file(&file);
+            module.items = file.items;
             to_read.extend(module.children.iter().map(|child| joined(&path, child)));
             modules.insert(path, module);
         }
         Self(modules)
+    }
+
+    /// Each module's code, less its tests.
+    pub fn items(&self) -> impl Iterator<Item = (&Path, &Item)> {
+        let all = self.0.iter();
+        let all = all.flat_map(|(path, module)| module.items.iter().map(move |item| (path, item)));
+        all.filter(|(_, item)| !matches!(item, Item::Mod(module) if is_for_tests(&module.attrs)))
     }
 
     /// For each module, the other modules and the items of other crates that it uses.

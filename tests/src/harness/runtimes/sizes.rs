@@ -127,7 +127,7 @@ fn sizes_keep_the_throughput_of_batch_jobs(lab: &mut Lab) {
 fn sizes_leave_a_jvm_and_node_alone(lab: &mut Lab) {
     lab.start_agent(AGENT);
     for (name, command, reason) in [
-        ("jvm", "java Service cache 8", "It runs a JVM"),
+        ("jvm", "java Service cache 8", "It runs the JVM"),
         (
             "node",
             "node -e 'process.title = \"next-server\"; setTimeout(() => {}, 5000)'",

@@ -1,4 +1,4 @@
-//! The routes and metrics of release 1 are still served. `tracer/tests/release_1` checks the rest of
+//! The routes and metrics of release 1 are still served. `tracer/tests/releases` checks the rest of
 //! what it promised.
 
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ scenarios! {
 }
 
 /// What release 1 served after this same scenario.
-const METRICS: &str = include_str!("../../../../tracer/tests/release_1/metrics.txt");
+const METRICS: &str = include_str!("../../../../tracer/tests/releases/1/metrics.txt");
 
 /// Each metric's type, and each series with its labels, less the values that change between runs.
 fn series(metrics: &str) -> BTreeSet<String> {

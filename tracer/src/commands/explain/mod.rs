@@ -24,7 +24,7 @@ use crate::host::Host;
 use crate::input::{self, Input, carry_on};
 use crate::platforms::Platforms;
 use crate::render::Format;
-use crate::sources::kernel_log::{Calendar, Finding, Follower};
+use crate::sources::kernel_log::{Calendar, Follower, LogFinding};
 
 const KERNEL_LOG: &str = "/dev/kmsg";
 
@@ -108,7 +108,7 @@ fn this_machine(platforms: &Platforms, printer: &mut Printer) -> Result<()> {
     let here = host.origin_now();
     for finding in log.finish() {
         match finding {
-            Finding::Incident(mut incident) => {
+            LogFinding::Incident(mut incident) => {
                 incident.origin.node.clone_from(&here.node);
                 incident.origin.boot_id.clone_from(&here.boot_id);
                 let time = incident
@@ -122,7 +122,7 @@ fn this_machine(platforms: &Platforms, printer: &mut Printer) -> Result<()> {
                 }
                 printer.event(&event)?;
             }
-            Finding::NoKill(mut report) => {
+            LogFinding::NoKill(mut report) => {
                 report.origin.node.clone_from(&here.node);
                 printer.no_kill(&report)?;
             }

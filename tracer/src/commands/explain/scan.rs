@@ -12,8 +12,8 @@ use super::plain::{plain_lines, with_line_endings, without_long_lines};
 use super::windows::Windows;
 use crate::input::Input;
 use crate::platforms::Platforms;
-use crate::sources::kernel_log::{Calendar, Finding, NoKill, Parser, Search, oldest_first};
-use crate::sources::messages::{self, Message, NEAR, Reader};
+use crate::sources::kernel_log::{Calendar, LogFinding, NoKill, Parser, Search, oldest_first};
+use crate::sources::messages::{self, Message, MessageReader, NEAR};
 
 #[derive(Debug, PartialEq)]
 pub enum Found {
@@ -24,12 +24,12 @@ pub enum Found {
 pub struct Scanner {
     pub platforms: Platforms,
     calendar: Calendar,
-    readers: Vec<Reader>,
+    readers: Vec<MessageReader>,
     anchors: Anchors,
 }
 
 /// What is open while one input is read.
-struct Reading<'a, Take> {
+struct Scanning<'a, Take> {
     scanner: &'a Scanner,
     columns: Option<Columns>,
     search: Search,
@@ -40,8 +40,9 @@ struct Reading<'a, Take> {
 impl Scanner {
     pub fn new(calendar: Calendar) -> Self {
         let platforms = Platforms::default();
-        let readers = [platforms.message_readers(), messages::readers()].concat();
-        let of_messages = readers.iter().flat_map(|reader| reader.anchors);
+        let mut readers = platforms.message_readers();
+        readers.extend(messages::readers());
+        let of_messages = readers.iter().flat_map(|reader| &reader.anchors);
         Self {
             anchors: Anchors::new(of_messages.chain(Parser::ANCHORS).copied().collect()),
             platforms,
@@ -53,7 +54,7 @@ impl Scanner {
     /// What came before an error is still passed on.
     pub fn scan(&self, mut input: Input, take: impl FnMut(Found) -> Result<()>) -> Result<()> {
         let mut excerpts = Excerpts::new(&self.anchors);
-        let mut reading = Reading {
+        let mut reading = Scanning {
             scanner: self,
             columns: None,
             search: Search::new(self.calendar.clone()),
@@ -94,7 +95,7 @@ impl Scanner {
     }
 }
 
-impl<Take: FnMut(Found) -> Result<()>> Reading<'_, Take> {
+impl<Take: FnMut(Found) -> Result<()>> Scanning<'_, Take> {
     fn read(&mut self, excerpt: Vec<u8>) -> Result<()> {
         let text = oldest_first(self.lines(excerpt));
         // In small pieces, so that few findings are held at a time.
@@ -135,8 +136,8 @@ impl<Take: FnMut(Found) -> Result<()>> Reading<'_, Take> {
     fn deliver(&mut self, is_end: bool) -> Result<()> {
         for finding in self.search.findings() {
             match finding {
-                Finding::Incident(incident) => self.windows.add_report(*incident),
-                Finding::NoKill(report) => (self.take)(Found::NoKill(report))?,
+                LogFinding::Incident(incident) => self.windows.add_report(*incident),
+                LogFinding::NoKill(report) => (self.take)(Found::NoKill(report))?,
             }
         }
         while let Some(messages) = self.windows.next(is_end) {

@@ -1,4 +1,4 @@
-//! Has every reader read an excerpt, a window at a time.
+//! Runs the message readers over a long text in overlapping windows.
 //!
 //! Windows overlap, so that messages on both sides of an edge still make one answer. That is given
 //! out by the window in whose own part its leading message lies.
@@ -9,14 +9,16 @@ use super::merge::merge;
 use crate::incident::Incident;
 use crate::platforms::Platforms;
 use crate::sources::kernel_log::{Calendar, origin_of};
-use crate::sources::messages::{Message, NEAR, Reader, Text, add_workflow_setting, weigh_sigkill};
+use crate::sources::messages::{
+    Message, MessageReader, NEAR, Text, add_workflow_setting, weigh_sigkill,
+};
 
 const OWN_PART: usize = 6 * NEAR;
 /// All of a window's messages are held at once. With more anchors than this, it is made smaller.
 const MAX_ANCHORS: usize = 2048;
 
 pub struct Windows<'a> {
-    readers: &'a [Reader],
+    readers: &'a [MessageReader],
     anchors: &'a Anchors,
     platforms: &'a Platforms,
     calendar: &'a Calendar,
@@ -29,7 +31,7 @@ pub struct Windows<'a> {
 
 impl<'a> Windows<'a> {
     pub fn new(
-        readers: &'a [Reader],
+        readers: &'a [MessageReader],
         anchors: &'a Anchors,
         platforms: &'a Platforms,
         calendar: &'a Calendar,

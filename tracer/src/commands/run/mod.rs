@@ -86,7 +86,7 @@ impl Run {
         let mut stacks = self.start_stacks(&host, run_cgroup.as_ref(), feed.as_ref())?;
         enricher.stacks.clone_from(&stacks);
         inspector::start();
-        let history = enricher.history.clone();
+        let history = enricher.samples.clone();
         let printer = Printer::new(self.output, run_cgroup.as_ref().map(RunCgroup::name));
         let mut pipeline = Pipeline::new(
             host.clone(),

@@ -5,10 +5,11 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use crate::event::{Constraint, KillerKind, Scope, Source, Summary, WarningKind};
+use crate::format::millis;
 use crate::host::{self, Cgroup, Hierarchy, Host};
 use crate::incident::{Incident, Kind, Process, Refusal, Refused};
 use crate::platforms::Platforms;
-use crate::sources::sampler::{History, HistoryWriter, Subject};
+use crate::sources::sampler::{SampleWriter, Samples, Subject};
 use crate::watcher::Gauge;
 
 /// Samples start this close together, and grow as far apart as the second.
@@ -51,13 +52,13 @@ impl Site {
 
 pub struct Observer<'a> {
     host: &'a Host,
-    history: History,
+    samples: Samples,
     pub site: Site,
     scope: Scope,
     /// The command's own process, as last seen.
     command: Option<Process>,
     /// The command's cgroup or processes, and the limited cgroup if that is another.
-    writers: Vec<(Subject, Option<Gauge>, HistoryWriter)>,
+    writers: Vec<(Subject, Option<Gauge>, SampleWriter)>,
     started: Duration,
     pub next_sample: Duration,
     pub peak_working_set: Option<u64>,
@@ -65,7 +66,7 @@ pub struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(host: &'a Host, history: History, site: Site) -> Self {
+    pub fn new(host: &'a Host, samples: Samples, site: Site) -> Self {
         let limited = site
             .limited
             .clone()
@@ -78,11 +79,11 @@ impl<'a> Observer<'a> {
         };
         Self {
             host,
-            history,
+            samples,
             scope: site.scope(),
             command: None,
             writers: subjects
-                .map(|it| (it.clone(), gauge(it), HistoryWriter::default()))
+                .map(|it| (it.clone(), gauge(it), SampleWriter::default()))
                 .collect(),
             started: host::uptime(),
             next_sample: Duration::ZERO,
@@ -112,7 +113,7 @@ impl<'a> Observer<'a> {
                 None => (Some(subject.read_processes(procfs)), 0),
             };
             let Some(reading) = reading else { continue };
-            writer.write(subject, &reading, limit, procfs, &self.history);
+            writer.write(subject, &reading, limit, procfs, &self.samples);
             if subject.id() == self.site.subject.id() {
                 self.peak_working_set = self
                     .peak_working_set
@@ -146,11 +147,7 @@ impl<'a> Observer<'a> {
             comm: victim.facts.comm,
             uid: victim.facts.uid,
             cgroup: self.site.counted_path(),
-            age_ms: ended
-                .saturating_sub(self.started)
-                .as_millis()
-                .try_into()
-                .ok(),
+            age_ms: Some(millis(ended.saturating_sub(self.started))),
             ..Default::default()
         };
         let mut incident = Incident::new(Kind::Kill(KillerKind::Kernel), Source::Sampler);
@@ -200,12 +197,8 @@ impl<'a> Observer<'a> {
             workload: platforms.attribute_limit(&mut scope),
             scope,
             peak_working_set_bytes: self.peak_working_set,
-            duration_ms: ended
-                .saturating_sub(self.started)
-                .as_millis()
-                .try_into()
-                .ok(),
-            timeline: self.history.with(self.site.subject.id(), |past| {
+            duration_ms: Some(millis(ended.saturating_sub(self.started))),
+            timeline: self.samples.with(self.site.subject.id(), |past| {
                 past.series.points(ended).collect()
             }),
             ..Summary::default()
@@ -226,7 +219,7 @@ mod tests {
             counted: None,
             hierarchy: None,
         };
-        let mut observer = Observer::new(&host, History::default(), site);
+        let mut observer = Observer::new(&host, Samples::default(), site);
         observer.sample(hidden);
         assert!(observer.next_sample > observer.started);
     }

@@ -9,14 +9,14 @@ pub const ENOUGH_RUNS: usize = 3;
 /// Only an event that tells of the run's page cache and runtimes counts. Earlier releases wrote
 /// neither, and a run that came and went between two samples has neither.
 #[derive(Default)]
-pub struct Evidence {
+pub struct SizeEvidence {
     watched: Watched,
     /// A few of the runs that ended by themselves with exit code 0. A Slurm job has an event from each
     /// of its nodes, so it is kept with its id.
     completed: Vec<Option<u64>>,
 }
 
-impl Evidence {
+impl SizeEvidence {
     /// `job_id` is that of the latest run that the event stands for.
     pub fn add(&mut self, span_ms: Option<(i64, u64)>, usage: &Usage, job_id: Option<u64>) {
         let is_seen_well = usage.peak_cache_in_use_bytes.is_some() && usage.runtimes.is_some();

@@ -36,7 +36,8 @@ pub struct Fleet {
     /// That of the event which is being added.
     node: Nodes,
     bytes: usize,
-    ids: HashSet<u64>,
+    /// The latest, and those before them. `lru` would take six times the memory for each.
+    ids: [HashSet<u64>; 2],
     pub accounts: Accounts,
     pub left_out: u64,
 }
@@ -53,7 +54,7 @@ impl Fleet {
             gaps: Gaps::default(),
             node: Nodes::default(),
             bytes: 0,
-            ids: HashSet::new(),
+            ids: Default::default(),
             accounts: Accounts::default(),
             left_out: 0,
         }
@@ -106,10 +107,11 @@ impl Fleet {
     }
 
     fn is_new(&mut self, id: &str) -> bool {
-        if self.ids.len() >= MAX_REMEMBERED_IDS {
-            self.ids.clear();
+        let ([latest, earlier], id) = (&mut self.ids, self.hasher.hash_one(id));
+        if latest.len() >= MAX_REMEMBERED_IDS / 2 {
+            *earlier = std::mem::take(latest);
         }
-        self.ids.insert(self.hasher.hash_one(id))
+        !earlier.contains(&id) && latest.insert(id)
     }
 
     fn add_kill(&mut self, time: i64, kill: &Kill, is_selected: bool) {
@@ -213,7 +215,7 @@ impl Fleet {
 
     /// Call it once, after the last event.
     pub fn finish(&mut self) {
-        self.ids = HashSet::new();
+        self.ids = Default::default();
         let (aliases, records) = (std::mem::take(&mut self.aliases), &mut self.records);
         for record in records.iter_mut() {
             record.settle_limit();

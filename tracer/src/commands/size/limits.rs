@@ -16,12 +16,12 @@ pub struct Sighting {
 
 /// The latest sighting, and the latest with another limit.
 #[derive(Default)]
-pub struct Limits {
+pub struct PastLimits {
     latest: Sighting,
     other: Option<Box<Sighting>>,
 }
 
-impl Limits {
+impl PastLimits {
     pub fn add(&mut self, mut new: Sighting) {
         if new.time >= self.latest.time {
             std::mem::swap(&mut new, &mut self.latest);

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::aliases::Naming;
-use super::evidence::{DAY_MS, ENOUGH_RUNS, Evidence};
+use super::evidence::{DAY_MS, ENOUGH_RUNS, SizeEvidence};
 use super::gaps::Nodes;
-use super::limits::{Limits, Sighting};
-use super::timeline::{Trend, Watched};
+use super::limits::{PastLimits, Sighting};
+use super::timeline::{SizeTrend, Watched};
 use super::troubles::{Trouble, Troubles};
 use crate::event::{Advice, Ending, ManagedRuntime, Manifest, Summary, Usage, Workload};
 
@@ -30,7 +30,7 @@ pub struct Record {
     last_seen: i64,
     pub limit: Option<u64>,
     pub request: Option<u64>,
-    limits: Limits,
+    limits: PastLimits,
     pub peak: Option<u64>,
     pub cache_in_use: Option<u64>,
     pub runtime: Option<Box<ManagedRuntime>>,
@@ -40,8 +40,8 @@ pub struct Record {
     /// A Slurm job has both `usage` events and summaries, which must not be added up.
     of_usage: Runs,
     of_summaries: Runs,
-    pub evidence: Evidence,
-    trend: Trend,
+    pub evidence: SizeEvidence,
+    trend: SizeTrend,
     last_growth: Option<i64>,
     pub troubles: Troubles,
     /// When it was last killed, failed, or came close to its limit.

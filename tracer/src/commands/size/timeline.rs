@@ -73,14 +73,14 @@ impl Watched {
 /// The highest working set in each of a few equal stretches of time. It shows a leak that is too
 /// slow for one agent to see, or that outlasts the agent's restarts.
 #[derive(Default)]
-pub struct Trend {
+pub struct SizeTrend {
     /// How often the stretches have been doubled.
     doublings: u8,
     /// The number of a stretch, and its highest working set in MiB. Oldest first.
     highs: Vec<(i32, u32)>,
 }
 
-impl Trend {
+impl SizeTrend {
     pub fn add(&mut self, time: i64, working_set: u64) {
         let bucket = i32::try_from((time / SHORTEST_BUCKET) >> self.doublings).unwrap_or(0);
         let mebibytes = u32::try_from(working_set / MIB).unwrap_or(u32::MAX);

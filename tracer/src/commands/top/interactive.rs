@@ -18,9 +18,9 @@ use super::details::{DetailReader, Details};
 use super::monitor::Monitor;
 use super::row::Snapshot;
 use super::screen;
-use super::state::{Action, State};
+use super::state::{Action, ScreenState};
 use super::terminal::FullScreen;
-use crate::host::{Cgroup, Procfs};
+use crate::host::{Cgroup, Procfs, spawn};
 use crate::render::Text;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ const DETAILS_INTERVAL: Duration = Duration::from_secs(2);
 /// Someone who only glances at each workload loads no probes.
 const PROBES_WAIT: Duration = Duration::from_millis(500);
 
-enum Message {
+enum ScreenInput {
     Snapshot(Snapshot),
     /// Of the cgroup with this id.
     Details(u64, Box<Details>),
@@ -45,7 +45,7 @@ pub fn run(monitor: Monitor) -> Result<()> {
         monitor.host.procfs.clone(),
         Text::for_stream(io::stdout()).color,
     );
-    let mut state = State::default();
+    let mut state = ScreenState::default();
     state.snapshot.node.clone_from(&monitor.host.node);
     forward_signals(sender.clone())?;
     let full_screen = FullScreen::enter()?;
@@ -75,10 +75,10 @@ pub fn run(monitor: Monitor) -> Result<()> {
     Ok(())
 }
 
-fn take(state: &mut State, message: Message) -> Option<Action> {
+fn take(state: &mut ScreenState, message: ScreenInput) -> Option<Action> {
     match message {
-        Message::Snapshot(snapshot) => state.update(snapshot),
-        Message::Details(id, details) => {
+        ScreenInput::Snapshot(snapshot) => state.update(snapshot),
+        ScreenInput::Details(id, details) => {
             let is_wanted = state.opened_id() == Some(id);
             // What it last held is worth more than the nothing that is there once it has ended.
             let is_gone = details.situation.memory.is_none();
@@ -88,20 +88,13 @@ fn take(state: &mut State, message: Message) -> Option<Action> {
                 .filter(|_| is_wanted && !is_gone)?
                 .details = Some(*details);
         }
-        Message::Key(key) => return state.press(key),
-        Message::Action(action) => return Some(action),
+        ScreenInput::Key(key) => return state.press(key),
+        ScreenInput::Action(action) => return Some(action),
     }
     None
 }
 
-fn spawn(name: &str, work: impl FnOnce() -> Option<()> + Send + 'static) -> io::Result<()> {
-    thread::Builder::new()
-        .name(name.into())
-        .spawn(work)
-        .map(drop)
-}
-
-fn forward_signals(sender: SyncSender<Message>) -> io::Result<()> {
+fn forward_signals(sender: SyncSender<ScreenInput>) -> io::Result<()> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH])?;
     spawn("signals", move || {
         signals.forever().try_for_each(|signal| {
@@ -110,27 +103,27 @@ fn forward_signals(sender: SyncSender<Message>) -> io::Result<()> {
                 SIGTSTP => Action::Suspend,
                 _ => Action::Quit,
             };
-            sender.send(Message::Action(action)).ok()
+            sender.send(ScreenInput::Action(action)).ok()
         })
     })
 }
 
-fn forward_keys(sender: SyncSender<Message>) -> io::Result<()> {
+fn forward_keys(sender: SyncSender<ScreenInput>) -> io::Result<()> {
     spawn("keys", move || {
         for key in io::stdin().keys().map_while(Result::ok) {
-            sender.send(Message::Key(key)).ok()?;
+            sender.send(ScreenInput::Key(key)).ok()?;
         }
-        sender.send(Message::Action(Action::Quit)).ok()
+        sender.send(ScreenInput::Action(Action::Quit)).ok()
     })
 }
 
-fn forward_snapshots(mut monitor: Monitor, sender: SyncSender<Message>) -> io::Result<()> {
-    spawn("sampler", move || {
+fn forward_snapshots(mut monitor: Monitor, sender: SyncSender<ScreenInput>) -> io::Result<()> {
+    spawn("sampler", move || -> Option<()> {
         loop {
             let started = Instant::now();
             monitor.sample();
             let (snapshot, work) = (monitor.snapshot(), started.elapsed());
-            sender.send(Message::Snapshot(snapshot)).ok()?;
+            sender.send(ScreenInput::Snapshot(snapshot)).ok()?;
             let rest = (work * REST_PER_WORK).min(5 * SAMPLE_INTERVAL);
             thread::sleep(SAMPLE_INTERVAL.saturating_sub(work).max(rest));
         }
@@ -140,12 +133,16 @@ fn forward_snapshots(mut monitor: Monitor, sender: SyncSender<Message>) -> io::R
 fn forward_details(
     procfs: Procfs,
     cgroup: Cgroup,
-    sender: SyncSender<Message>,
+    sender: SyncSender<ScreenInput>,
 ) -> io::Result<Sender<()>> {
     let (keep_going, stop) = mpsc::channel();
-    spawn("details", move || {
+    spawn("details", move || -> Option<()> {
         let (id, mut reader) = (cgroup.id, DetailReader::new(procfs, cgroup));
-        let send = |details| sender.send(Message::Details(id, Box::new(details))).ok();
+        let send = |details| {
+            sender
+                .send(ScreenInput::Details(id, Box::new(details)))
+                .ok()
+        };
         let is_open_after = |wait| stop.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
         send(reader.inspect())?;
         if !is_open_after(PROBES_WAIT) {

@@ -3,16 +3,17 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, io, thread};
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::row::Row;
 use crate::event::{Body, Event};
 use crate::history;
-use crate::host::Host;
+use crate::host::{self, Host};
 use crate::input::Input;
 
 const RECENT: Duration = Duration::from_hours(24);
@@ -31,20 +32,18 @@ impl RecentKills {
         let folder = PathBuf::from(folder.unwrap_or(history::DEFAULT_FOLDER.into()));
         let counts = Arc::new(Mutex::default());
         let (shared, node) = (Arc::clone(&counts), host.node.clone());
-        thread::Builder::new()
-            .name("history".into())
-            .spawn(move || {
-                loop {
-                    let read = count(&folder, &node);
-                    *shared.lock().unwrap_or_else(PoisonError::into_inner) = read;
-                    thread::sleep(REREAD);
-                }
-            })?;
+        host::spawn("history", move || {
+            loop {
+                let read = count(&folder, &node);
+                *shared.lock() = read;
+                thread::sleep(REREAD);
+            }
+        })?;
         Ok(Self(counts))
     }
 
     pub fn add_to(&self, rows: &mut [Row]) {
-        let counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let counts = self.0.lock();
         for row in rows {
             let on_record = row.identity.path.as_ref().and_then(|path| counts.get(path));
             row.kills = row.kills.max(on_record.copied());

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::kills::RecentKills;
-use super::row::{Identity, Snapshot, name};
+use super::row::{RowIdentity, Snapshot, name};
 use super::watch::TopWatch;
 use crate::event::{Level, Workload};
 use crate::host::{self, Cgroup, Hierarchy, Host, Limits};
@@ -128,7 +128,7 @@ impl Subscriber for Rows {
         if let Some(watch) = self.watches.get_mut(&cgroup.id) {
             watch.sample(gauge, false);
         } else if let Some(level) = self.level_of(cgroup, &gauge.path, gauge.limits) {
-            let identity = Identity {
+            let identity = RowIdentity {
                 cgroup: cgroup.clone(),
                 path: self.hierarchy.host_path(cgroup),
                 level,

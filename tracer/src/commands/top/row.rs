@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::event::{Level, Scope, Usage, Workload};
-use crate::format::{Harmless, Size, span, whole, workload_name};
+use crate::format::{Harmless, Size, millis, span, whole, workload_name};
 use crate::host::{Cgroup, Limits};
 use crate::watcher::SPARKLINE_WIDTH;
 
@@ -31,7 +31,7 @@ pub struct Snapshot {
 
 /// What seldom changes.
 #[derive(Clone)]
-pub struct Identity {
+pub struct RowIdentity {
     pub cgroup: Cgroup,
     /// From the host's root, if that is mounted.
     pub path: Option<String>,
@@ -43,7 +43,7 @@ pub struct Identity {
 
 #[derive(Clone)]
 pub struct Row {
-    pub identity: Arc<Identity>,
+    pub identity: Arc<RowIdentity>,
     pub limits: Limits,
     pub usage: u64,
     pub working_set: u64,
@@ -109,7 +109,7 @@ impl Row {
             },
             workload: self.identity.workload.as_deref().cloned(),
             working_set_bytes: Some(self.working_set),
-            time_to_limit_ms: time_left.and_then(|left| left.as_millis().try_into().ok()),
+            time_to_limit_ms: time_left.map(millis),
             ..Usage::default()
         }
     }

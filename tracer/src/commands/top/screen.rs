@@ -10,7 +10,7 @@ use ratatui_widgets::table::{Row as TableRow, Table};
 
 use super::detail_screen;
 use super::row::{COLUMNS, Row, Snapshot};
-use super::state::State;
+use super::state::ScreenState;
 use crate::format::{Harmless, Size, count};
 
 const URGENT: Duration = Duration::from_mins(10);
@@ -32,7 +32,7 @@ s                   Sort by the next column
 Esc                 Go back, or clear the filter
 q                   Quit";
 
-pub fn draw(frame: &mut Frame, state: &State, has_color: bool) {
+pub fn draw(frame: &mut Frame, state: &ScreenState, has_color: bool) {
     let heights = [
         Constraint::Length(1),
         Constraint::Fill(1),
@@ -79,7 +79,7 @@ fn draw_table(
     area: Rect,
     rows: &[&Row],
     cursor: Option<usize>,
-    state: &State,
+    state: &ScreenState,
     has_color: bool,
 ) {
     let taken: u16 = COLUMNS.iter().map(|(_, width)| width + 1).sum();

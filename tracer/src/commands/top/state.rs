@@ -8,7 +8,7 @@ use super::row::{Order, Row, Snapshot};
 const PAGE: isize = 20;
 
 #[derive(Default)]
-pub struct State {
+pub struct ScreenState {
     pub snapshot: Snapshot,
     pub order: Order,
     pub filter: String,
@@ -34,7 +34,7 @@ pub enum Action {
     Redraw,
 }
 
-impl State {
+impl ScreenState {
     pub fn update(&mut self, snapshot: Snapshot) {
         self.snapshot = snapshot;
         self.order.sort(&mut self.snapshot.rows);

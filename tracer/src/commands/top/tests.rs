@@ -7,8 +7,8 @@ use serde_json::{Value, from_value, json};
 use termion::event::Key;
 
 use super::details::{Code, Details};
-use super::row::{Identity, Row, Snapshot, name};
-use super::state::{Action, State};
+use super::row::{Row, RowIdentity, Snapshot, name};
+use super::state::{Action, ScreenState};
 use super::{once, screen};
 use crate::event::{Level, Workload};
 use crate::format::{GIB, MIB};
@@ -17,7 +17,7 @@ use crate::host::{Cgroup, Limits};
 /// Sizes are in MiB, and a limit of 0 is none.
 fn row(id: u64, level: Level, workload: Value, used: u64, limit: u64) -> Row {
     let workload: Workload = from_value(workload).unwrap();
-    let identity = Identity {
+    let identity = RowIdentity {
         cgroup: Cgroup {
             folder: "/".into(),
             id,
@@ -44,7 +44,7 @@ fn row(id: u64, level: Level, workload: Value, used: u64, limit: u64) -> Row {
     }
 }
 
-fn state() -> State {
+fn state() -> ScreenState {
     let unit = |name| json!({ "systemd": { "unit": name } });
     let pod = json!({ "kubernetes": {
         "pod_uid": "u", "namespace": "shop", "pod": "checkout-7d9f8b6c5-9w5p5", "container": "app",
@@ -65,7 +65,7 @@ fn state() -> State {
             ..row(4, Level::Container, pod, 600, 1024)
         },
     ];
-    let mut state = State::default();
+    let mut state = ScreenState::default();
     state.update(Snapshot {
         node: "node1".into(),
         memory: Some((64 * GIB, 41 * GIB)),
@@ -74,7 +74,7 @@ fn state() -> State {
     state
 }
 
-fn after(keys: &str) -> State {
+fn after(keys: &str) -> ScreenState {
     let mut state = state();
     for key in keys.chars() {
         assert_eq!(state.press(Key::Char(key)), None);
@@ -82,7 +82,7 @@ fn after(keys: &str) -> State {
     state
 }
 
-fn drawn(state: &State, width: u16, height: u16) -> String {
+fn drawn(state: &ScreenState, width: u16, height: u16) -> String {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     terminal
         .draw(|frame| screen::draw(frame, state, true))
@@ -90,7 +90,7 @@ fn drawn(state: &State, width: u16, height: u16) -> String {
     terminal.backend().to_string()
 }
 
-fn opened() -> State {
+fn opened() -> ScreenState {
     let mut state = after("\n");
     let python = |function, line| json!({ "function": function, "file": "serve.py", "line": line, "language": "python" });
     let situation = json!({

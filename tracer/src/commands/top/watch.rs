@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::row::{Identity, Row};
+use super::row::{Row, RowIdentity};
 use crate::event::Level;
 use crate::host::Limits;
 use crate::pipeline::Names;
 use crate::watcher::{Gauge, Series, Trend};
 
 pub struct TopWatch {
-    pub identity: Arc<Identity>,
+    pub identity: Arc<RowIdentity>,
     /// From the top of what is mounted.
     pub path: String,
     pub limits: Limits,
@@ -26,7 +26,7 @@ pub struct TopWatch {
 }
 
 impl TopWatch {
-    pub fn new(identity: Identity, gauge: &Gauge) -> Self {
+    pub fn new(identity: RowIdentity, gauge: &Gauge) -> Self {
         Self {
             identity: Arc::new(identity),
             path: gauge.path.clone(),

@@ -145,18 +145,17 @@ impl Trace {
         }
         subscribers.push(Box::new(Sampler::new(
             host.procfs.clone(),
-            enricher.history.clone(),
+            enricher.samples.clone(),
             enricher.aftermath.clone(),
             self.thresholds.clone(),
             agent.post.clone(),
         )));
         let record =
-            |_| UsageRecorder::new(host, &agent.platforms, &enricher.history.runtimes, inbox);
+            |_| UsageRecorder::new(host, &agent.platforms, &enricher.samples.runtimes, inbox);
         let (recorder, notices) = self.history.as_ref().and_then(record).unzip();
         subscribers.extend(recorder.map(|recorder| Box::new(recorder) as _));
         let watcher = CgroupWatcher::new(Hierarchy::find(&host.procfs), AGENT_WAIT_PER_CGROUP);
-        let thread = thread::Builder::new().name("sampler".into());
-        thread.spawn(move || watcher.run(subscribers))?;
+        host::spawn("sampler", move || watcher.run(subscribers))?;
         Ok(notices)
     }
 
@@ -212,8 +211,7 @@ fn spawn_pipeline(
     inbox: Inbox,
 ) -> io::Result<Receiver<io::Result<()>>> {
     let (sender, outcome) = mpsc::channel();
-    let thread = thread::Builder::new().name("pipeline".into());
-    thread.spawn(move || sender.send(pipeline.run(start, &inbox)))?;
+    host::spawn("pipeline", move || sender.send(pipeline.run(start, &inbox)))?;
     Ok(outcome)
 }
 
@@ -230,8 +228,7 @@ fn wait_for_pipeline(outcome: &Receiver<io::Result<()>>, deadline: Duration) -> 
 
 /// Any thread can hang, even the main one if standard error does. This one only ends the process.
 fn enforce_deadline(requests: UnixStream) -> io::Result<()> {
-    let thread = thread::Builder::new().name("deadline".into());
-    thread.spawn(move || {
+    host::spawn("deadline", move || {
         let mut watched = [PollFd::new(&requests, PollFlags::IN)];
         if rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None)).is_ok() {
             thread::sleep(SHUTDOWN_DEADLINE + LAST_MESSAGE_WAIT);

@@ -54,6 +54,28 @@ fn a_setting_is_called_missing_only_if_all_was_read() {
 }
 
 #[test]
+fn a_flag_after_the_jar_sets_nothing() {
+    let found = of("JAVA_TOOL_OPTIONS=-Xmx2g java -jar app.jar -Xmx256m");
+    assert_eq!(found.reason, Some(event::Reason::OptionIgnored));
+    found.assert_says("heap_setting", "Use -Xmx256m. Put that before the jar");
+    // The default heap is smaller than was meant, so moving the flag would not help.
+    let found = of("java -cp lib Main -Xmx900m");
+    found.assert_says("option_ignored", "-Xmx900m comes after");
+    assert_eq!(found.on("heap_setting"), "");
+}
+
+#[test]
+fn dotnet_takes_its_heap_limit_in_hexadecimal() {
+    let app = Process {
+        runtime_file: Some("libcoreclr.so".into()),
+        ..process(1000, "DOTNET_GCHeapHardLimit=80000000 ./Shop.Api")
+    };
+    let found = diagnosed(kill(vec![app]));
+    found.assert_says("heap_setting", "DOTNET_GCHeapHardLimit=0x30000000");
+    found.assert_says("heap_setting", "take 2.0 GiB");
+}
+
+#[test]
 fn data_loaders_are_counted() {
     let mut processes = vec![process(200, "pt_data_worker"); 4];
     processes.push(process(220, "python train.py"));

@@ -2,8 +2,6 @@ mod advice;
 mod harmless;
 mod parts;
 mod ray;
-mod recorded_runtimes;
-
 mod timelines;
 
 use crate::event::{self, Constraint, Diagnosis, KillerKind, Point, Source};

@@ -64,7 +64,7 @@ impl Run {
 
 /// What can be said of the time in question.
 #[derive(Debug, Default, PartialEq)]
-pub struct Watch {
+pub struct WatchedPeriod {
     pub nodes: Vec<NodeWatch>,
 }
 
@@ -176,7 +176,7 @@ impl Coverage {
     }
 
     /// `now` is when the question was asked.
-    pub fn finish(self, now: Timestamp) -> Watch {
+    pub fn finish(self, now: Timestamp) -> WatchedPeriod {
         let to = self.until.map_or(now, |until| until.min(now));
         let nodes = self.nodes.into_iter().filter_map(|(name, mut node)| {
             node.watched.sort_unstable();
@@ -204,7 +204,7 @@ impl Coverage {
                 losses: node.losses,
             })
         });
-        Watch {
+        WatchedPeriod {
             nodes: nodes.collect(),
         }
     }

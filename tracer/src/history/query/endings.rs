@@ -206,7 +206,7 @@ impl Job {
             room.filter(|_| summary.peak_bytes.is_some()),
             (summary.peak_working_set_bytes.zip(summary.peak_cache_bytes)).map(|(rest, cache)| {
                 let (rest, cache) = (Size(rest), Size(cache));
-                format!(". Samples saw up to {cache} of page cache, and up to {rest} without it")
+                format!(". It had up to {cache} of page cache, and up to {rest} without it")
             }),
         ];
         Some(parts.into_iter().flatten().collect::<String>() + ".")

@@ -12,7 +12,7 @@ mod verdict;
 use jiff::Timestamp;
 
 pub use self::coverage::Coverage;
-use self::coverage::Watch;
+use self::coverage::WatchedPeriod;
 use self::duplicates::Duplicates;
 use self::endings::Endings;
 use self::evictions::Evictions;
@@ -153,7 +153,7 @@ pub struct Answer {
     pub groups: Vec<Group>,
     /// The SIGKILLs that were no OOM kills.
     pub signals: Vec<Group>,
-    watch: Watch,
+    watch: WatchedPeriod,
     endings: Option<Endings>,
 }
 

@@ -10,20 +10,20 @@ const QUOTES: [char; 2] = ['"', '\''];
 /// An object that holds a setting's name and value as two fields, in either order, as a pod's
 /// environment does: `{"name": "API_TOKEN", "value": "X"}`.
 #[derive(Default)]
-struct Entry {
+struct Assignment {
     has_secret_name: Option<bool>,
     /// A value that came before the name.
     early_value: Option<Range<usize>>,
 }
 
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
-    let mut entry = Entry::default();
+    let mut entry = Assignment::default();
     // Each value is measured once, which keeps the time linear.
     let (mut position, mut measured) = (0, 0);
     while let Some(gap) = text[position..].find(is_name_char) {
         let start = position + gap;
         if text[position.max(measured).min(start)..start].contains(['{', '}']) {
-            entry = Entry::default();
+            entry = Assignment::default();
         }
         let (name, rest) = split_name(&text[start..]);
         position = start + name.len();

@@ -1,11 +1,12 @@
 //! The recent kills of each workload, so that a diagnosis can say whether a higher limit helped.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use lru::LruCache;
+use parking_lot::Mutex;
 
 use crate::event::{self, Constraint, Kill, Level, RecurringKey, Scope, Workload};
 use crate::fingerprint::fingerprint;
@@ -30,7 +31,7 @@ struct Kills {
 }
 
 /// What is kept of a kill. It is made the same way from a live one and from one in the history.
-struct Death {
+struct KillRecord {
     key: u64,
     tenant: QuotaKey,
     time: Timestamp,
@@ -48,7 +49,7 @@ impl KillsByWorkload {
     pub fn add_to(&self, incident: &mut Incident) -> Option<()> {
         let victim = incident.victims.first();
         let largest = incident.consumers.first().or(victim);
-        let death = Death::new(
+        let death = KillRecord::new(
             incident
                 .origin
                 .time
@@ -68,7 +69,7 @@ impl KillsByWorkload {
             let arguments = process.cmdline.iter().flat_map(event::Arguments::iter);
             (process, script_among(arguments))
         });
-        let death = Death::new(time, &situation.scope, victim, largest)?;
+        let death = KillRecord::new(time, &situation.scope, victim, largest)?;
         let count = situation.occurrences().try_into().unwrap_or(u32::MAX);
         if kill.killer.forced.is_none() {
             self.remember(&death, count);
@@ -77,8 +78,8 @@ impl KillsByWorkload {
     }
 
     /// Returns what was known before.
-    fn remember(&self, death: &Death, count: u32) -> Option<EarlierKills> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+    fn remember(&self, death: &KillRecord, count: u32) -> Option<EarlierKills> {
+        let mut all = self.0.lock();
         let since = |time| Duration::try_from(death.time.duration_since(time)).unwrap_or_default();
         let is_recent = |kills: &Kills| {
             kills
@@ -136,7 +137,7 @@ fn make_room(all: &mut LruCache<u64, Kills>) -> Option<Kills> {
     all.pop(&oldest)
 }
 
-impl Death {
+impl KillRecord {
     /// `largest` is the largest process, with the script that it ran.
     fn new(
         time: Timestamp,

@@ -99,7 +99,7 @@ fn one_tenant_pushes_out_only_its_own() {
     for id in 1..2 * MAX_WORKLOADS as u64 {
         before(memory, flooding(id));
     }
-    assert_eq!(memory.0.lock().unwrap().len(), MAX_WORKLOADS);
+    assert_eq!(memory.0.lock().len(), MAX_WORKLOADS);
     assert!(before(memory, job(0, 1000, "fit", "fit.py", 100)).is_some());
     assert_eq!(before(memory, flooding(1)), None);
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use lru::LruCache;
 
 use crate::event::{Ending, ManagedRuntime, RecurringKey, Usage, Workload};
+use crate::format::millis;
 use crate::incident::QuotaKey;
 
 const MAX_WORKLOADS: usize = 1024;
@@ -19,14 +20,14 @@ const MAX_SHARES: NonZero<usize> = NonZero::new(16_384).unwrap();
 const NOTABLE: u64 = 20;
 
 pub struct EndedRuns {
-    workloads: HashMap<Likeness, Folded>,
+    workloads: HashMap<RunLikeness, Folded>,
     written: LruCache<QuotaKey, u32>,
     dropped: u64,
 }
 
 /// Only runs that `size` would treat alike are added up.
 #[derive(PartialEq, Eq, Hash)]
-struct Likeness {
+struct RunLikeness {
     workload: RecurringKey,
     ending: Option<Ending>,
     runtimes: Option<BTreeSet<ManagedRuntime>>,
@@ -34,12 +35,12 @@ struct Likeness {
 }
 
 struct Folded {
-    written: Facts,
-    waiting: Option<Box<Runs>>,
+    written: RunFacts,
+    waiting: Option<Box<AlikeRuns>>,
 }
 
 /// Some runs added up, with the uptimes of the first one's start and of the last one's end.
-struct Runs {
+struct AlikeRuns {
     usage: Usage,
     began: Duration,
     ended: Duration,
@@ -47,7 +48,7 @@ struct Runs {
 
 /// What a size depends on.
 #[derive(Clone, Copy)]
-struct Facts {
+struct RunFacts {
     peak: u64,
     cache: u64,
     limit: Option<u64>,
@@ -90,13 +91,13 @@ impl EndedRuns {
         let Some(workload) = key_of(run.workload.as_ref()).filter(|_| is_counted) else {
             return Some(run);
         };
-        let key = Likeness {
+        let key = RunLikeness {
             workload,
             ending: run.ending.clone(),
             runtimes: run.runtimes.clone(),
             knows_cache: run.peak_cache_in_use_bytes.is_some(),
         };
-        let facts = Facts {
+        let facts = RunFacts {
             peak: run.peak_working_set_bytes.unwrap_or(0),
             cache: run.peak_cache_in_use_bytes.unwrap_or(0),
             limit: run.scope.limit_bytes,
@@ -114,14 +115,14 @@ impl EndedRuns {
             }
             return Some(run);
         };
-        let runs = Runs::add(waiting.take(), run, now);
+        let runs = AlikeRuns::add(waiting.take(), run, now);
         let noise = (written.peak + written.cache) / NOTABLE;
         if facts.peak > written.peak + written.peak / NOTABLE
             || facts.cache > written.cache + noise
             || facts.limit != written.limit
             || facts.is_growing && !written.is_growing
         {
-            *written = Facts {
+            *written = RunFacts {
                 peak: facts.peak.max(written.peak),
                 cache: facts.cache.max(written.cache),
                 is_growing: facts.is_growing || written.is_growing,
@@ -143,7 +144,7 @@ impl EndedRuns {
     }
 }
 
-impl Runs {
+impl AlikeRuns {
     fn add(earlier: Option<Box<Self>>, mut run: Usage, now: Duration) -> Self {
         let length = Duration::from_millis(run.observed_ms.unwrap_or(0));
         let mut began = now.saturating_sub(length);
@@ -153,7 +154,7 @@ impl Runs {
             began = began.min(earlier.began);
             let earlier = earlier.usage;
             let sum = |one: Option<u64>, other: Option<u64>| Some(one? + other?);
-            run.observed_ms = sum(new.as_millis().try_into().ok(), earlier.observed_ms);
+            run.observed_ms = sum(Some(millis(new)), earlier.observed_ms);
             run.whole_runs = sum(run.whole_runs, earlier.whole_runs);
             run.failed_runs = sum(run.failed_runs, earlier.failed_runs);
             run.peak_working_set_bytes =
@@ -173,7 +174,7 @@ impl Runs {
     }
 
     fn into_usage(self, now: Duration) -> Usage {
-        let period_ms = now.saturating_sub(self.began).as_millis().try_into().ok();
+        let period_ms = Some(millis(now.saturating_sub(self.began)));
         Usage {
             period_ms,
             ..self.usage

@@ -10,7 +10,7 @@ mod watches;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError, TrySendError};
 use std::time::Duration;
 
-use self::watches::{Report, UsageWatches};
+use self::watches::{UsageReport, UsageWatches};
 use super::feed::News;
 use super::inbox::Inbox;
 use crate::event::{Body, Event, Loss, Lost, Source};
@@ -32,14 +32,14 @@ const EXIT_WAIT: Duration = Duration::from_secs(5);
 
 /// The main thread's way to pass on what the probes tell.
 pub struct UsageNotices {
-    notices: SyncSender<Notice>,
+    notices: SyncSender<UsageNotice>,
     /// It is disconnected once the last report has been posted.
     finished: Receiver<()>,
     inbox: Inbox,
 }
 
 /// What the probes tell, in their order.
-enum Notice {
+enum UsageNotice {
     Ended(Box<EndedCgroup>),
     Exited(Box<Exit>),
     /// Every notice from before this uptime has been sent.
@@ -48,7 +48,7 @@ enum Notice {
 
 pub struct UsageRecorder {
     watches: UsageWatches,
-    notices: Receiver<Notice>,
+    notices: Receiver<UsageNotice>,
     complete_until: Duration,
     is_stopping: bool,
     /// `None` after the last report.
@@ -64,12 +64,12 @@ impl UsageNotices {
     /// Never waits. Without the news of its end, a run is known from its samples.
     pub fn note(&self, news: &News) {
         let notice = match news {
-            News::CgroupEnded(cgroup) => Notice::Ended(cgroup.clone().into()),
-            News::ProcessExited(exit) => Notice::Exited(exit.clone().into()),
-            News::CompleteUntil(time) => Notice::CompleteUntil(*time),
+            News::CgroupEnded(cgroup) => UsageNotice::Ended(cgroup.clone().into()),
+            News::ProcessExited(exit) => UsageNotice::Exited(exit.clone().into()),
+            News::CompleteUntil(time) => UsageNotice::CompleteUntil(*time),
             _ => return,
         };
-        if let Err(TrySendError::Full(Notice::Exited(_))) = self.notices.try_send(notice) {
+        if let Err(TrySendError::Full(UsageNotice::Exited(_))) = self.notices.try_send(notice) {
             let what = Lost::Summaries;
             self.inbox.post(News::Loss(Loss { what, count: 1 }));
         }
@@ -119,9 +119,9 @@ impl UsageRecorder {
     fn take_notices(&mut self) -> bool {
         for _ in 0..=MAX_NOTICES {
             match self.notices.try_recv() {
-                Ok(Notice::Ended(ended)) => self.watches.remove(&ended),
-                Ok(Notice::Exited(exit)) => self.watches.note_exit(&exit),
-                Ok(Notice::CompleteUntil(time)) => self.complete_until = time,
+                Ok(UsageNotice::Ended(ended)) => self.watches.remove(&ended),
+                Ok(UsageNotice::Exited(exit)) => self.watches.note_exit(&exit),
+                Ok(UsageNotice::CompleteUntil(time)) => self.complete_until = time,
                 Err(error) => return error == TryRecvError::Empty,
             }
         }
@@ -179,7 +179,7 @@ fn report_wait(bytes: usize) -> Duration {
 }
 
 /// Returns how many bytes of the history the events take.
-fn post(Report { usages, dropped }: Report, host: &Host, inbox: &Inbox) -> usize {
+fn post(UsageReport { usages, dropped }: UsageReport, host: &Host, inbox: &Inbox) -> usize {
     if let Some(loss) = Loss::of(Lost::Summaries, dropped) {
         inbox.post(News::Loss(loss));
     }

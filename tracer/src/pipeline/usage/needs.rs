@@ -3,8 +3,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::event::ManagedRuntime;
 use crate::format::MIB;
@@ -48,10 +50,6 @@ pub struct Needs {
 /// `None` until the inspector has read one of the run's processes.
 type FoundRuntimes = Option<BTreeSet<ManagedRuntime>>;
 
-fn lock(found: &Mutex<FoundRuntimes>) -> MutexGuard<'_, FoundRuntimes> {
-    found.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Needs {
     /// `began` is when the run did.
     pub fn look_if_due(
@@ -90,7 +88,8 @@ impl Needs {
             mapped = mapped.max(procfs.resident_file_bytes(pid).unwrap_or(0));
             let found = self.runtimes.clone();
             reader.runtimes.identify(procfs, (pid, bytes), move |file| {
-                lock(&found)
+                found
+                    .lock()
                     .get_or_insert_default()
                     .extend(managed_runtime(file));
             });
@@ -111,10 +110,10 @@ impl Needs {
     }
 
     pub fn add_runtime(&self, runtime: ManagedRuntime) {
-        lock(&self.runtimes).get_or_insert_default().insert(runtime);
+        self.runtimes.lock().get_or_insert_default().insert(runtime);
     }
 
     pub fn runtimes(&self) -> FoundRuntimes {
-        lock(&self.runtimes).clone()
+        self.runtimes.lock().clone()
     }
 }

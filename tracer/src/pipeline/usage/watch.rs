@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::exits::RunExits;
 use super::needs::{Needs, ProcessReader};
 use crate::event::{Ending, Level, ManagedRuntime, Scope, Usage};
-use crate::format::MIB;
+use crate::format::{MIB, millis};
 use crate::host::{self, Cgroup, Limits};
 use crate::incident::EndedCgroup;
 use crate::pipeline::namer::Names;
@@ -24,10 +24,10 @@ pub struct UsageWatch {
     limits: Limits,
     peak: Peak,
     /// `None` while the cgroup is empty.
-    run: Option<Run>,
+    run: Option<WatchedRun>,
 }
 
-struct Run {
+struct WatchedRun {
     is_seen_from_start: bool,
     found: Duration,
     /// The time before this is in an earlier event.
@@ -95,7 +95,8 @@ impl UsageWatch {
         let has_risen =
             mark_before.is_some_and(|it| self.peak.high_water_mark() >= Some(it + SMALLEST_RUN));
         if is_populated || has_risen {
-            let run = (self.run).get_or_insert_with(|| Run::new(before.is_some(), reading.at));
+            let run =
+                (self.run).get_or_insert_with(|| WatchedRun::new(before.is_some(), reading.at));
             run.last_seen = reading.at;
         }
         let Some(run) = &mut self.run else { return };
@@ -124,7 +125,7 @@ impl UsageWatch {
     pub fn remove(&mut self, ended: &EndedCgroup) {
         let known = self.peak.high_water_mark().unwrap_or(0);
         if self.run.is_none() && ended.peak_bytes >= known + SMALLEST_RUN {
-            self.run = Some(Run::new(self.peak.last.is_some(), ended.at));
+            self.run = Some(WatchedRun::new(self.peak.last.is_some(), ended.at));
         }
         if let Some(run) = &mut self.run {
             (run.last_seen, run.ended) = (ended.at, Some(Duration::ZERO));
@@ -192,7 +193,7 @@ impl UsageWatch {
             runtimes: run.needs.runtimes(),
             period_ms: None,
             ending: has_ended.then(|| run.ending.take().unwrap_or(Ending::Unknown)),
-            observed_ms: (run.last_seen.saturating_sub(since).as_millis().try_into()).ok(),
+            observed_ms: Some(millis(run.last_seen.saturating_sub(since))),
             whole_runs: (has_ended && run.is_seen_from_start && !has_failed).then_some(1),
             failed_runs: has_failed.then_some(1),
         };
@@ -203,7 +204,7 @@ impl UsageWatch {
     }
 }
 
-impl Run {
+impl WatchedRun {
     fn new(is_seen_from_start: bool, now: Duration) -> Self {
         Self {
             is_seen_from_start,

@@ -19,7 +19,7 @@ pub const MAX_WATCHES: usize = 2048;
 /// Names can come this late: from the API server, or from a job's first process.
 const NAMING_TIME: Duration = Duration::from_mins(1);
 
-pub struct Report {
+pub struct UsageReport {
     pub usages: Vec<Usage>,
     /// The runs that a workload had past its share of the history.
     pub dropped: u64,
@@ -116,7 +116,7 @@ impl UsageWatches {
     }
 
     /// The runs that have ended. All that the probes told before `settled` has been noted.
-    pub fn take_ended(&mut self, settled: Duration) -> Report {
+    pub fn take_ended(&mut self, settled: Duration) -> UsageReport {
         let (now, sampled) = (host::uptime(), std::mem::take(&mut self.sampled));
         if !sampled.is_empty() {
             let watched: HashSet<_> = self.by_id.values().map(|watch| &*watch.path).collect();
@@ -139,7 +139,7 @@ impl UsageWatches {
             .iter()
             .filter_map(|run| self.take_larger_peer(run))
             .collect();
-        Report {
+        UsageReport {
             usages: runs.into_iter().chain(peers).collect(),
             dropped: self.ended_runs.count_dropped(),
         }
@@ -154,10 +154,10 @@ impl UsageWatches {
         peers.max_by_key(|watch| watch.peak())?.take_usage()
     }
 
-    pub fn take_all(&mut self) -> Report {
+    pub fn take_all(&mut self) -> UsageReport {
         self.prepare(Duration::MAX, |_, watch| watch.is_running());
         let running = self.by_id.values_mut().filter_map(UsageWatch::take_usage);
-        Report {
+        UsageReport {
             usages: self
                 .ended_runs
                 .take_waiting(host::uptime())

@@ -7,26 +7,14 @@ use jiff::Timestamp;
 use crate::event::{Container, KillerKind, Level, Process, WarningKind, Workload};
 use crate::format::{MIB, Size, shell_word, span};
 use crate::incident::Kind;
-use crate::sources::messages::{Hit, Message, Node, Outline, Reader, Text, pattern};
+use crate::sources::messages::{Hit, Message, MessageReader, Node, Outline, Text, pattern};
 
-pub fn readers() -> Vec<Reader> {
+pub fn readers() -> Vec<MessageReader> {
     vec![
-        Reader {
-            anchors: &["illed"],
-            read: inspections,
-        },
-        Reader {
-            anchors: &["y limit"],
-            read: failed_starts,
-        },
-        Reader {
-            anchors: &["r oom "],
-            read: oom_events,
-        },
-        Reader {
-            anchors: &["(137)", "e 137"],
-            read: exits,
-        },
+        MessageReader::new(&["illed"], inspections),
+        MessageReader::new(&["y limit"], failed_starts),
+        MessageReader::new(&["r oom "], oom_events),
+        MessageReader::new(&["(137)", "e 137"], exits),
     ]
 }
 
@@ -55,9 +43,7 @@ fn inspection(flag: &Hit, state: Node) -> Option<Message> {
     let exit_code = state.get(&["ExitCode"]);
     let kind = match (flag.has("yes"), exit_code) {
         (true, _) => Kind::Kill(KillerKind::Kernel),
-        (false, Some("137")) => Kind::Signal {
-            may_be_for_memory: true,
-        },
+        (false, Some("137")) => Kind::SIGKILL,
         (false, _) => return None,
     };
     let whole = state.parent();

@@ -15,7 +15,7 @@ use super::platform::{Platform, Platforms, Tracker};
 use crate::diagnosis::Advisor;
 use crate::host::Procfs;
 use crate::inspector::Handler;
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 
 pub struct Container;
 
@@ -30,7 +30,7 @@ impl Platform for Container {
         advice::ADVISOR
     }
 
-    fn message_readers(&self) -> Vec<Reader> {
+    fn message_readers(&self) -> Vec<MessageReader> {
         messages::readers()
     }
 
@@ -39,7 +39,10 @@ impl Platform for Container {
     }
 
     fn tracker(&self, _: &Procfs, _: &Platforms) -> Option<Box<dyn Tracker>> {
-        Some(Box::new(names::Names::new("/".into(), names::FILES_WAIT)))
+        Some(Box::new(names::ContainerNames::new(
+            "/".into(),
+            names::FILES_WAIT,
+        )))
     }
 }
 

@@ -23,7 +23,7 @@ pub const FILES_WAIT: Duration = Duration::from_millis(250);
 const FRESH: Duration = Duration::from_secs(10);
 const MAX_REMEMBERED: NonZero<usize> = NonZero::new(1024).unwrap();
 
-pub struct Names {
+pub struct ContainerNames {
     root: PathBuf,
     files_wait: Duration,
     /// When each was last looked for, and the latest record. That outlasts its container.
@@ -69,7 +69,7 @@ impl Key {
     }
 }
 
-impl Tracker for Names {
+impl Tracker for ContainerNames {
     fn add_to(&mut self, incident: &mut Incident) {
         let of_limit = Key::of(incident.workload.as_ref(), incident.scope.cgroup.as_deref());
         let keys = incident.processes().filter_map(Key::of_process);
@@ -89,7 +89,7 @@ impl Tracker for Names {
     }
 }
 
-impl Names {
+impl ContainerNames {
     /// For the machine whose files are below `root`.
     pub fn new(root: PathBuf, files_wait: Duration) -> Self {
         Self {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::names::Names;
+use super::names::ContainerNames;
 use crate::event::{self, Advice, Constraint, KillerKind, Source};
 use crate::format::MIB;
 use crate::incident::{Incident, Kind};
@@ -72,7 +72,7 @@ impl Machine {
         };
         kill.victims.push(victim.into());
         Platforms::default().attribute(&mut kill);
-        Names::new(self.root.path().into(), Duration::from_mins(1)).add_to(&mut kill);
+        ContainerNames::new(self.root.path().into(), Duration::from_mins(1)).add_to(&mut kill);
         Platforms::default().diagnose(&mut kill);
         let workload = kill.victims.remove(0).facts.workload.unwrap();
         (

@@ -1,16 +1,17 @@
 //! Writes the pending Events to the API server.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
 
 use super::api::{self, Api};
 use super::notice::{PodEvents, notices};
-use super::pending_events::{Entry, PendingEvents};
+use super::pending_events::{PendingEvent, PendingEvents};
 use crate::delivery::network::Backoff;
 use crate::delivery::{Outgoing, Sink};
 use crate::event::{Loss, Lost};
@@ -40,14 +41,10 @@ impl EventSink {
         }
     }
 
-    fn pending(&self) -> MutexGuard<'_, PendingEvents> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) async fn deliver(self, api: Api, node: String) {
         let (mut backoff, mut has_warned) = (Backoff::default(), false);
         loop {
-            let Some(entry) = self.pending().next(Instant::now()) else {
+            let Some(entry) = self.pending.lock().next(Instant::now()) else {
                 let _ = tokio::time::timeout(DUE_POLL, self.news.notified()).await;
                 continue;
             };
@@ -58,19 +55,20 @@ impl EventSink {
                 }
                 if !api::is_refusal(error) {
                     tokio::time::sleep(backoff.next_wait()).await;
-                    self.pending().postpone(&entry, Instant::now() + PACE);
+                    self.pending.lock().postpone(&entry, Instant::now() + PACE);
                     continue;
                 }
             }
             (backoff, has_warned) = (Backoff::default(), outcome.is_err());
-            self.pending()
+            self.pending
+                .lock()
                 .settle(&entry, outcome.is_ok(), Instant::now());
             tokio::time::sleep(PACE).await;
         }
     }
 }
 
-async fn write(api: &Api, node: &str, entry: &Entry) -> Result<()> {
+async fn write(api: &Api, node: &str, entry: &PendingEvent) -> Result<()> {
     let notice = &entry.notice;
     let path = format!(
         "/apis/events.k8s.io/v1/namespaces/{}/events",
@@ -122,21 +120,21 @@ impl Sink for EventSink {
             .into_iter()
             .flatten()
         {
-            self.pending().add(notice, time, Instant::now());
+            self.pending.lock().add(notice, time, Instant::now());
             self.news.notify_one();
         }
     }
 
     fn take_loss(&mut self) -> Option<Loss> {
-        Loss::of(Lost::PodEvents, self.pending().take_dropped())
+        Loss::of(Lost::PodEvents, self.pending.lock().take_dropped())
     }
 
     fn flush(&mut self, deadline: Instant) {
-        self.pending().close();
+        self.pending.lock().close();
         self.news.notify_one();
-        while self.pending().unsent() > 0 && Instant::now() < deadline {
+        while self.pending.lock().unsent() > 0 && Instant::now() < deadline {
             std::thread::sleep(FLUSH_POLL);
         }
-        self.pending().give_up();
+        self.pending.lock().give_up();
     }
 }

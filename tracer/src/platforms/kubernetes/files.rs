@@ -12,7 +12,7 @@ use crate::inspector::{Question, Reply};
 pub struct LogFolder(pub PathBuf);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct LogEntry {
     pub namespace: String,
     pub pod: String,
     /// As in the cgroup's name.
@@ -29,10 +29,10 @@ pub struct Run {
 }
 
 impl Question for LogFolder {
-    type Answer = Entry;
+    type Answer = LogEntry;
 
     /// A container's link appears just after it has started, and its pod's folder before that.
-    fn answer(self, reply: &mut Reply<Entry>) -> Option<()> {
+    fn answer(self, reply: &mut Reply<LogEntry>) -> Option<()> {
         let list = move |name| {
             fs::read_dir(self.0.join(name))
                 .into_iter()
@@ -45,7 +45,7 @@ impl Question for LogFolder {
 }
 
 /// `POD_NAMESPACE_CONTAINER-ID.log`, which points at `NAMESPACE_POD_UID/CONTAINER/RESTARTS.log`.
-fn from_link(link: &Path) -> Option<Entry> {
+fn from_link(link: &Path) -> Option<LogEntry> {
     let target = fs::read_link(link).ok()?;
     let folder = target.parent()?;
     let run = link
@@ -59,15 +59,15 @@ fn from_link(link: &Path) -> Option<Entry> {
                 restart_count: target.file_stem()?.to_str()?.parse().ok(),
             })
         });
-    Some(Entry {
+    Some(LogEntry {
         run,
         ..from_folder(folder.parent()?)?
     })
 }
 
-fn from_folder(folder: &Path) -> Option<Entry> {
+fn from_folder(folder: &Path) -> Option<LogEntry> {
     let mut parts = folder.file_name()?.to_str()?.split('_').map(String::from);
-    let entry = Entry {
+    let entry = LogEntry {
         namespace: parts.next()?,
         pod: parts.next()?,
         pod_uid: parts.next()?,

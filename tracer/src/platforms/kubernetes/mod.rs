@@ -34,7 +34,7 @@ mod watch;
 use anyhow::Result;
 
 use self::files::LogFolder;
-use self::names::Names;
+use self::names::PodNames;
 pub use self::notice::PodEvents;
 use self::store::Store;
 use super::place::Place;
@@ -45,7 +45,7 @@ use crate::event::KillerKind;
 use crate::host::Procfs;
 use crate::incident::Incident;
 use crate::inspector::Handler;
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 
 #[derive(Default)]
 pub struct Options {
@@ -81,7 +81,7 @@ impl Platform for Kubernetes {
         advice::ADVISOR
     }
 
-    fn message_readers(&self) -> Vec<Reader> {
+    fn message_readers(&self) -> Vec<MessageReader> {
         messages::readers()
     }
 
@@ -94,7 +94,7 @@ impl Platform for Kubernetes {
     }
 
     fn tracker(&self, _: &Procfs, all: &Platforms) -> Option<Box<dyn Tracker>> {
-        Some(Box::new(Names {
+        Some(Box::new(PodNames {
             logs: LogFolder("/var/log".into()),
             files_wait: names::FILES_WAIT,
             store: self.store.clone(),

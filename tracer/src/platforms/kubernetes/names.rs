@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use super::files::{Entry, LogFolder};
+use super::files::{LogEntry, LogFolder};
 use super::store::Store;
 use crate::delivery::Status;
 use crate::event::{Level, Owner, Workload};
@@ -23,7 +23,7 @@ pub const FILES_WAIT: Duration = Duration::from_millis(250);
 const SANDBOX_ADJ: i32 = -998;
 
 #[derive(Clone)]
-pub struct Names {
+pub struct PodNames {
     pub logs: LogFolder,
     /// How long to wait for a listing of `logs`.
     pub files_wait: Duration,
@@ -37,11 +37,11 @@ pub struct Names {
 struct Lookup<'a> {
     store: &'a Store,
     platforms: &'a Platforms,
-    files: Vec<Entry>,
+    files: Vec<LogEntry>,
     pods: HashMap<String, Option<Arc<Pod>>>,
 }
 
-impl Tracker for Names {
+impl Tracker for PodNames {
     fn add_to(&mut self, incident: &mut Incident) {
         self.add_names(incident);
     }
@@ -57,7 +57,7 @@ impl Tracker for Names {
     }
 }
 
-impl Names {
+impl PodNames {
     fn add_names(&self, incident: &mut Incident) {
         let is_pods_limit = (incident.workload.as_ref()).is_some_and(|it| it.kubernetes.is_some());
         if !is_pods_limit && !incident.processes().any(is_in_pod) {
@@ -151,7 +151,7 @@ impl Lookup<'_> {
         self.pods.entry(uid.into()).or_insert_with(read).clone()
     }
 
-    fn filed(&self, pod_uid: &str) -> Option<&Entry> {
+    fn filed(&self, pod_uid: &str) -> Option<&LogEntry> {
         self.files.iter().find(|entry| entry.pod_uid == pod_uid)
     }
 

@@ -1,6 +1,6 @@
 //! Which incidents become Events, on what, and in which words. Pure.
 
-use crate::event::{Advice, Cause, Diagnosis, KillerKind};
+use crate::event::{Cause, Diagnosis, KillerKind};
 use crate::format::{Harmless, count, largest_code_line, process_name};
 use crate::incident::{Incident, Kind, Pod, Reference};
 use crate::platforms::platform::Platforms;
@@ -139,28 +139,21 @@ fn lead(incident: &Incident, container: Option<&str>) -> String {
     format!("Killed {:.64}{details}.", process_name(victim))
 }
 
-/// Advice goes in whole or not at all. The change to make has its room first, and comes last,
-/// where it is easy to copy.
+/// Advice goes in whole or not at all. A command is quoted, since more advice may follow it.
 fn note(lead: &str, diagnosis: &Diagnosis, code: &str) -> String {
     let harmless = |text: &str| Harmless(text).to_string();
     let mut note = harmless(format!("{lead} {} {code}", diagnosis.summary).trim());
     note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
-    let mut room = MAX_NOTE_BYTES - note.len();
-    let mut take = |advice: &Advice| {
-        let change = advice
-            .command
-            .as_ref()
-            .map(|command| format!(" Run: {command}"));
-        let change = change.or_else(|| Some(format!(" Set: {}", advice.fragment.as_ref()?)));
-        let text = harmless(&format!(" {}{}", advice.text, change.unwrap_or_default()));
-        room = room.checked_sub(text.len())?;
-        Some(text)
-    };
-    let (changes, others): (Vec<_>, Vec<_>) = diagnosis
-        .advice
-        .iter()
-        .partition(|advice| advice.command.is_some() || advice.fragment.is_some());
-    let last = changes.into_iter().find_map(&mut take);
-    note.extend(others.into_iter().filter_map(take).chain(last));
+    for advice in &diagnosis.advice {
+        let change = match (&advice.command, &advice.fragment) {
+            (Some(command), _) => format!(" Run: `{command}`"),
+            (None, Some(fragment)) => format!(" Set: `{fragment}`"),
+            (None, None) => String::new(),
+        };
+        let text = harmless(&format!(" {}{change}", advice.text));
+        if note.len() + text.len() <= MAX_NOTE_BYTES {
+            note += &text;
+        }
+    }
     note
 }

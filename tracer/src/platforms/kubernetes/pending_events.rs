@@ -17,13 +17,13 @@ const EPISODE_GAP: Duration = Duration::from_mins(30);
 
 #[derive(Default)]
 pub struct PendingEvents {
-    entries: Vec<Entry>,
+    entries: Vec<PendingEvent>,
     dropped: u64,
     is_closing: bool,
 }
 
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct PendingEvent {
     pub name: String,
     pub notice: Notice,
     pub first: Timestamp,
@@ -40,7 +40,7 @@ impl PendingEvents {
     pub fn add(&mut self, notice: Notice, time: Timestamp, now: Instant) {
         self.entries
             .retain(|entry| entry.is_unsent() || now - entry.seen < EPISODE_GAP);
-        let is_same = |entry: &&mut Entry| {
+        let is_same = |entry: &&mut PendingEvent| {
             let entry = &entry.notice;
             (&entry.regarding, entry.reason, &entry.sameness)
                 == (&notice.regarding, notice.reason, &notice.sameness)
@@ -59,7 +59,7 @@ impl PendingEvents {
             let removed = self.entries.remove(index);
             self.dropped += removed.count - removed.settled;
         }
-        self.entries.push(Entry {
+        self.entries.push(PendingEvent {
             name: format!(
                 "oomwhy.{}",
                 derive_id(&(&notice.regarding, notice.reason, &notice.note, time))
@@ -84,12 +84,12 @@ impl PendingEvents {
         let (fullest, _) = counts
             .into_iter()
             .max_by_key(|&(name, count)| (count, name == own))?;
-        let is_fullest = |entry: &Entry| entry.notice.namespace == fullest && fullest != own;
+        let is_fullest = |entry: &PendingEvent| entry.notice.namespace == fullest && fullest != own;
         self.entries.iter().rposition(is_fullest)
     }
 
     /// What to write next. News goes before counts.
-    pub fn next(&self, now: Instant) -> Option<Entry> {
+    pub fn next(&self, now: Instant) -> Option<PendingEvent> {
         let due = self
             .entries
             .iter()
@@ -99,7 +99,7 @@ impl PendingEvents {
     }
 
     /// `written` came from `next`, and the API server has taken it, or refused it for good.
-    pub fn settle(&mut self, written: &Entry, is_taken: bool, now: Instant) {
+    pub fn settle(&mut self, written: &PendingEvent, is_taken: bool, now: Instant) {
         // One that has been removed meanwhile was counted then.
         let Some(entry) = self.original_of(written) else {
             return;
@@ -112,13 +112,13 @@ impl PendingEvents {
     }
 
     /// After a failure that may last for this one alone, so that the others get their turn.
-    pub fn postpone(&mut self, failed: &Entry, until: Instant) {
+    pub fn postpone(&mut self, failed: &PendingEvent, until: Instant) {
         if let Some(entry) = self.original_of(failed) {
             entry.due = until;
         }
     }
 
-    fn original_of(&mut self, copy: &Entry) -> Option<&mut Entry> {
+    fn original_of(&mut self, copy: &PendingEvent) -> Option<&mut PendingEvent> {
         self.entries
             .iter_mut()
             .find(|entry| entry.name == copy.name)
@@ -147,7 +147,7 @@ impl PendingEvents {
     }
 }
 
-impl Entry {
+impl PendingEvent {
     fn is_unsent(&self) -> bool {
         self.count > self.settled
     }

@@ -1,9 +1,10 @@
 //! This node's pods, shared between the watch and the pipeline. No one waits while holding it.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::manager::manager;
@@ -17,12 +18,12 @@ const MAX_DELETED: usize = 256;
 const RETRY_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
-pub struct Store(Arc<(Mutex<State>, Notify)>);
+pub struct Store(Arc<(Mutex<StoreState>, Notify)>);
 
 #[derive(Default)]
-struct State {
+struct StoreState {
     /// By the uid in their cgroup's name.
-    pods: HashMap<String, Entry>,
+    pods: HashMap<String, StoredPod>,
     /// By namespace, and the uid of the first in the chain.
     owners: HashMap<(String, String), Lookup>,
     node_allocatable_bytes: Option<u64>,
@@ -37,7 +38,7 @@ struct Lookup {
     has_failed: bool,
 }
 
-struct Entry {
+struct StoredPod {
     pod: Pod,
     added: Instant,
     changed: Instant,
@@ -50,13 +51,9 @@ fn owner_key(pod: &Pod) -> Option<(String, String)> {
 }
 
 impl Store {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The pod, and whether there is no use in waiting for its owners.
     pub fn get(&self, cgroup_uid: &str) -> Option<(Pod, bool)> {
-        let state = self.lock();
+        let state = self.0.0.lock();
         let entry = state.pods.get(cgroup_uid)?;
         let mut pod = entry.pod.clone();
         pod.node_allocatable_bytes = state.node_allocatable_bytes;
@@ -68,15 +65,15 @@ impl Store {
 
     /// Whether the watch is running, so that a new pod is about to appear.
     pub fn is_current(&self) -> bool {
-        self.lock().is_current
+        self.0.0.lock().is_current
     }
 
     pub fn set_current(&self, is_current: bool) {
-        self.lock().is_current = is_current;
+        self.0.0.lock().is_current = is_current;
     }
 
     pub fn set_node_allocatable(&self, bytes: Option<u64>) {
-        self.lock().node_allocatable_bytes = bytes;
+        self.0.0.lock().node_allocatable_bytes = bytes;
     }
 
     /// Returns the pod's uid, if this is the first news of its eviction.
@@ -85,13 +82,13 @@ impl Store {
         let manager = (object.metadata.owner().is_none()).then(|| manager(&object.metadata));
         let mut pod = Pod::from(object);
         pod.owners.manager = manager.flatten();
-        let (mut state, now) = (self.lock(), Instant::now());
+        let (mut state, now) = (self.0.0.lock(), Instant::now());
         let before = state.pods.remove(&pod.uid);
         let added = before.as_ref().map_or(now, |entry| entry.added);
         let known = before.and_then(|entry| entry.pod.eviction);
         let evicted = (known.is_none() && pod.eviction.is_some()).then(|| pod.uid.clone());
         pod.eviction = known.or(pod.eviction);
-        let entry = Entry {
+        let entry = StoredPod {
             pod,
             added,
             changed: now,
@@ -107,7 +104,7 @@ impl Store {
 
     /// After a list that began at `start`: what it did not have was deleted meanwhile.
     pub fn delete_unlisted(&self, start: Instant) {
-        let mut state = self.lock();
+        let mut state = self.0.0.lock();
         for entry in state
             .pods
             .values_mut()
@@ -121,7 +118,7 @@ impl Store {
     /// The namespace and the owner to read next.
     pub async fn next_unread_owner(&self) -> (String, Reference) {
         loop {
-            if let Some(next) = self.lock().unread_owner() {
+            if let Some(next) = self.0.0.lock().unread_owner() {
                 return next;
             }
             let _ = tokio::time::timeout(RETRY_WAIT, self.0.1.notified()).await;
@@ -129,18 +126,18 @@ impl Store {
     }
 
     pub fn set_owners(&self, namespace: String, owners: Owners) {
-        self.lock().note_lookup(namespace, owners, false);
+        self.0.0.lock().note_lookup(namespace, owners, false);
     }
 
     /// The other pods' owners get their turn first.
     pub fn retry_owners_later(&self, namespace: String, so_far: Owners) {
-        self.lock().note_lookup(namespace, so_far, true);
+        self.0.0.lock().note_lookup(namespace, so_far, true);
     }
 }
 
-impl State {
+impl StoreState {
     /// A new pod may come from a new template, so its owners are read again.
-    fn has_unread_owner(&self, entry: &Entry) -> bool {
+    fn has_unread_owner(&self, entry: &StoredPod) -> bool {
         owner_key(&entry.pod)
             .is_some_and(|key| (self.owners.get(&key)).is_none_or(|lookup| lookup.at < entry.added))
     }

@@ -22,7 +22,7 @@ const START_SPREAD: Duration = Duration::from_secs(2);
 const LONGEST_WATCH: Duration = Duration::from_secs(290);
 const WATCH_WAIT: Duration = Duration::from_secs(LONGEST_WATCH.as_secs() + 15);
 
-struct Watch {
+struct PodWatch {
     api: Api,
     store: Store,
     node: String,
@@ -35,7 +35,7 @@ struct Watch {
 }
 
 pub async fn follow(api: Api, store: Store, node: String, evictions: Evictions) {
-    let mut watch = Watch {
+    let mut watch = PodWatch {
         api,
         store,
         node,
@@ -58,7 +58,7 @@ pub async fn follow(api: Api, store: Store, node: String, evictions: Evictions) 
     }
 }
 
-impl Watch {
+impl PodWatch {
     async fn round(&mut self) -> Result<()> {
         let selector = format!("fieldSelector=spec.nodeName%3D{}", escape(&self.node));
         let version = match self.version.clone() {

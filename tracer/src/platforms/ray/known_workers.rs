@@ -1,8 +1,10 @@
 //! What has been learned of each worker. It outlasts the worker's container by a while.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::raylet::{Identified, IdentifyWorkers};
 use crate::event::Ray;
@@ -37,12 +39,9 @@ impl Worker {
 }
 
 impl KnownWorkers {
-    fn lock(&self) -> MutexGuard<'_, HashMap<u32, Worker>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn with<T>(&self, process: &Process, read: impl FnOnce(&Worker) -> T) -> Option<T> {
-        self.lock()
+        self.0
+            .lock()
             .get(&process.facts.pid?)
             .filter(|worker| worker.is(process))
             .map(read)
@@ -103,7 +102,7 @@ impl KnownWorkers {
         let Some((pid, started)) = process.id() else {
             return;
         };
-        let mut workers = self.lock();
+        let mut workers = self.0.lock();
         if !workers.get(&pid).is_some_and(|worker| worker.is(process)) {
             workers.remove(&pid);
             let of_share = workers.values().filter(|worker| worker.share == share);
@@ -122,7 +121,7 @@ impl KnownWorkers {
 
     pub fn forget_the_dead(&self, is_alive: impl Fn(u32) -> bool) {
         let now = host::uptime();
-        self.lock().retain(|&pid, worker| {
+        self.0.lock().retain(|&pid, worker| {
             is_alive(pid) || now < *worker.gone_since.get_or_insert(now) + KEPT_AFTER_DEATH
         });
     }

@@ -24,7 +24,7 @@ use crate::event::Workload;
 use crate::host::Procfs;
 use crate::incident::Process;
 use crate::inspector::Handler;
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 
 pub struct Ray;
 
@@ -37,7 +37,7 @@ impl Platform for Ray {
         advice::ADVISOR
     }
 
-    fn message_readers(&self) -> Vec<Reader> {
+    fn message_readers(&self) -> Vec<MessageReader> {
         messages::readers()
     }
 

@@ -1,8 +1,8 @@
 //! What an incident asks of Ray's files.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::time::Duration;
-use std::{io, thread};
 
 use super::known_workers::KnownWorkers;
 use super::raylet;
@@ -34,8 +34,7 @@ impl Registry {
             return Ok(());
         }
         let scan = Scan::new(self.procfs.clone(), self.known.clone());
-        let thread = thread::Builder::new().name("ray".into());
-        thread.spawn(move || scan.run()).map(drop)
+        host::spawn("ray", move || scan.run())
     }
 
     /// The pid of the raylet that sent a signal, if it still has that pid.

@@ -1,12 +1,15 @@
 //! The jobs on this node, from their start until their summaries are out.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::cgroup_path::JobPath;
 use super::{advice, environment};
 use crate::event::{Constraint, Level, Scope, Slurm, Source, Summary, Workload};
+use crate::format::millis;
 use crate::host::users;
 use crate::incident::{Account, EndedCgroup, Incident, Job, JobLimits, JobSummary, Process};
 use crate::watcher::Peak;
@@ -57,13 +60,9 @@ pub struct CgroupTotals {
 }
 
 impl Jobs {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Record>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// `None` when the table is full.
     fn with<T>(&self, place: &JobPath, change: impl FnOnce(&mut Record) -> T) -> Option<T> {
-        let mut records = self.lock();
+        let mut records = self.0.lock();
         if !records.contains_key(place.job()) && records.len() < MAX_ENTRIES {
             let record = Record {
                 job: from_path(place),
@@ -76,6 +75,7 @@ impl Jobs {
 
     pub fn job(&self, place: &JobPath) -> Arc<Job> {
         let known = self
+            .0
             .lock()
             .get(place.job())
             .map(|record| Arc::clone(&record.job));
@@ -119,7 +119,7 @@ impl Jobs {
 
     /// For where there are no probes. With them, its summary may be out already.
     pub(super) fn note_end(&self, place: &JobPath, id: u64, now: Duration) {
-        let mut records = self.lock();
+        let mut records = self.0.lock();
         let record = records.get_mut(place.job());
         if let Some((_, totals)) =
             record.and_then(|record| record.cgroups.iter_mut().find(|(known, _)| *known == id))
@@ -182,7 +182,7 @@ impl Jobs {
     /// The kill that was lost may have been of any job here. Then nobody can say that it had none, or
     /// that it could ask for less.
     pub fn note_lost_kill(&self) {
-        for record in self.lock().values_mut() {
+        for record in self.0.lock().values_mut() {
             (record.cgroups.iter_mut()).for_each(|(_, totals)| totals.may_lack_a_kill = true);
         }
     }
@@ -249,6 +249,7 @@ impl Jobs {
         let mut limits = None::<JobLimits>;
         // Slurm has set a job's limit by the time that it has a user's process.
         for record in self
+            .0
             .lock()
             .values()
             .filter(|record| record.job.facts.uid.is_some())
@@ -270,7 +271,7 @@ impl Jobs {
 
     /// Each job's latest kill since the last call: the job's cgroup, the time and the victim.
     pub(super) fn take_kills(&self) -> Vec<(String, Duration, Process)> {
-        let mut records = self.lock();
+        let mut records = self.0.lock();
         let kills = records.iter_mut().filter_map(|(path, record)| {
             let (time, victim) = record.latest_kill.take()?;
             Some((path.clone(), time, *victim))
@@ -282,7 +283,7 @@ impl Jobs {
     pub fn take_summaries(&self, now: Duration) -> Vec<JobSummary> {
         let settled = now.saturating_sub(PROBES_WAIT);
         let mut summaries = Vec::new();
-        self.lock().retain(|_, record| {
+        self.0.lock().retain(|_, record| {
             let is_due = |(_, totals): &mut (u64, CgroupTotals)| {
                 totals.ended.is_some_and(|at| at <= settled)
             };
@@ -329,12 +330,11 @@ impl CgroupTotals {
             peak_working_set_bytes: self.peak.map(|peak| peak.working_set),
             peak_cache_bytes: self.peak_cache,
             failed: job.has_failed.then_some(true),
-            duration_ms: self
-                .born
-                .and_then(|born| at.saturating_sub(born).as_millis().try_into().ok()),
+            duration_ms: self.born.map(|born| millis(at.saturating_sub(born))),
             ..Summary::default()
         };
-        summary.advice = Vec::from_iter(advice::smaller_request(&job, &summary));
+        let smaller = advice::smaller_request(&job, &summary);
+        summary.advice.extend(smaller);
         JobSummary {
             job,
             at,

@@ -21,6 +21,8 @@ use anyhow::Result;
 
 use self::cgroup_path::JobPath;
 use self::jobs::Jobs;
+#[cfg(test)]
+pub use self::notes::audience::{audience, owners_view};
 use self::notes::{JobHistory, JobNotes};
 pub use self::notes::{Notes, WRITE_AS_USER, write_as_user};
 use self::tracker::JobTracker;
@@ -33,7 +35,7 @@ use crate::history::PersonalHistory;
 use crate::host::Procfs;
 use crate::incident::Process;
 use crate::inspector::Handler;
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 
 #[derive(Default)]
 pub struct Options {
@@ -78,7 +80,7 @@ impl Platform for Slurm {
         advice::ADVISOR
     }
 
-    fn message_readers(&self) -> Vec<Reader> {
+    fn message_readers(&self) -> Vec<MessageReader> {
         messages::readers()
     }
 

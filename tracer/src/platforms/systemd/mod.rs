@@ -10,7 +10,7 @@ use super::platform::Platform;
 use crate::diagnosis::Advisor;
 use crate::event::{KillerKind, Workload};
 use crate::incident::Incident;
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 
 pub struct Systemd;
 
@@ -35,7 +35,7 @@ impl Platform for Systemd {
         advice::ADVISOR
     }
 
-    fn message_readers(&self) -> Vec<Reader> {
+    fn message_readers(&self) -> Vec<MessageReader> {
         messages::readers()
     }
 }

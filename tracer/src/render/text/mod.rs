@@ -266,10 +266,7 @@ fn summary(page: &mut Page, when: &str, summary: &Summary) {
     page.row("job", summary.workload.as_ref().and_then(process::job));
     let peaks = [
         (summary.peak_bytes, "with page cache, by the kernel's count"),
-        (
-            summary.peak_working_set_bytes,
-            "without page cache, in the highest sample",
-        ),
+        (summary.peak_working_set_bytes, "without page cache"),
         (
             summary.peak_cache_bytes,
             "of page cache, in the highest sample",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use std::{io, iter, thread};
+use std::{io, iter};
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use crate::delivery::{Queue, Receipt, View};
 use crate::event::{Body, Event, Heartbeat, Origin, Source};
 use crate::history::Writer;
+use crate::host;
 
 /// After a slow write, this many waiting events share one sync.
 const MAX_BATCH: usize = 256;
@@ -77,8 +78,7 @@ impl Recorder {
 
     pub fn start(self, queue: Queue<Entry>, heartbeat: Duration) -> io::Result<Handle> {
         let handle = self.handle.clone();
-        let thread = thread::Builder::new().name("history".into());
-        thread.spawn(move || self.run(&queue, heartbeat))?;
+        host::spawn("history", move || self.run(&queue, heartbeat))?;
         Ok(handle)
     }
 

@@ -4,8 +4,8 @@ mod process;
 mod program;
 mod supervisor;
 
+use std::io;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use bytes::Bytes;
 
@@ -14,6 +14,7 @@ pub use self::program::Program;
 pub use self::supervisor::{SUPERVISE_HOOK, supervise};
 use crate::delivery::{Outgoing, Queue, Sink, Topics};
 use crate::event::{Body, Loss, Lost};
+use crate::host;
 
 const QUEUE_BYTES: usize = 2 << 20;
 /// How many hooks run at once. One of them is kept for kills, which slow hooks for warnings would
@@ -44,7 +45,7 @@ impl Hook {
         for index in 0..MAX_RUNNING {
             let (queue, running, program) = (queue.clone(), running.clone(), program.clone());
             let is_wanted = move |call: &Call| call.is_kill || index > 0;
-            thread::Builder::new().name("hook".into()).spawn(move || {
+            host::spawn("hook", move || {
                 while let Some((call, receipt)) = queue.pop_where(Duration::MAX, is_wanted) {
                     if let Err(error) = running.run(&program, &call.input, limit) {
                         receipt.fail();

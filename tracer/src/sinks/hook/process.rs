@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use rustix::fs::MemfdFlags;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -22,10 +23,10 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_mins(10);
 
 /// The hooks that are running.
 #[derive(Clone, Default)]
-pub struct Running(Arc<Mutex<State>>);
+pub struct Running(Arc<Mutex<HookState>>);
 
 #[derive(Default)]
-struct State {
+struct HookState {
     /// One is listed only while it has not been reaped, so its pid can't be another's.
     supervisors: Vec<Pid>,
     is_exiting: bool,
@@ -33,24 +34,23 @@ struct State {
 }
 
 impl Running {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// An error completes the sentence "The hook …".
     pub fn run(&self, program: &Program, input: &[u8], limit: Duration) -> Result<()> {
-        ensure!(!self.lock().is_exiting, "was not run");
+        ensure!(!self.0.lock().is_exiting, "was not run");
         let mut child = spawn(program, input).context("can't be started")?;
         let supervisor = Pid::from_child(&child);
-        self.lock().supervisors.push(supervisor);
+        self.0.lock().supervisors.push(supervisor);
 
         let deadline = Instant::now() + limit;
-        while is_alive(supervisor) && Instant::now() < deadline && !self.lock().is_exiting {
+        while is_alive(supervisor) && Instant::now() < deadline && !self.0.lock().is_exiting {
             thread::sleep(POLL);
         }
         let is_late = is_alive(supervisor);
         end(supervisor);
-        self.lock().supervisors.retain(|other| *other != supervisor);
+        self.0
+            .lock()
+            .supervisors
+            .retain(|other| *other != supervisor);
         let status = child.wait()?;
         ensure!(!is_late, "was killed after {}", span(limit));
         ensure!(status.success(), "failed, with {status}");
@@ -58,13 +58,13 @@ impl Running {
     }
 
     pub fn end_all(&self) {
-        let mut state = self.lock();
+        let mut state = self.0.lock();
         state.is_exiting = true;
         state.supervisors.iter().copied().for_each(end);
     }
 
     pub fn complain(&self, text: &str) {
-        let mut state = self.lock();
+        let mut state = self.0.lock();
         let is_repeat = (state.last_complaint.as_ref())
             .is_some_and(|(last, at)| last == text && at.elapsed() < COMPLAINT_INTERVAL);
         if !is_repeat && !state.is_exiting {

@@ -1,9 +1,10 @@
 //! What the routes answer from.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hyper::StatusCode;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::registry::Registry;
 use crate::delivery::Status;
@@ -12,9 +13,9 @@ use crate::delivery::Status;
 const STUCK_AFTER: Duration = Duration::from_mins(1);
 
 #[derive(Clone)]
-pub struct SharedState(Arc<Mutex<State>>);
+pub struct SharedState(Arc<Mutex<MetricsState>>);
 
-pub struct State {
+pub struct MetricsState {
     pub registry: Registry,
     pub status: Status,
     pub updated: Instant,
@@ -22,15 +23,15 @@ pub struct State {
 
 impl SharedState {
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(State {
+        Self(Arc::new(Mutex::new(MetricsState {
             registry: Registry::default(),
             status: Status::default(),
             updated: Instant::now(),
         })))
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn lock(&self) -> MutexGuard<'_, MetricsState> {
+        self.0.lock()
     }
 
     /// Neither probe depends on the API server: kills are reported without it.

@@ -4,7 +4,7 @@ use crate::event::Origin;
 use crate::incident::Incident;
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Finding {
+pub enum LogFinding {
     /// A kill, a panic, or an allocation that failed.
     Incident(Box<Incident>),
     NoKill(Box<NoKill>),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::cursor::Cursor;
 use super::record::{Record, is_kernel_facility};
 use super::stamp::Stamp;
-use super::{Finding, Parser};
+use super::{LogFinding, Parser};
 use crate::incident::Incident;
 
 /// The kernel refuses a read that a record does not fit in.
@@ -19,7 +19,7 @@ const MAX_RECORD: usize = 8192;
 pub struct Follower {
     log: Log,
     parser: Parser,
-    findings: Vec<Finding>,
+    findings: Vec<LogFinding>,
     overruns: u64,
 }
 
@@ -84,7 +84,7 @@ impl Follower {
     }
 
     /// All that the kernel has logged, with the reports that ended in no kill.
-    pub fn finish(mut self) -> Vec<Finding> {
+    pub fn finish(mut self) -> Vec<LogFinding> {
         self.read();
         self.parser.interrupt();
         self.findings.extend(self.parser.findings());
@@ -103,7 +103,7 @@ impl Follower {
         }
         let findings = self.findings.drain(..).chain(self.parser.findings());
         let kills = findings.filter_map(|finding| match finding {
-            Finding::Incident(incident) if incident.is_kill() => Some(*incident),
+            LogFinding::Incident(incident) if incident.is_kill() => Some(*incident),
             _ => None,
         });
         kills.collect()

@@ -104,9 +104,9 @@ pub struct Death {
 }
 
 /// Reads what follows a keyword.
-type Reader = for<'a> fn(Cursor<'a>) -> Option<Line<'a>>;
+type LineReader = for<'a> fn(Cursor<'a>) -> Option<Line<'a>>;
 
-const KEYWORDS: &[(&str, Reader)] = &[
+const KEYWORDS: &[(&str, LineReader)] = &[
     (INVOKED, invoked),
     ("page allocation failure", |cursor| {
         page_request(cursor.0).map(Line::Failed)

@@ -22,7 +22,7 @@ mod table;
 mod wrapping;
 
 pub use self::clock::Calendar;
-pub use self::finding::{Finding, NoKill};
+pub use self::finding::{LogFinding, NoKill};
 pub use self::follow::Follower;
 pub use self::order::{oldest_first, origin_of};
 pub use self::parser::Parser;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::clock::Calendar;
-use super::finding::Finding;
+use super::finding::LogFinding;
 use super::line::Line;
 use super::machine::Machine;
 use super::record::Record;
@@ -203,7 +203,7 @@ impl Parser {
     }
 
     /// What has become certain since the last call.
-    pub fn findings(&mut self) -> impl Iterator<Item = Finding> {
+    pub fn findings(&mut self) -> impl Iterator<Item = LogFinding> {
         (self.done.drain(..)).filter_map(|report| report.finish(&self.calendar, self.page_size))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 
 use super::clock::Calendar;
-use super::finding::Finding;
+use super::finding::LogFinding;
 use super::line::Line;
 use super::parser::Parser;
 
@@ -66,7 +66,7 @@ impl Search {
         self.parser.interrupt();
     }
 
-    pub fn findings(&mut self) -> impl Iterator<Item = Finding> {
+    pub fn findings(&mut self) -> impl Iterator<Item = LogFinding> {
         self.parser.findings()
     }
 }

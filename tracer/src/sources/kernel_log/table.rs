@@ -125,14 +125,14 @@ impl Row {
 }
 
 #[derive(Debug, Default)]
-pub struct Table {
+pub struct TaskTable {
     columns: Option<Columns>,
     rows: Vec<Row>,
     anon_pages: u64,
     has_gaps: bool,
 }
 
-impl Table {
+impl TaskTable {
     pub fn start(&mut self, columns: Columns) {
         self.columns = Some(columns);
     }

@@ -1,20 +1,9 @@
 //! An accelerator's memory running out, which people take for an OOM kill.
 
-use super::message::{Message, Reader};
+use super::message::Message;
 use super::text::{Hit, Text, pattern};
 use crate::event::WarningKind;
 use crate::format::Size;
-
-pub const READERS: &[Reader] = &[
-    Reader {
-        anchors: &["of memory", "_OF_ME"],
-        read: pytorch_or_driver,
-    },
-    Reader {
-        anchors: &["of memory", "OOM ", "_ALLOC_FAILED"],
-        read: other_libraries,
-    },
-];
 
 const NO_KILL: &str = "This is no OOM kill, and more RAM for the job or container will not help.";
 const USE_LESS: &str = "Use a smaller batch, lower precision, or a GPU with more memory.";
@@ -32,7 +21,7 @@ struct Figures {
     processes: Vec<(u32, u64)>,
 }
 
-fn pytorch_or_driver(text: Text) -> Vec<Message> {
+pub fn pytorch_or_driver(text: Text) -> Vec<Message> {
     let errors = text.once_a_line(pattern!(
         r"(?:CUDA|(?<hip>HIP)|XPU) (?:error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY"
     ));
@@ -41,7 +30,7 @@ fn pytorch_or_driver(text: Text) -> Vec<Message> {
 }
 
 /// JAX, TensorFlow, CuPy, cuBLAS and llama.cpp.
-fn other_libraries(text: Text) -> Vec<Message> {
+pub fn other_libraries(text: Text) -> Vec<Message> {
     let errors = text.all(pattern!(
         r"(?:RESOURCE_EXHAUSTED|Resource exhausted): (?:[^\n]*: )?Out of memory"
         r"(?: (?:while trying to allocate|allocating) (?<xla>[\d.]+\s*[KMGT]?i?[Bb](?:ytes)?))?"

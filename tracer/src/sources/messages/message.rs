@@ -1,18 +1,23 @@
 //! What a program said, on its way to being an event.
 
 use super::text::{Hit, Text};
-use crate::diagnosis::sizing::larger;
 use crate::diagnosis::{Finding, Remedy, Strength};
 use crate::event::{self, KillerKind, Source, WarningKind, Workload, derive_id};
 use crate::incident::{Incident, Kind, Reported};
 
 /// Finds one form of message. Two that one reader finds are never taken for the same kill.
-#[derive(Clone, Copy)]
-pub struct Reader {
+pub struct MessageReader {
     /// Each such message has one of these in it or near it, and only text near one is read. The
     /// search is fastest with few of them, whose first four bytes are rare: share them if you can.
-    pub anchors: &'static [&'static str],
-    pub read: fn(Text) -> Vec<Message>,
+    pub anchors: Vec<&'static str>,
+    pub read: Box<dyn Fn(Text) -> Vec<Message> + Send + Sync>,
+}
+
+impl MessageReader {
+    pub fn new(anchors: &[&'static str], read: fn(Text) -> Vec<Message>) -> Self {
+        let (anchors, read) = (anchors.into(), Box::new(read));
+        Self { anchors, read }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,10 +68,7 @@ impl Message {
 
     /// A SIGKILL whose sender the text does not name.
     pub fn sigkill(hit: &Hit, victim: event::Process) -> Self {
-        let kind = Kind::Signal {
-            may_be_for_memory: true,
-        };
-        Self::new(kind, hit.at(), hit.line()).with_victim(victim)
+        Self::new(Kind::SIGKILL, hit.at(), hit.line()).with_victim(victim)
     }
 
     /// A program may repeat it thousands of times, and it is told once.
@@ -162,16 +164,6 @@ impl Message {
         )
     }
 
-    /// Advises the usual step up. `words` gets a size in MiB, or a placeholder if none is known.
-    pub fn raise(self, words: impl FnOnce(&str) -> String) -> Self {
-        let scope = &self.incident.scope;
-        let size = (scope.limit_bytes).and_then(|limit| larger(limit, scope.usage_bytes));
-        self.raise_to(
-            size,
-            words(&size.map_or("N".into(), |bytes| (bytes >> 20).to_string())),
-        )
-    }
-
     /// All that the text says, for the diagnosis to rank.
     pub fn take_findings(&mut self) -> Vec<Finding> {
         let mut own = std::mem::take(&mut self.finding);
@@ -189,12 +181,7 @@ impl Message {
 
     /// Whether it is a SIGKILL that nothing explains.
     pub fn may_be_for_memory(&self) -> bool {
-        matches!(
-            self.incident.kind,
-            Kind::Signal {
-                may_be_for_memory: true
-            }
-        )
+        self.incident.kind == Kind::SIGKILL
     }
 
     pub fn victim(&self) -> Option<&event::Process> {

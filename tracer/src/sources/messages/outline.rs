@@ -57,10 +57,10 @@ fn as_integer(value: &str) -> &str {
 /// The fields of a text, as a tree.
 pub struct Outline<'a> {
     /// The first is the root, which stands for no line.
-    entries: Vec<Entry<'a>>,
+    entries: Vec<OutlineEntry<'a>>,
 }
 
-struct Entry<'a> {
+struct OutlineEntry<'a> {
     field: Field<'a>,
     parent: usize,
     children: Vec<usize>,
@@ -68,7 +68,7 @@ struct Entry<'a> {
 
 impl<'a> Outline<'a> {
     pub fn new(text: &'a str) -> Self {
-        let entry = |field, parent| Entry {
+        let entry = |field, parent| OutlineEntry {
             field,
             parent,
             children: Vec::new(),
@@ -104,7 +104,7 @@ pub struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    fn entry(self) -> &'a Entry<'a> {
+    fn entry(self) -> &'a OutlineEntry<'a> {
         &self.outline.entries[self.index]
     }
 

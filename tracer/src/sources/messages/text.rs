@@ -1,9 +1,11 @@
 //! A stretch of a log, and the patterns that are found in it.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
 use regex::bytes::{Captures, Regex, RegexBuilder};
+use serde::Deserialize;
 
 use crate::format::parse_size;
 
@@ -16,8 +18,11 @@ const MAX_ROW: usize = 4096;
 
 /// A regular expression in which a space stands for any white space, so that it also matches text
 /// that was wrapped, indented or run together. `^` and `$` match at each line.
+#[derive(Deserialize)]
+#[serde(transparent)]
 pub struct Pattern {
-    source: &'static str,
+    source: Cow<'static, str>,
+    #[serde(skip)]
     regex: OnceLock<Regex>,
 }
 
@@ -34,7 +39,7 @@ pub(crate) use pattern;
 impl Pattern {
     pub const fn new(source: &'static str) -> Self {
         Self {
-            source,
+            source: Cow::Borrowed(source),
             regex: OnceLock::new(),
         }
     }

@@ -4,9 +4,12 @@
 //! that has run for long they stay unmapped, and a probe can't fault them in.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
+use crate::format::millis;
 use crate::host::{self, Procfs};
 use crate::incident::{CommandLine, Environment, Incident, Process, QuotaKey};
 use crate::inspector::{self, Pending, ProcessText, ReadCommandLine};
@@ -17,10 +20,10 @@ const FRESH: Duration = Duration::from_secs(30);
 
 /// Oldest first.
 #[derive(Debug, Clone, Default)]
-pub struct CommandLines(Arc<Mutex<VecDeque<Entry>>>);
+pub struct CommandLines(Arc<Mutex<VecDeque<KeptCommandLine>>>);
 
 #[derive(Debug)]
-struct Entry {
+struct KeptCommandLine {
     pid: u32,
     started: Duration,
     /// With another, the process has run another program or taken another title.
@@ -31,7 +34,7 @@ struct Entry {
     bytes: usize,
 }
 
-impl Entry {
+impl KeptCommandLine {
     fn new(process: &Process, text: ProcessText) -> Option<Self> {
         let (pid, started) = process.id()?;
         Some(Self {
@@ -57,10 +60,6 @@ impl Entry {
 }
 
 impl CommandLines {
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Entry>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Does nothing on a machine without NUMA balancing.
     pub fn note(&self, procfs: &Procfs, pids: impl Iterator<Item = u32>) {
         if procfs
@@ -72,6 +71,7 @@ impl CommandLines {
         let now = host::uptime();
         let is_due = |process: &Process| {
             !self
+                .0
                 .lock()
                 .iter()
                 .any(|entry| entry.is_of(process) && now < entry.read + FRESH)
@@ -87,14 +87,14 @@ impl CommandLines {
     fn read(&self, share: QuotaKey, process: Process) -> Option<Pending> {
         let (question, kept) = (ReadCommandLine::of(&process)?, self.clone());
         Some(inspector::ask(share, &question, move |text| {
-            if let Some(entry) = Entry::new(&process, text) {
+            if let Some(entry) = KeptCommandLine::new(&process, text) {
                 kept.keep(entry);
             }
         }))
     }
 
-    fn keep(&self, entry: Entry) {
-        let mut entries = self.lock();
+    fn keep(&self, entry: KeptCommandLine) {
+        let mut entries = self.0.lock();
         entries.retain(|known| known.pid != entry.pid);
         entries.push_back(entry);
         let mut bytes: usize = entries.iter().map(|entry| entry.bytes).sum();
@@ -105,7 +105,7 @@ impl CommandLines {
 
     /// Gives the incident's processes what could not be read of them at its own moment.
     pub fn fill_in(&self, incident: &mut Incident) {
-        let (entries, time) = (self.lock(), incident.uptime.unwrap_or_default());
+        let (entries, time) = (self.0.lock(), incident.uptime.unwrap_or_default());
         for process in incident.processes_mut() {
             let is_whole = process.command_line.is_some() && process.environment.is_some();
             let Some(entry) = entries
@@ -116,8 +116,7 @@ impl CommandLines {
             };
             if process.command_line.is_none() {
                 process.command_line = Some(entry.command_line.clone());
-                process.facts.cmdline_age_ms =
-                    time.saturating_sub(entry.read).as_millis().try_into().ok();
+                process.facts.cmdline_age_ms = Some(millis(time.saturating_sub(entry.read)));
             }
             if process.environment.is_none() {
                 process.environment.clone_from(&entry.environment);
@@ -138,14 +137,14 @@ mod tests {
         let command_lines = CommandLines::default();
         let pending = command_lines.read(QuotaKey::of(&"sampled"), own).unwrap();
         assert!(pending.wait_until(host::uptime() + Duration::from_mins(1)));
-        assert!((command_lines.lock()[0].command_line.arguments.iter()).eq(std::env::args()));
+        assert!((command_lines.0.lock()[0].command_line.arguments.iter()).eq(std::env::args()));
     }
 
     #[test]
     fn the_oldest_make_room() {
         let command_lines = CommandLines::default();
         for pid in [1, 2, 3, 2] {
-            command_lines.keep(Entry {
+            command_lines.keep(KeptCommandLine {
                 pid,
                 started: Duration::ZERO,
                 comm: "app".into(),
@@ -157,6 +156,7 @@ mod tests {
         }
         assert!(
             command_lines
+                .0
                 .lock()
                 .iter()
                 .map(|entry| entry.pid)

@@ -4,9 +4,9 @@
 mod alarms;
 mod census;
 mod command_lines;
-mod history;
-mod history_writer;
-mod past;
+mod sample_writer;
+mod samples;
+mod scope_samples;
 mod stuck;
 mod subject;
 mod watch;
@@ -16,8 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::alarms::Thresholds;
-pub use self::history::{History, ScopeId};
-pub use self::history_writer::HistoryWriter;
+pub use self::sample_writer::SampleWriter;
+pub use self::samples::{Samples, ScopeId};
 pub use self::stuck::Aftermath;
 pub use self::subject::Subject;
 use self::watch::{Context, LimitWatch};
@@ -46,7 +46,7 @@ pub struct Sampler {
 impl Sampler {
     pub fn new(
         procfs: Procfs,
-        history: History,
+        samples: Samples,
         aftermath: Aftermath,
         thresholds: Thresholds,
         warn: Arc<dyn Fn(Incident) + Send + Sync>,
@@ -55,7 +55,7 @@ impl Sampler {
             hierarchy: Hierarchy::find(&procfs),
             context: Context {
                 procfs,
-                history,
+                samples,
                 thresholds,
             },
             aftermath,
@@ -137,12 +137,12 @@ impl Subscriber for Sampler {
         }
         let Context {
             procfs,
-            history,
+            samples,
             thresholds,
         } = &self.context;
         while let Some((_, id)) = self.removed.pop_front_if(|(until, _)| *until <= now) {
             if !self.cgroups.contains_key(&id) {
-                history.forget(ScopeId::Cgroup(id));
+                samples.forget(ScopeId::Cgroup(id));
             }
         }
         let stuck = self.aftermath.overdue(procfs, now, thresholds.stuck_after);

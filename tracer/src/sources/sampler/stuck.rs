@@ -1,8 +1,10 @@
 //! Victims that were killed and have not exited, such as one that waits for a dead file server.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::event::Source;
 use crate::host::Procfs;
@@ -37,7 +39,7 @@ impl Aftermath {
             .cloned()
             .collect();
         victims.shrink_to_fit();
-        let mut kills = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kills = self.0.lock();
         if !victims.is_empty() && kills.iter().map(Incident::bytes).sum::<usize>() < MAX_BYTES {
             kills.push_back(Incident {
                 uptime: kill.uptime,
@@ -51,7 +53,7 @@ impl Aftermath {
     /// A warning for each kill that is `patience` old and has a victim left.
     pub fn overdue(&self, procfs: &Procfs, now: Duration, patience: Duration) -> Vec<Incident> {
         let since = |kill: &Incident| now.saturating_sub(kill.uptime.unwrap_or(now));
-        let mut kills = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kills = self.0.lock();
         let mut due: Vec<_> =
             std::iter::from_fn(|| kills.pop_front_if(|kill| since(kill) >= patience)).collect();
         drop(kills);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::census;
-use super::history::ScopeId;
+use super::samples::ScopeId;
 use crate::host::{self, Cgroup, CgroupStat, Hierarchy, Limits, Procfs};
 use crate::incident::{MAX_CONSUMERS, Process};
 use crate::watcher::Reading;

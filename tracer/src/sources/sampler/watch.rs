@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::alarms::{Alarms, Signs, Thresholds};
-use super::history::History;
-use super::history_writer::HistoryWriter;
+use super::sample_writer::SampleWriter;
+use super::samples::Samples;
 use super::subject::Subject;
 use crate::host::{Cgroup, Limits, Procfs};
 use crate::incident::{Kind, Stall};
@@ -24,7 +24,7 @@ pub struct LimitWatch {
     /// The working set and the swap at the last sample.
     last: Option<(u64, u64)>,
     counters: Option<Counters>,
-    writer: HistoryWriter,
+    writer: SampleWriter,
     alarms: Alarms,
 }
 
@@ -39,7 +39,7 @@ struct Counters {
 /// What all the watches share.
 pub struct Context {
     pub procfs: Procfs,
-    pub history: History,
+    pub samples: Samples,
     pub thresholds: Thresholds,
 }
 
@@ -49,7 +49,7 @@ impl LimitWatch {
         &mut self,
         Context {
             procfs,
-            history,
+            samples,
             thresholds,
         }: &Context,
         subject: &Subject,
@@ -59,10 +59,10 @@ impl LimitWatch {
     ) -> (Vec<Kind>, Duration) {
         let ceiling = limits.lowest().unwrap_or(u64::MAX);
         self.writer
-            .write(subject, reading, ceiling, procfs, history);
+            .write(subject, reading, ceiling, procfs, samples);
         let mut stall = None;
         if let Subject::Cgroup(cgroup) = subject {
-            history.with(subject.id(), |past| {
+            samples.with(subject.id(), |past| {
                 past.set_limits(cgroup, limits, reading.at);
             });
             stall = self.stall(cgroup, reading, limits);
@@ -73,7 +73,7 @@ impl LimitWatch {
             limit: limits.max,
             stall,
         };
-        let trend = || history.with(subject.id(), |past| Trend::new(&past.series, reading.at));
+        let trend = || samples.with(subject.id(), |past| Trend::new(&past.series, reading.at));
         let warnings = self.alarms.check(thresholds, signs, trend);
 
         let moved =

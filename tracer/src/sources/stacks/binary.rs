@@ -8,11 +8,13 @@
 
 use std::hash::{Hash, Hasher};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::budget::{Budget, Charge};
 use super::frame_text;
-use super::native::{Headers, LookUpNames, MappedFile, Named, Rule, bare_frame};
+use super::native::{Headers, LookUpNames, MappedFile, Named, UnwindRule, bare_frame};
 use crate::event::{Frame, Lost};
 use crate::incident::QuotaKey;
 use crate::inspector::{self, Pending};
@@ -44,7 +46,7 @@ pub struct Access {
 pub struct Location {
     pub binary: Arc<Binary>,
     pub address: u64,
-    pub rule: OnceLock<Rule>,
+    pub rule: OnceLock<UnwindRule>,
     names: Mutex<Option<(Named, Charge)>>,
     _charge: Charge,
 }
@@ -70,7 +72,7 @@ impl Binary {
     }
 
     pub fn access(&self) -> MutexGuard<'_, Access> {
-        self.access.lock().unwrap_or_else(PoisonError::into_inner)
+        self.access.lock()
     }
 
     /// Asks for the names of some of its locations, which get them however late they come.
@@ -109,12 +111,8 @@ impl Location {
         })
     }
 
-    fn names(&self) -> MutexGuard<'_, Option<(Named, Charge)>> {
-        self.names.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn keep(&self, named: Named) {
-        let mut kept = self.names();
+        let mut kept = self.names.lock();
         // A lookup that ran out of time may have found less than an earlier one.
         if named.frames.is_empty() || kept.is_some() && !named.is_final {
             return;
@@ -130,18 +128,19 @@ impl Location {
     }
 
     pub fn has_names(&self) -> bool {
-        self.names().is_some()
+        self.names.lock().is_some()
     }
 
     pub fn has_final_names(&self) -> bool {
-        self.names()
+        self.names
+            .lock()
             .as_ref()
             .is_some_and(|(named, _)| named.is_final)
     }
 
     /// Innermost first. Without names, it is one frame with the file and the address.
     pub fn frames(&self) -> Vec<Frame> {
-        match &*self.names() {
+        match &*self.names.lock() {
             Some((named, _)) => named.frames.clone(),
             None => vec![bare_frame(
                 &self.binary.path,

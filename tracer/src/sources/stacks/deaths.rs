@@ -27,7 +27,7 @@ pub struct FailedAllocation {
     pub stack: Arc<Stack>,
 }
 
-struct Entry {
+struct DeathEntry {
     pid: u32,
     time: Duration,
     bytes: usize,
@@ -36,15 +36,15 @@ struct Entry {
 
 #[derive(Default)]
 pub struct Deaths {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<DeathEntry>,
     bytes: usize,
 }
 
 impl Deaths {
     pub fn add(&mut self, pid: u32, time: Duration, observation: Observation) {
-        let bytes = size_of::<Entry>() + observation.bytes();
+        let bytes = size_of::<DeathEntry>() + observation.bytes();
         self.bytes += bytes;
-        self.entries.push_back(Entry {
+        self.entries.push_back(DeathEntry {
             pid,
             time,
             bytes,

@@ -5,7 +5,6 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::{Arc, Weak};
-use std::thread;
 use std::time::Duration;
 
 use oomwhy_stacks_common::{Census, Sample, Tag};
@@ -27,21 +26,18 @@ const HOLD_INTERVAL: Duration = Duration::from_secs(1);
 /// The thread ends some time after the last other owner of `shared` has dropped it.
 pub fn start(shared: &Arc<Shared>, procfs: Procfs) -> io::Result<()> {
     let ring = shared.lock().probes.ring_fd()?;
-    let reader = Reader {
+    let reader = StackReader {
         decoder: Decoder::new(procfs),
         ended: HashSet::new(),
         next_sweep: host::uptime() + SWEEP_INTERVAL,
         next_hold_check: Duration::ZERO,
         ended_holders: None,
     };
-    let (shared, thread) = (
-        Arc::downgrade(shared),
-        thread::Builder::new().name("stacks".into()),
-    );
-    thread.spawn(move || reader.run(&shared, &ring)).map(drop)
+    let shared = Arc::downgrade(shared);
+    host::spawn("stacks", move || reader.run(&shared, &ring))
 }
 
-struct Reader {
+struct StackReader {
     decoder: Decoder,
     /// The processes that had ended at the last sweep.
     ended: HashSet<u32>,
@@ -51,7 +47,7 @@ struct Reader {
     ended_holders: Option<HashSet<u32>>,
 }
 
-impl Reader {
+impl StackReader {
     fn run(mut self, shared: &Weak<Shared>, ring: &OwnedFd) {
         let mut record = Vec::new();
         while let Some(shared) = shared.upgrade() {

@@ -1,8 +1,9 @@
 //! What the thread that reads the ring shares with those that ask it for answers.
 
 use std::collections::HashMap;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::deaths::Deaths;
 use super::mirror::{Counted, Mirror};
@@ -45,7 +46,7 @@ impl Shared {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Takes a census of each table now, and returns what arrives within `limit`. The ring is
@@ -63,8 +64,7 @@ impl Shared {
         let is_waiting = |state: &mut State| {
             (state.answers.as_ref()).is_some_and(|answers| answers.tables.len() < expected)
         };
-        let waited = self.answered.wait_timeout_while(state, limit, is_waiting);
-        let (mut state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+        let wait = self.answered.wait_while_for(&mut state, is_waiting, limit);
         inspector::count_lost(Lost::Stacks, wait.timed_out().into());
         let answers = state.answers.take().into_iter();
         (answers.flat_map(|answers| answers.tables.into_values().flatten())).collect()

@@ -11,7 +11,7 @@ use super::asker::{Asker, LeftOut};
 use super::binary::{Binary, Location};
 use super::budget::{Budget, Charge};
 use super::known_file::KnownFile;
-use super::native::{FindRule, MappedFile, OpenFile, Registers, Rule, unwind};
+use super::native::{FindRule, MappedFile, OpenFile, Registers, UnwindRule, unwind};
 use super::runtime::{ProcessPart, ReadProcess};
 use super::stack::Call;
 use crate::host;
@@ -246,7 +246,7 @@ fn rule_of(
     asker: &mut Asker,
     location: &Arc<Location>,
     new: &mut Vec<Arc<Location>>,
-) -> Result<Rule, LeftOut> {
+) -> Result<UnwindRule, LeftOut> {
     if let Some(&rule) = location.rule.get() {
         return Ok(rule);
     }
@@ -257,7 +257,7 @@ fn rule_of(
     };
     // Without an answer the file is out of reach for now, and the next sample asks again.
     let Some((rule, _)) = asker.answers(&question, access.handle)?.next() else {
-        return Ok(Rule::Unknown);
+        return Ok(UnwindRule::Unknown);
     };
     new.push(location.clone());
     Ok(*location.rule.get_or_init(|| rule))

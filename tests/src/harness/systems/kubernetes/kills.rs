@@ -59,7 +59,8 @@ pub fn crash_loop(lab: &mut Lab) {
     });
     assert_contains(text(&on_owner["message"]), name);
 
-    let (_, command) = line.split_once("Run: ").expect("a command");
+    let (_, rest) = line.split_once("Run: `").expect("a command");
+    let (command, _) = rest.split_once('`').expect("the command's end");
     assert_contains(command, "kubectl set resources deployment/operator");
     lab.sh(command);
     let fixed = pod_of(lab, "operator", |pod| pod["metadata"]["name"] != name);

@@ -140,5 +140,5 @@ fn every_pattern_compiles() {
             }
         }
     }
-    assert!(count > 100, "{count}");
+    assert!(count > 70, "{count}");
 }

@@ -5,7 +5,7 @@ use crate::diagnosis::finding::{Finding, Strength};
 use crate::event::{Cause, Memory};
 use crate::format::Size;
 
-struct Part {
+struct KernelPart {
     bytes: u64,
     holder: &'static str,
     remedy: &'static str,
@@ -48,8 +48,8 @@ fn by_elimination(facts: &Facts) -> Option<u64> {
 }
 
 /// `None` if the largest part is zswap, which is the heap in another form.
-fn largest_part(facts: &Facts, memory: &Memory, total: u64) -> Option<Part> {
-    let part = |bytes: Option<u64>, holder, remedy| Part {
+fn largest_part(facts: &Facts, memory: &Memory, total: u64) -> Option<KernelPart> {
+    let part = |bytes: Option<u64>, holder, remedy| KernelPart {
         bytes: bytes.unwrap_or(0),
         holder,
         remedy,

@@ -11,9 +11,9 @@ use crate::incident::{Pattern, Process};
 /// Growth under this percentage of the limit is not worth a mention.
 const NOTABLE_PERCENT: u64 = 5;
 
-type Part = (&'static str, fn(&Memory) -> Option<u64>);
+type GrowingPart = (&'static str, fn(&Memory) -> Option<u64>);
 
-const PARTS: &[Part] = &[
+const PARTS: &[GrowingPart] = &[
     ("Shared memory", |memory| memory.shmem_bytes),
     ("Kernel memory", |memory| memory.kernel_bytes),
     ("Socket memory", |memory| memory.socket_bytes),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::status::{Ending, Status};
 use super::{describe, manifest};
 use crate::event::{KillerKind, Level};
-use crate::format::{Size, count, shell_word, span};
+use crate::format::{Size, count, millis, shell_word, span};
 use crate::incident::Kind;
 use crate::sources::messages::{Message, NEAR, Outline, Text, pattern};
 
@@ -89,9 +89,7 @@ fn message(text: Text, status: &Status, ending: &Ending) -> Message {
     let kind = if ending.is_oom_kill() {
         Kind::Kill(KillerKind::Kernel)
     } else {
-        Kind::Signal {
-            may_be_for_memory: true,
-        }
+        Kind::SIGKILL
     };
     let words = format!(
         "{} {} {container:?} {:?}",
@@ -105,7 +103,7 @@ fn message(text: Text, status: &Status, ending: &Ending) -> Message {
     let age = (ending.finished.zip(ending.started))
         .and_then(|(end, start)| Duration::try_from(end.duration_since(start)).ok())
         .filter(|_| !ending.never_ran);
-    victim.facts.age_ms = age.and_then(|age| age.as_millis().try_into().ok());
+    victim.facts.age_ms = age.map(millis);
     message.incident.workload.clone_from(&victim.facts.workload);
     message.incident.pod.clone_from(&victim.pod);
     message.incident.victims.push(victim);

@@ -6,29 +6,17 @@ mod manifest;
 mod node;
 mod status;
 
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 
-pub fn readers() -> Vec<Reader> {
+pub fn readers() -> Vec<MessageReader> {
     vec![
-        Reader {
-            anchors: &["ce: memory"],
-            read: node::evictions,
-        },
-        Reader {
-            anchors: &["illed", "e: 137", "  137", "e\": 137", "e\":137"],
-            read: endings::in_statuses,
-        },
-        Reader {
-            anchors: &["illed"],
-            read: endings::in_lists,
-        },
-        Reader {
-            anchors: &["OOM "],
-            read: node::system_ooms,
-        },
-        Reader {
-            anchors: &["KILL"],
-            read: node::talos_kills,
-        },
+        MessageReader::new(&["ce: memory"], node::evictions),
+        MessageReader::new(
+            &["illed", "e: 137", "  137", "e\": 137", "e\":137"],
+            endings::in_statuses,
+        ),
+        MessageReader::new(&["illed"], endings::in_lists),
+        MessageReader::new(&["OOM "], node::system_ooms),
+        MessageReader::new(&["KILL"], node::talos_kills),
     ]
 }

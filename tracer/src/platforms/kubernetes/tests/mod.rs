@@ -9,7 +9,7 @@ mod watch;
 use serde_json::{Value, json};
 
 use super::files::LogFolder;
-use super::names::Names;
+use super::names::PodNames;
 use super::store::Store;
 use crate::event::{self, Constraint, KillerKind, Source};
 use crate::format::MIB;
@@ -58,19 +58,19 @@ fn raw_kill() -> Incident {
     kill
 }
 
-fn explained(mut incident: Incident, names: &Names) -> Incident {
+fn explained(mut incident: Incident, names: &PodNames) -> Incident {
     Platforms::default().attribute(&mut incident);
     names.clone().add_to(&mut incident);
     Platforms::default().diagnose(&mut incident);
     incident
 }
 
-fn without_files(store: Store) -> Names {
+fn without_files(store: Store) -> PodNames {
     names_from(LogFolder("/nonexistent".into()), store)
 }
 
-fn names_from(logs: LogFolder, store: Store) -> Names {
-    Names {
+fn names_from(logs: LogFolder, store: Store) -> PodNames {
+    PodNames {
         logs,
         files_wait: std::time::Duration::from_mins(1),
         store,

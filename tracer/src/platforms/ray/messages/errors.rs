@@ -81,9 +81,7 @@ pub fn dead_workers(text: Text) -> Vec<Message> {
             }),
             ..Process::default()
         };
-        let kind = Kind::Signal {
-            may_be_for_memory: true,
-        };
+        let kind = Kind::SIGKILL;
         Message::new(kind, hit.at(), &format!("Ray worker {node:?} {pid:?}"))
             .with_victim(victim)
             .on(node)

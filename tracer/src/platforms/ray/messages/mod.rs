@@ -3,18 +3,17 @@
 mod errors;
 mod monitor;
 
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 
-pub fn readers() -> Vec<Reader> {
-    let reader = |anchors, read| Reader { anchors, read };
+pub fn readers() -> Vec<MessageReader> {
     vec![
-        reader(
+        MessageReader::new(
             &["y on the node", "w on memory", "kill details"],
             monitor::reports,
         ),
-        reader(&["illed"], monitor::summaries),
-        reader(&["oryError"], errors::refusals),
-        reader(&["store is full", "StoreFull"], errors::full_stores),
-        reader(&["y exits with", "ashedError"], errors::dead_workers),
+        MessageReader::new(&["illed"], monitor::summaries),
+        MessageReader::new(&["oryError"], errors::refusals),
+        MessageReader::new(&["store is full", "StoreFull"], errors::full_stores),
+        MessageReader::new(&["y exits with", "ashedError"], errors::dead_workers),
     ]
 }

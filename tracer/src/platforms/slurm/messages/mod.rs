@@ -5,18 +5,17 @@ mod output;
 mod records;
 mod sacct;
 
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 
-pub fn readers() -> Vec<Reader> {
-    let reader = |anchors, read| Reader { anchors, read };
+pub fn readers() -> Vec<MessageReader> {
     vec![
-        reader(&["oom_", "oom-kill"], output::oom_kills),
-        reader(&["y limit"], output::poll_kills),
-        reader(&["y limit"], output::limits_touched),
-        reader(&["Of Memory", "illed"], output::dead_tasks),
-        reader(&["_OF_ME", "e 137"], records::seff),
-        reader(&["_OF_ME"], records::scontrol),
-        reader(&["_OF_ME"], sacct::jobs),
-        reader(&["_OF_ME"], records::notices),
+        MessageReader::new(&["oom_", "oom-kill"], output::oom_kills),
+        MessageReader::new(&["y limit"], output::poll_kills),
+        MessageReader::new(&["y limit"], output::limits_touched),
+        MessageReader::new(&["Of Memory", "illed"], output::dead_tasks),
+        MessageReader::new(&["_OF_ME", "e 137"], records::seff),
+        MessageReader::new(&["_OF_ME"], records::scontrol),
+        MessageReader::new(&["_OF_ME"], sacct::jobs),
+        MessageReader::new(&["_OF_ME"], records::notices),
     ]
 }

@@ -3,15 +3,16 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::iter;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{iter, thread};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::child::{Batch, Entry, WRITE_AS_USER};
 use crate::delivery::{Priority, Queue, Receipt};
 use crate::event::{Loss, Lost};
+use crate::host;
 use crate::incident::{Account, QuotaKey};
 
 /// Half of it is used, since no entry goes ahead of another.
@@ -41,8 +42,7 @@ impl UserWriter {
             children: Vec::new(),
             warned: None,
         };
-        let thread = thread::Builder::new().name(what.to_string());
-        thread.spawn(move || dispatcher.run())?;
+        host::spawn(what.as_str(), move || dispatcher.run())?;
         Ok(Self { what, queue })
     }
 

@@ -4,6 +4,20 @@ use super::*;
 use crate::watcher::Peak;
 
 #[test]
+fn no_smaller_request_is_advised_if_a_kill_may_have_been_lost() {
+    let advice_given = [false, true].map(|was_lost| {
+        let jobs = Jobs::default();
+        enrol(&jobs, 7, Some(8 * GIB), "SLURM_MEM_PER_NODE=8192");
+        if was_lost {
+            jobs.note_lost_kill();
+        }
+        end(&jobs, "job_7", 7, 100 * MIB);
+        jobs.take_summaries(Duration::MAX)[0].summary.advice.len()
+    });
+    assert_eq!(advice_given, [1, 0]);
+}
+
+#[test]
 fn advice_uses_the_jobs_own_option() {
     for (variables, limit, expected) in [
         (

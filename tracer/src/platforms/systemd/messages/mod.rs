@@ -3,17 +3,16 @@
 mod killers;
 mod units;
 
-use crate::sources::messages::Reader;
+use crate::sources::messages::MessageReader;
 
-pub fn readers() -> Vec<Reader> {
-    let reader = |anchors, read| Reader { anchors, read };
+pub fn readers() -> Vec<MessageReader> {
     vec![
-        reader(&["illed", "killing due"], killers::oomd),
-        reader(&["M to process", "KILL"], killers::earlyoom),
-        reader(&["illed"], units::killed_by_oomd),
-        reader(&["illed"], units::killed_by_kernel),
-        reader(&["oom-kill"], units::statuses),
-        reader(&["oom-kill"], units::results),
-        reader(&["KILL"], units::sigkills),
+        MessageReader::new(&["illed", "killing due"], killers::oomd),
+        MessageReader::new(&["M to process", "KILL"], killers::earlyoom),
+        MessageReader::new(&["illed"], units::killed_by_oomd),
+        MessageReader::new(&["illed"], units::killed_by_kernel),
+        MessageReader::new(&["oom-kill"], units::statuses),
+        MessageReader::new(&["oom-kill"], units::results),
+        MessageReader::new(&["KILL"], units::sigkills),
     ]
 }

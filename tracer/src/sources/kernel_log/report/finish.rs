@@ -5,12 +5,12 @@ use crate::event::{Constraint, KillerKind, Memory, Process, Scope, Source, Warni
 use crate::incident::{Incident, Kind, MAX_CONSUMERS, NodeState, PageRequest};
 use crate::sources::kernel_log::COMM_LEN;
 use crate::sources::kernel_log::clock::Calendar;
-use crate::sources::kernel_log::finding::{Finding, NoKill};
+use crate::sources::kernel_log::finding::{LogFinding, NoKill};
 use crate::sources::kernel_log::line::Ending;
 use crate::sources::kernel_log::node_memory::is_page_size;
 
 impl Report {
-    pub fn finish(mut self, calendar: &Calendar, page_size: Option<u64>) -> Option<Finding> {
+    pub fn finish(mut self, calendar: &Calendar, page_size: Option<u64>) -> Option<LogFinding> {
         if self.victims.is_empty()
             && let Some(chosen) = self.chosen.task.clone()
         {
@@ -57,15 +57,15 @@ impl Report {
         };
         incident.sort_consumers();
         incident.consumers.truncate(MAX_CONSUMERS);
-        Some(Finding::Incident(Box::new(incident)))
+        Some(LogFinding::Incident(Box::new(incident)))
     }
 
-    fn without_victim(&self, calendar: &Calendar) -> Option<Finding> {
+    fn without_victim(&self, calendar: &Calendar) -> Option<LogFinding> {
         // Other failures print a Mem-Info too, and other programs print tables.
         let is_report =
             self.trigger.is_some() || self.is_memcg == Some(true) || self.part >= Part::Chosen;
         is_report.then(|| {
-            Finding::NoKill(Box::new(NoKill {
+            LogFinding::NoKill(Box::new(NoKill {
                 origin: self.stamp.origin(calendar),
                 trigger: self.trigger_name(),
                 is_nobody_killable: self.ending == Some(Ending::NobodyKillable),

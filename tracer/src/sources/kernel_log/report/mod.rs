@@ -9,7 +9,7 @@ use super::line::{Chosen, Counter, Death, Ending, Line};
 use super::memory::CgroupMemory;
 use super::node_memory::NodeMemory;
 use super::stamp::Stamp;
-use super::table::Table;
+use super::table::TaskTable;
 use crate::event::Constraint;
 use crate::incident::PageRequest;
 
@@ -92,7 +92,7 @@ pub struct Report {
     is_memcg: Option<bool>,
     cgroup_memory: CgroupMemory,
     node_memory: NodeMemory,
-    table: Table,
+    table: TaskTable,
     group_cgroup: Option<String>,
     kernel_release: Option<String>,
     /// A frame of the stack is in one of its modules.

@@ -120,7 +120,7 @@ fn a_report_without_a_victim_says_how_it_ended() {
         ("", false),
         ("Out of memory and no killable processes...", true),
     ] {
-        let [Finding::NoKill(report)] = &findings(&format!("{head}{tail}"))[..] else {
+        let [LogFinding::NoKill(report)] = &findings(&format!("{head}{tail}"))[..] else {
             panic!("{tail}");
         };
         assert_eq!(

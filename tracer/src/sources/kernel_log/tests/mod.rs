@@ -41,14 +41,14 @@ fn fixtures() -> Vec<(String, String)> {
 }
 
 /// Through the search that `explain` puts in front of the parser.
-fn findings_with(log: &str, scanner: &Scanner) -> Vec<Finding> {
+fn findings_with(log: &str, scanner: &Scanner) -> Vec<LogFinding> {
     let mut findings = Vec::new();
     let input = Input::new(std::io::Cursor::new(log.to_owned())).unwrap();
     let outcome = scanner.scan(input, |found| {
         match found {
-            Found::NoKill(report) => findings.push(Finding::NoKill(report)),
+            Found::NoKill(report) => findings.push(LogFinding::NoKill(report)),
             Found::Message(message) if message.incident.source == Source::KernelLog => {
-                findings.push(Finding::Incident(message.incident));
+                findings.push(LogFinding::Incident(message.incident));
             }
             Found::Message(_) => {}
         }
@@ -58,14 +58,14 @@ fn findings_with(log: &str, scanner: &Scanner) -> Vec<Finding> {
     findings
 }
 
-fn findings(log: &str) -> Vec<Finding> {
+fn findings(log: &str) -> Vec<LogFinding> {
     static SCANNER: LazyLock<Scanner> = LazyLock::new(|| Scanner::new(Calendar::default()));
     findings_with(log, &SCANNER)
 }
 
-fn kills_among(findings: impl IntoIterator<Item = Finding>) -> Vec<Incident> {
+fn kills_among(findings: impl IntoIterator<Item = LogFinding>) -> Vec<Incident> {
     let kills = findings.into_iter().filter_map(|finding| match finding {
-        Finding::Incident(incident) if incident.is_kill() => Some(*incident),
+        LogFinding::Incident(incident) if incident.is_kill() => Some(*incident),
         _ => None,
     });
     kills.collect()

@@ -21,7 +21,7 @@ pub struct Pending {
     incident: Incident,
     pub decided: Duration,
     trigger: Option<Seen>,
-    candidates: Vec<Seen>,
+    weighed: Vec<Seen>,
     victims: Vec<Seen>,
     has_verdict: bool,
     pub deadline: Duration,
@@ -37,7 +37,7 @@ impl Pending {
             bytes: size_of::<Self>() + incident.bytes(),
             incident,
             trigger: None,
-            candidates: Vec::new(),
+            weighed: Vec::new(),
             // Most kills have one victim, and a `Vec` would start with room for four.
             victims: Vec::with_capacity(1),
             has_verdict: false,
@@ -58,11 +58,11 @@ impl Pending {
             Tag::SWEEP => {
                 let (sweep, mut list) = split::<raw::Sweep>(bytes)?;
                 self.incident.process_anon_bytes = Some(decoder.bytes(sweep.anon_pages));
-                let candidates = std::iter::from_fn(|| decoder.process(&mut list, self.decided));
-                self.candidates = candidates.collect();
-                self.candidates.shrink_to_fit();
+                let weighed = std::iter::from_fn(|| decoder.process(&mut list, self.decided));
+                self.weighed = weighed.collect();
+                self.weighed.shrink_to_fit();
                 self.bytes += self
-                    .candidates
+                    .weighed
                     .iter()
                     .map(|seen| seen.process.bytes())
                     .sum::<usize>();
@@ -117,8 +117,8 @@ impl Pending {
 
         // Processes that share their memory each show all of it: only one of them counts.
         let mut memories = HashSet::new();
-        incident.consumers.reserve_exact(self.candidates.len());
-        for candidate in self.candidates {
+        incident.consumers.reserve_exact(self.weighed.len());
+        for candidate in self.weighed {
             if memories.insert(candidate.mm) {
                 incident.consumers.push(with_text(candidate));
             } else if let Some(total) = &mut incident.process_anon_bytes {

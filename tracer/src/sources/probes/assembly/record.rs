@@ -7,6 +7,7 @@ use oomwhy_common::{self as raw, NO_LIMIT, TRAIL_POINTS};
 
 use super::gaps::{self, Gaps};
 use crate::event::{self, Constraint, KillerKind, Point, Scope, Source};
+use crate::format::millis;
 use crate::incident::{EndedCgroup, Incident, Kind, Process};
 
 const SYSRQ_ORDER: i32 = -1;
@@ -142,7 +143,7 @@ impl Decoder {
             shmem_rss_bytes: resident(record.rss.shmem),
             swap_bytes: resident(record.rss.swap).filter(|&bytes| bytes > 0),
             oom_score_adj: self.gaps.known(&gaps::SCORES, record.oom_score_adj),
-            age_ms: age.and_then(|age| age.as_millis().try_into().ok()),
+            age_ms: age.map(millis),
             ..event::Process::default()
         };
         let process = Process {

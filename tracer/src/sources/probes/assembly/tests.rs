@@ -239,12 +239,7 @@ fn no_flood_of_signals_takes_a_killers_room() {
     let [plain, named, ray, earlyoom] = &bursts[..] else {
         panic!("{} bursts", bursts.len())
     };
-    assert_eq!(
-        ray.kind,
-        Kind::Signal {
-            may_be_for_memory: true
-        }
-    );
+    assert_eq!(ray.kind, Kind::SIGKILL);
     assert_eq!(
         [ray, earlyoom].map(|burst| burst.victims[0].facts.pid),
         [Some(7), Some(8)]

@@ -18,7 +18,7 @@ const LINE_TABLE: usize = 24;
 const UNIT: usize = 32;
 
 #[derive(Clone, Copy)]
-pub struct Table<'a> {
+pub struct PcLineTable<'a> {
     function_count: u64,
     text_start: u64,
     /// The unit that lengths of code are in.
@@ -33,7 +33,7 @@ pub struct Table<'a> {
 
 /// A function, and one instruction in it.
 pub struct Function<'a> {
-    table: Table<'a>,
+    table: PcLineTable<'a>,
     record: Span<'a>,
     instruction: u64,
 }
@@ -42,7 +42,7 @@ fn word(span: Span, offset: impl TryInto<usize>) -> Option<u32> {
     span.at(offset)?.read_u32().ok()
 }
 
-impl<'a> Table<'a> {
+impl<'a> PcLineTable<'a> {
     pub fn read(elf: &Elf, source: &'a Source) -> Option<Self> {
         let section = elf.section(source, ".gopclntab")?;
         if !MAGIC_NUMBERS.contains(&word(section, 0)?) {

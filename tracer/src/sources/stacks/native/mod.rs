@@ -21,7 +21,7 @@ pub use self::names::bare_frame;
 pub use self::questions::{
     Close, FindRule, FindStillMapped, LookUpNames, MappedFile, Named, OpenFile,
 };
-pub use self::rules::Rule;
+pub use self::rules::UnwindRule;
 pub use self::unwind::{Registers, unwind};
 #[cfg(any(test, feature = "fuzz"))]
 pub use self::{names::look_up, rules::rule_at};

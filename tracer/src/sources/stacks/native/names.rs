@@ -22,7 +22,7 @@ pub fn look_up(
     deadline: Duration,
 ) -> impl Iterator<Item = (u64, Vec<Frame>)> {
     let source = file.source(MAX_SYMBOL_READS).until(deadline);
-    let table = go::Table::read(&file.elf, &source);
+    let table = go::PcLineTable::read(&file.elf, &source);
     let in_go = |&address| Some((address, go_frame(&table?.function(address)?)?));
     let mut of_go: BTreeMap<_, _> = addresses.iter().filter_map(in_go).collect();
 

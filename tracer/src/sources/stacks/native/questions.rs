@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file::{ElfFile, Headers, Identity};
 use super::names::look_up;
-use super::rules::{Rule, rule_at};
+use super::rules::{UnwindRule, rule_at};
 use crate::event::{Frame, Lost};
 use crate::host;
 use crate::inspector::{Mapping, ProcessFiles, Question, Reply, open_handle};
@@ -60,11 +60,11 @@ pub struct FindRule {
 }
 
 impl Question for FindRule {
-    type Answer = Rule;
+    type Answer = UnwindRule;
 
     const LOSS: Lost = Lost::Stacks;
 
-    fn answer(self, reply: &mut Reply<Rule>) -> Option<()> {
+    fn answer(self, reply: &mut Reply<UnwindRule>) -> Option<()> {
         let file = self.file.open(reply.handle.take())?;
         reply.send(&rule_at(&file, self.address))
     }

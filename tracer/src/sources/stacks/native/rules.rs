@@ -38,7 +38,7 @@ const ABI: Abi = if IS_ARM64 {
 const MAX_READS: u32 = 2_000_000;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub enum Rule {
+pub enum UnwindRule {
     /// The caller's stack pointer is `offset` above ours, or above the frame pointer.
     Caller {
         is_from_frame_pointer: bool,
@@ -57,18 +57,18 @@ pub enum Rule {
     Unknown,
 }
 
-pub fn rule_at(file: &ElfFile, address: u64) -> Rule {
-    (go_rule(file, address).or_else(|| dwarf_rule(file, address))).unwrap_or(Rule::Unknown)
+pub fn rule_at(file: &ElfFile, address: u64) -> UnwindRule {
+    (go_rule(file, address).or_else(|| dwarf_rule(file, address))).unwrap_or(UnwindRule::Unknown)
 }
 
-fn go_rule(file: &ElfFile, address: u64) -> Option<Rule> {
+fn go_rule(file: &ElfFile, address: u64) -> Option<UnwindRule> {
     let source = file.source(MAX_READS);
-    let function = go::Table::read(&file.elf, &source)?.function(address)?;
+    let function = go::PcLineTable::read(&file.elf, &source)?.function(address)?;
     let has_frame = function.frame_bytes()? > 0;
-    Some(Rule::Go { has_frame })
+    Some(UnwindRule::Go { has_frame })
 }
 
-fn dwarf_rule(file: &ElfFile, address: u64) -> Option<Rule> {
+fn dwarf_rule(file: &ElfFile, address: u64) -> Option<UnwindRule> {
     let (elf, source) = (&file.elf, file.source(MAX_READS));
     let mut frames = EhFrame::from(elf.section(&source, ".eh_frame")?);
     frames.set_address_size(8);
@@ -92,7 +92,7 @@ fn dwarf_rule(file: &ElfFile, address: u64) -> Option<Rule> {
         Some(_) => None,
     };
     if row.register(ABI.return_address) == Some(RegisterRule::Undefined) {
-        return Some(Rule::Outermost);
+        return Some(UnwindRule::Outermost);
     }
     let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else {
         return None;
@@ -100,7 +100,7 @@ fn dwarf_rule(file: &ElfFile, address: u64) -> Option<Rule> {
     if ![ABI.stack_pointer, ABI.frame_pointer].contains(&register) {
         return None;
     }
-    Some(Rule::Caller {
+    Some(UnwindRule::Caller {
         is_from_frame_pointer: register == ABI.frame_pointer,
         offset,
         saved_frame_pointer: saved(ABI.frame_pointer)?,

@@ -3,7 +3,7 @@
 
 use oomwhy_stacks_common::{MAX_NATIVE_FRAMES, PAGE_BYTES};
 
-use super::rules::Rule;
+use super::rules::UnwindRule;
 use crate::sources::stacks::architecture::IS_ARM64;
 
 /// On arm64, the other bits of a return address can hold its signature.
@@ -50,7 +50,7 @@ pub struct Unwound<C> {
 /// not of the instruction after it.
 pub fn unwind<C>(
     registers: &Registers,
-    mut locate: impl FnMut(u64) -> Option<(C, Rule)>,
+    mut locate: impl FnMut(u64) -> Option<(C, UnwindRule)>,
 ) -> Unwound<C> {
     let mut unwound = Unwound {
         calls: Vec::new(),
@@ -69,16 +69,16 @@ pub fn unwind<C>(
     {
         unwound.calls.push(call);
         match rule {
-            Rule::Go { has_frame } if unwound.calls.len() == 1 => {
+            UnwindRule::Go { has_frame } if unwound.calls.len() == 1 => {
                 let callers = go_callers(registers, has_frame);
                 let callers = callers.map_while(|address| Some(locate(address.checked_sub(1)?)?.0));
                 unwound.calls.extend(callers.take(MAX_NATIVE_FRAMES - 1));
                 unwound.is_whole = unwound.calls.len() < MAX_NATIVE_FRAMES;
             }
-            Rule::Caller { function_start, .. } if unwound.calls.len() == 1 => {
+            UnwindRule::Caller { function_start, .. } if unwound.calls.len() == 1 => {
                 unwound.function_start = Some(function_start);
             }
-            Rule::Outermost => unwound.is_whole = true,
+            UnwindRule::Outermost => unwound.is_whole = true,
             _ => {}
         }
         next = caller(rule, registers, position);
@@ -86,8 +86,8 @@ pub fn unwind<C>(
     unwound
 }
 
-fn caller(rule: Rule, registers: &Registers, callee: Position) -> Option<Position> {
-    let Rule::Caller {
+fn caller(rule: UnwindRule, registers: &Registers, callee: Position) -> Option<Position> {
+    let UnwindRule::Caller {
         is_from_frame_pointer,
         offset,
         saved_frame_pointer,

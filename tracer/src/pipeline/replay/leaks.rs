@@ -1,0 +1,63 @@
+//! Recorded leaks, changed in ways that no guest could afford.
+
+use super::{diagnosis_of, recorded};
+use crate::event::Cause;
+use crate::incident::{Environment, Incident};
+
+fn first_of(scenario: &str) -> Incident {
+    recorded(&format!("runtimes/{scenario}")).remove(0).incident
+}
+
+#[test]
+fn one_kill_does_not_prove_a_leak() {
+    for scenario in ["go_leak", "node_leak", "pandas_leak"] {
+        let advice = diagnosis_of(first_of(scenario)).advice;
+        assert!(
+            !format!("{advice:?}").contains("is not working"),
+            "{advice:?}"
+        );
+    }
+}
+
+#[test]
+fn a_leak_is_one_at_any_scale() {
+    for scenario in [
+        "go_leak",
+        "node_leak",
+        "pandas_leak",
+        "redis_without_maxmemory",
+    ] {
+        for (times_larger, times_slower) in [(1, 1000u32), (64, 1), (64, 50)] {
+            let mut incident = first_of(scenario);
+            incident.scope.limit_bytes =
+                incident.scope.limit_bytes.map(|bytes| bytes * times_larger);
+            for point in &mut incident.timeline {
+                point.offset_ms *= i64::from(times_slower);
+                point.usage_bytes *= times_larger;
+                point.working_set_bytes = point.working_set_bytes.map(|bytes| bytes * times_larger);
+            }
+            for process in incident.processes_mut() {
+                let age = &mut process.facts.age_ms;
+                *age = age.map(|ms| ms * u64::from(times_slower));
+            }
+            assert_eq!(
+                diagnosis_of(incident).cause,
+                Cause::SteadyGrowth,
+                "{scenario} {times_larger} {times_slower}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_heap_that_fills_any_limit_is_capped_before_a_leak_is_sought() {
+    let mut incident = recorded("runtimes/go_leak").pop().unwrap().incident;
+    for process in incident.processes_mut() {
+        process.environment = Some(Environment::default());
+    }
+    let advice = diagnosis_of(incident).advice;
+    assert_eq!(
+        [&advice[0].kind, &advice[1].kind],
+        ["heap_setting", "find_leak"]
+    );
+}
