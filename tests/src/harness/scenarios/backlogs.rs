@@ -74,12 +74,10 @@ fn backlog_with_many_arguments(lab: &mut Lab) {
     lab.sh("kill -CONT $(cat /tmp/pid)");
     await_lines(lab, 301);
     let mut tally = stop_aside(lab);
-    // They fill the ring's room for details, such as a trigger's own command line.
-    tally
-        .lost
-        .as_object_mut()
-        .expect("the losses")
-        .remove("details");
+    // They fill the ring's room for details, such as a trigger's own command line, and for the exits
+    // that tell how a run ended.
+    let lost = tally.lost.as_object_mut().expect("the losses");
+    lost.retain(|what, _| what != "details" && what != "summaries");
     tally.assert_whole(lab, 300);
 }
 
