@@ -10,12 +10,10 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::child::{Inspector, TakeAnswers};
 use super::pending::Pending;
 use super::question::{Question, encode};
-use super::schedule::Schedule;
+use super::schedule::{INSPECTORS, Schedule};
 use crate::host;
 use crate::incident::QuotaKey;
 
-/// While one waits for a workload's files, the other serves all other workloads.
-const INSPECTORS: usize = 2;
 /// When all inspectors are busy and a question waits, each has this long before it is killed.
 const TIME_LIMIT_WHEN_BUSY: Duration = Duration::from_secs(1);
 /// With this many that have not died of their SIGKILL, no more are started.
@@ -144,7 +142,7 @@ impl Pool {
         };
         let (mut state, now) = (self.lock(), host::uptime());
         if state.admits(share, now) {
-            pending.behind_since = state.schedule.busy_since(share);
+            pending.behind_since = state.schedule.behind_since(share, now);
             state.schedule.add(share, job);
             self.has_question.notify_one();
         }

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use crate::incident::QuotaKey;
 
+/// While one waits for a workload's files, the other serves all other workloads.
+pub const INSPECTORS: usize = 2;
 const MAX_WAITING: usize = 1024;
 const MAX_WAITING_PER_SHARE: usize = 128;
 /// Each second of an inspector's time is paid off in this many.
@@ -63,7 +65,20 @@ impl<T> Schedule<T> {
                 .is_some_and(|account| account.is_barred(now))
     }
 
-    pub fn busy_since(&self, share: QuotaKey) -> Option<Duration> {
+    /// When the workload's earlier question began, if a new one would have to wait for it. A question
+    /// that a free inspector has yet to pick up counts as begun now.
+    pub fn behind_since(&self, share: QuotaKey, now: Duration) -> Option<Duration> {
+        self.busy_since(share).or_else(|| {
+            let busy = self
+                .accounts
+                .values()
+                .filter_map(|account| account.busy_since);
+            let has_question = self.waiting.iter().any(|(other, _)| *other == share);
+            (has_question && busy.count() < INSPECTORS).then_some(now)
+        })
+    }
+
+    fn busy_since(&self, share: QuotaKey) -> Option<Duration> {
         self.accounts.get(&share)?.busy_since
     }
 
@@ -156,6 +171,27 @@ mod tests {
     #[test]
     fn each_failure_doubles_the_pause() {
         assert_eq!(reads(60, true), [0, 3, 8, 17, 34]);
+    }
+
+    #[test]
+    fn a_question_is_behind_one_that_is_about_to_begin() {
+        let mut schedule = Schedule::default();
+        let [pod, first, second] = [0, 1, 2].map(|n| QuotaKey::of(&n));
+        schedule.add(pod, "functions");
+        schedule.add(pod, "lines");
+        assert_eq!(schedule.behind_since(pod, at(1)), Some(at(1)));
+        assert_eq!(schedule.behind_since(first, at(1)), None);
+        schedule.begin_next(at(1));
+        assert_eq!(schedule.behind_since(pod, at(2)), Some(at(1)));
+        schedule.finish(pod, false, at(2));
+        assert_eq!(schedule.behind_since(pod, at(2)), Some(at(2)));
+
+        // With every inspector taken, the wait is not the workload's own doing.
+        for other in [first, second] {
+            schedule.add(other, "hangs");
+            schedule.begin_next(at(2));
+        }
+        assert_eq!(schedule.behind_since(pod, at(2)), None);
     }
 
     #[test]
