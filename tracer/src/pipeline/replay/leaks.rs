@@ -8,13 +8,43 @@ fn first_of(scenario: &str) -> Incident {
     recorded(&format!("runtimes/{scenario}")).remove(0).incident
 }
 
+fn last_of(scenario: &str) -> Incident {
+    recorded(&format!("runtimes/{scenario}"))
+        .pop()
+        .unwrap()
+        .incident
+}
+
 #[test]
 fn one_kill_does_not_prove_a_leak() {
     for scenario in ["go_leak", "node_leak", "pandas_leak"] {
-        let advice = diagnosis_of(first_of(scenario)).advice;
+        let mut incident = first_of(scenario);
+        let advice = diagnosis_of(incident.clone()).advice;
         assert!(
             !format!("{advice:?}").contains("is not working"),
             "{advice:?}"
+        );
+
+        // After one kill, only stacks give a reason to look for a leak.
+        incident.allocations = None;
+        let advice = diagnosis_of(incident).advice;
+        assert!(advice.iter().all(|it| it.kind != "find_leak"), "{advice:?}");
+    }
+}
+
+#[test]
+fn a_leak_that_outgrew_a_raise_says_so_first() {
+    for scenario in ["go_leak", "node_leak", "pandas_leak"] {
+        let last = diagnosis_of(last_of(scenario));
+        assert_eq!(last.advice[0].kind, "find_leak");
+        assert!(
+            last.advice[0].text.contains("only delayed the kill"),
+            "{last:#?}"
+        );
+        let earlier = last.evidence.iter().find(|it| it.kind == "earlier_kills");
+        assert!(
+            earlier.unwrap().text.contains("kill of this unit"),
+            "{last:#?}"
         );
     }
 }
@@ -51,13 +81,11 @@ fn a_leak_is_one_at_any_scale() {
 
 #[test]
 fn a_heap_that_fills_any_limit_is_capped_before_a_leak_is_sought() {
-    let mut incident = recorded("runtimes/go_leak").pop().unwrap().incident;
+    let mut incident = last_of("go_leak");
     for process in incident.processes_mut() {
         process.environment = Some(Environment::default());
     }
     let advice = diagnosis_of(incident).advice;
-    assert_eq!(
-        [&advice[0].kind, &advice[1].kind],
-        ["heap_setting", "find_leak"]
-    );
+    let kinds: Vec<_> = advice.iter().map(|it| &it.kind).collect();
+    assert_eq!(kinds, ["heap_setting", "find_leak", "raise_limit"]);
 }
