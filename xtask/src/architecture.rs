@@ -11,10 +11,10 @@ use crate::probes::source_of_core;
 use crate::profile::Profile;
 use crate::shell::{Run, cargo, command, target_dir};
 
-/// Named as in OCI images.
 /// For the C programs that the guests run.
 pub const C_FLAGS: &str = "-O2 -g -fomit-frame-pointer -Wall -Wextra -Werror";
 
+/// Named as in OCI images.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Architecture {
     Amd64,

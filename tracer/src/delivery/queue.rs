@@ -104,12 +104,16 @@ impl<T> Queue<T> {
         }))
     }
 
+    fn lock(&self) -> MutexGuard<'_, QueueState<T>> {
+        self.0.state.lock()
+    }
+
     fn wait_while(
         &self,
         timeout: Duration,
         condition: impl FnMut(&mut QueueState<T>) -> bool,
     ) -> MutexGuard<'_, QueueState<T>> {
-        let mut state = self.0.state.lock();
+        let mut state = self.lock();
         (self.0.changed).wait_while_for(&mut state, condition, timeout);
         state
     }
@@ -118,7 +122,7 @@ impl<T> Queue<T> {
     /// which is this item or the ones that gave way to it.
     pub fn push(&self, item: T, heap_bytes: usize, priority: Priority) -> Vec<T> {
         let bytes = heap_bytes + size_of::<QueuedItem<T>>();
-        let dropped = self.0.state.lock().push(QueuedItem {
+        let dropped = self.lock().push(QueuedItem {
             item,
             bytes,
             priority,
@@ -170,7 +174,7 @@ impl<T> Queue<T> {
 
     /// What is waiting, and what is being delivered.
     pub fn bytes(&self) -> usize {
-        self.0.state.lock().bytes
+        self.lock().bytes
     }
 
     /// Whether everything was delivered within `timeout`.
@@ -191,24 +195,24 @@ impl<T> Queue<T> {
 
     /// How many items were dropped, or failed, since the last call.
     pub fn take_dropped(&self) -> u64 {
-        std::mem::take(&mut self.0.state.lock().dropped)
+        std::mem::take(&mut self.lock().dropped)
     }
 
     pub fn close(&self) {
-        self.0.state.lock().is_closed = true;
+        self.lock().is_closed = true;
         self.0.changed.notify_all();
     }
 
     pub fn has_kill(&self) -> bool {
-        !self.0.state.lock().kills.is_empty()
+        !self.lock().kills.is_empty()
     }
 
     pub fn is_closed(&self) -> bool {
-        self.0.state.lock().is_closed
+        self.lock().is_closed
     }
 
     pub fn is_finished(&self) -> bool {
-        let state = self.0.state.lock();
+        let state = self.lock();
         state.is_closed && state.kills.is_empty() && state.others.is_empty()
     }
 }
@@ -304,19 +308,19 @@ impl<T> QueueState<T> {
 impl<T> Receipt<T> {
     /// Whether the queue has had no room for some item since this was last asked of it.
     pub fn is_in_the_way(&self) -> bool {
-        std::mem::take(&mut self.queue.0.state.lock().has_turned_away)
+        std::mem::take(&mut self.queue.lock().has_turned_away)
     }
 
     /// The item was not delivered, and never will be.
     pub fn fail(self) {
-        let mut state = self.queue.0.state.lock();
+        let mut state = self.queue.lock();
         state.dropped += u64::from(self.priority != Priority::Uncounted && !state.has_given_up);
     }
 }
 
 impl<T> Drop for Receipt<T> {
     fn drop(&mut self) {
-        self.queue.0.state.lock().release(self.bytes, self.priority);
+        self.queue.lock().release(self.bytes, self.priority);
         self.queue.0.changed.notify_all();
     }
 }

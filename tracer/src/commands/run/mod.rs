@@ -86,7 +86,7 @@ impl Run {
         let mut stacks = self.start_stacks(&host, run_cgroup.as_ref(), feed.as_ref())?;
         enricher.stacks.clone_from(&stacks);
         inspector::start();
-        let history = enricher.samples.clone();
+        let samples = enricher.samples.clone();
         let printer = Printer::new(self.output, run_cgroup.as_ref().map(RunCgroup::name));
         let mut pipeline = Pipeline::new(
             host.clone(),
@@ -111,7 +111,7 @@ impl Run {
         };
 
         let site = site(own.clone(), child.id(), counted, hierarchy);
-        let mut observer = Observer::new(&host, history, site);
+        let mut observer = Observer::new(&host, samples, site);
         let status = loop {
             observer.sample(child.id());
             if let Some((stacks, peak)) = stacks.as_mut().zip(observer.peak_working_set) {

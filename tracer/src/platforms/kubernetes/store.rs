@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::manager::manager;
@@ -51,9 +51,13 @@ fn owner_key(pod: &Pod) -> Option<(String, String)> {
 }
 
 impl Store {
+    fn lock(&self) -> MutexGuard<'_, StoreState> {
+        self.0.0.lock()
+    }
+
     /// The pod, and whether there is no use in waiting for its owners.
     pub fn get(&self, cgroup_uid: &str) -> Option<(Pod, bool)> {
-        let state = self.0.0.lock();
+        let state = self.lock();
         let entry = state.pods.get(cgroup_uid)?;
         let mut pod = entry.pod.clone();
         pod.node_allocatable_bytes = state.node_allocatable_bytes;
@@ -65,15 +69,15 @@ impl Store {
 
     /// Whether the watch is running, so that a new pod is about to appear.
     pub fn is_current(&self) -> bool {
-        self.0.0.lock().is_current
+        self.lock().is_current
     }
 
     pub fn set_current(&self, is_current: bool) {
-        self.0.0.lock().is_current = is_current;
+        self.lock().is_current = is_current;
     }
 
     pub fn set_node_allocatable(&self, bytes: Option<u64>) {
-        self.0.0.lock().node_allocatable_bytes = bytes;
+        self.lock().node_allocatable_bytes = bytes;
     }
 
     /// Returns the pod's uid, if this is the first news of its eviction.
@@ -82,7 +86,7 @@ impl Store {
         let manager = (object.metadata.owner().is_none()).then(|| manager(&object.metadata));
         let mut pod = Pod::from(object);
         pod.owners.manager = manager.flatten();
-        let (mut state, now) = (self.0.0.lock(), Instant::now());
+        let (mut state, now) = (self.lock(), Instant::now());
         let before = state.pods.remove(&pod.uid);
         let added = before.as_ref().map_or(now, |entry| entry.added);
         let known = before.and_then(|entry| entry.pod.eviction);
@@ -104,7 +108,7 @@ impl Store {
 
     /// After a list that began at `start`: what it did not have was deleted meanwhile.
     pub fn delete_unlisted(&self, start: Instant) {
-        let mut state = self.0.0.lock();
+        let mut state = self.lock();
         for entry in state
             .pods
             .values_mut()
@@ -118,7 +122,7 @@ impl Store {
     /// The namespace and the owner to read next.
     pub async fn next_unread_owner(&self) -> (String, Reference) {
         loop {
-            if let Some(next) = self.0.0.lock().unread_owner() {
+            if let Some(next) = self.lock().unread_owner() {
                 return next;
             }
             let _ = tokio::time::timeout(RETRY_WAIT, self.0.1.notified()).await;
@@ -126,12 +130,12 @@ impl Store {
     }
 
     pub fn set_owners(&self, namespace: String, owners: Owners) {
-        self.0.0.lock().note_lookup(namespace, owners, false);
+        self.lock().note_lookup(namespace, owners, false);
     }
 
     /// The other pods' owners get their turn first.
     pub fn retry_owners_later(&self, namespace: String, so_far: Owners) {
-        self.0.0.lock().note_lookup(namespace, so_far, true);
+        self.lock().note_lookup(namespace, so_far, true);
     }
 }
 

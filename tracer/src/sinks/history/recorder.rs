@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use crate::delivery::{Queue, Receipt, View};
 use crate::event::{Body, Event, Heartbeat, Origin, Source};
+use crate::format::millis;
 use crate::history::Writer;
 use crate::host;
 
@@ -154,7 +155,7 @@ impl Recorder {
     fn heartbeat(&self) -> Option<Event> {
         let (mut origin, source) = self.agent.clone()?;
         origin.time = Some(Timestamp::now());
-        let watched_ms = self.whole_since.elapsed().as_millis().try_into().ok()?;
+        let watched_ms = millis(self.whole_since.elapsed());
         Some(Event::new(
             origin,
             source,

@@ -89,7 +89,7 @@ impl ScopeSamples {
         let split = splits.find_map(|(at, split)| Some((time.checked_sub(*at)?, split)));
         if let Some((age, split)) = split.filter(|(age, _)| *age <= OLDEST_SPLIT) {
             // A warning's own sample is as fresh as can be.
-            let age_ms = Some(millis(age)).filter(|_| incident.is_kill());
+            let age_ms = incident.is_kill().then(|| millis(age));
             incident.memory.get_or_insert_with(|| Memory {
                 age_ms,
                 ..split.clone()

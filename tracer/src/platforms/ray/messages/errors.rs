@@ -81,8 +81,8 @@ pub fn dead_workers(text: Text) -> Vec<Message> {
             }),
             ..Process::default()
         };
-        let kind = Kind::SIGKILL;
-        Message::new(kind, hit.at(), &format!("Ray worker {node:?} {pid:?}"))
+        let identity = format!("Ray worker {node:?} {pid:?}");
+        Message::new(Kind::SIGKILL, hit.at(), &identity)
             .with_victim(victim)
             .on(node)
             .saying(

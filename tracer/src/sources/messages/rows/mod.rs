@@ -31,7 +31,7 @@ static ROWS: LazyLock<Vec<MessageRow>> = LazyLock::new(|| {
         .message
 });
 
-/// Every `String` but the anchors is a template, as `Groups::fill` takes it.
+/// `identity`, `runtime`, `summary` and a sentence's `text` are templates for `Groups::fill`.
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
 struct MessageRow {

@@ -90,9 +90,9 @@ fn processes(facts: &Facts) -> Vec<Holder> {
     }
     let holder = |(key, members): (Result<_, &str>, Vec<&Process>)| {
         // Shared memory is counted once, by itself.
-        let heap = |process: &&Process| process.facts.anon_rss_bytes.or(process.facts.rss_bytes);
+        let heaps = members.iter().map(|process| process.heap_bytes());
         Holder {
-            bytes: members.iter().filter_map(heap).fold(0, u64::saturating_add),
+            bytes: heaps.fold(0, u64::saturating_add),
             name: match key {
                 Ok(_) => workload(&members),
                 Err(name) if members.len() > 2 => format!("{} {name} processes", members.len()),
