@@ -8,9 +8,11 @@
 
 mod cli;
 mod commands;
+mod cpython;
 mod delivery;
 mod diagnosis;
 mod event;
+mod executable;
 mod fingerprint;
 mod format;
 #[cfg(any(test, feature = "fuzz"))]

@@ -3,6 +3,7 @@
 mod code;
 mod duration;
 mod fields;
+pub mod frame_text;
 mod frames;
 mod moment;
 mod names;

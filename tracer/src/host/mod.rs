@@ -24,6 +24,9 @@ pub use self::meter::Meter;
 pub use self::procfs::{Procfs, is_same_start};
 use crate::event::Origin;
 
+/// Stacks, and the heaps of runtimes, are read on x86-64 and arm64.
+pub const IS_ARM64: bool = cfg!(target_arch = "aarch64");
+
 /// Starts a thread that nothing waits for.
 pub fn spawn<T: Send + 'static>(
     name: &str,

@@ -16,7 +16,7 @@ const ROWS: &[&[&str]] = &[
     &["fingerprint", "format", "input", "rate_limit"],
     &["incident"],
     &["host", "diagnosis", "render"],
-    &["inspector", "watcher"],
+    &["cpython", "executable", "inspector", "watcher"],
     &["sources", "history", "delivery"],
     &["platforms", "sinks"],
     &["pipeline"],

@@ -13,9 +13,10 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::budget::{Budget, Charge};
-use super::frame_text;
-use super::native::{Headers, LookUpNames, MappedFile, Named, UnwindRule, bare_frame};
+use super::file_questions::{LookUpNames, MappedFile, Named};
 use crate::event::{Frame, Lost};
+use crate::executable::{Headers, UnwindRule, bare_frame};
+use crate::format::frame_text;
 use crate::incident::QuotaKey;
 use crate::inspector::{self, Pending};
 

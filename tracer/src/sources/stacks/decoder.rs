@@ -8,14 +8,14 @@ use std::time::Duration;
 use lru::LruCache;
 use oomwhy_stacks_common::{Runtime, RuntimeKind, Sample};
 
-use super::architecture::IS_ARM64;
 use super::asker::LeftOut;
 use super::budget::Budget;
 use super::known_file::KnownFile;
-use super::native::Registers;
 use super::stack::Call;
+use super::unwind::Registers;
 use super::workload_code::WorkloadCode;
 use super::{holds, python};
+use crate::host::IS_ARM64;
 use crate::host::{self, Procfs};
 use crate::incident::QuotaKey;
 

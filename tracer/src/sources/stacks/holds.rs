@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use super::file_questions::{FindStillMapped, MappedFile};
 use super::known_file::KnownFile;
-use super::native::{FindStillMapped, MappedFile};
 use crate::{host, inspector};
 
 /// The samples in the ring wait meanwhile.

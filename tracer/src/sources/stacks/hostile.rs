@@ -8,9 +8,10 @@ use std::time::Duration;
 use oomwhy_stacks_common::{MAX_NATIVE_FRAMES, MAX_PYTHON_FRAMES, Sample};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::native::{self, ElfFile, Registers};
 use super::python;
+use super::unwind::{Registers, unwind};
 use crate::event::Frame;
+use crate::executable::{ElfFile, look_up, rule_at};
 
 /// Where a small program has its code, as a shared object and as Go's linker lays it out.
 const CODE: [u64; 2] = [0x1000, 0x40_1000];
@@ -35,16 +36,10 @@ pub fn executable(bytes: &[u8]) -> Vec<Frame> {
             stack: bytes,
         };
         // Every return address leads back into the code, as in a forged chain.
-        let locate = |word| {
-            Some((
-                (),
-                native::rule_at(&file, address + (word ^ address) % 0x200),
-            ))
-        };
-        assert!(native::unwind(&registers, locate).calls.len() <= MAX_NATIVE_FRAMES);
+        let locate = |word| Some(((), rule_at(&file, address + (word ^ address) % 0x200)));
+        assert!(unwind(&registers, locate).calls.len() <= MAX_NATIVE_FRAMES);
     }
-    let names: Vec<_> =
-        native::look_up(&file, "/program", &addresses, true, Duration::MAX).collect();
+    let names: Vec<_> = look_up(&file, "/program", &addresses, true, Duration::MAX).collect();
     assert!(names.iter().map(|(address, _)| address).eq(&addresses));
     names.into_iter().flat_map(|(_, frames)| frames).collect()
 }

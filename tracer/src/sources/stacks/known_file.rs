@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::binary::{Access, Binary, Location};
-use super::native::{Close, MappedFile};
+use super::file_questions::{Close, MappedFile};
 use crate::event::Lost;
 use crate::incident::QuotaKey;
 use crate::inspector;

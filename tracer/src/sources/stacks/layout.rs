@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use oomwhy_common::Lookup;
 use oomwhy_stacks_common::Field;
 
-use super::architecture::IS_ARM64;
+use crate::host::IS_ARM64;
 use crate::host::btf::Btf;
 
 const OFFSETS: &[(Field, &[&str])] = &[

@@ -7,13 +7,12 @@
 //! The `decoder` unwinds native stacks. It opens no file itself: it asks the inspector, and keeps the
 //! answers as each `workload_code`.
 
-mod architecture;
 mod asker;
 mod binary;
 mod budget;
 mod deaths;
 mod decoder;
-mod frame_text;
+mod file_questions;
 mod holds;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod hostile;
@@ -21,7 +20,6 @@ mod known_file;
 mod layout;
 mod mirror;
 mod naming;
-mod native;
 mod probes;
 mod python;
 mod reader;
@@ -30,6 +28,7 @@ mod sites;
 mod stack;
 mod state;
 mod survivors;
+mod unwind;
 mod workload_code;
 
 use std::sync::Arc;
@@ -151,11 +150,11 @@ impl Stacks {
 pub fn inspector_handlers() -> [Handler; 7] {
     [
         Handler::of::<runtime::ReadProcess>(),
-        Handler::of::<native::OpenFile>(),
-        Handler::of::<native::FindRule>(),
-        Handler::of::<native::LookUpNames>(),
-        Handler::of::<native::FindStillMapped>(),
-        Handler::of::<native::Close>(),
+        Handler::of::<file_questions::OpenFile>(),
+        Handler::of::<file_questions::FindRule>(),
+        Handler::of::<file_questions::LookUpNames>(),
+        Handler::of::<file_questions::FindStillMapped>(),
+        Handler::of::<file_questions::Close>(),
         Handler::of::<survivors::FindMappedPages>(),
     ]
 }

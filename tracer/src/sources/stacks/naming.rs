@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::binary::{Binary, Location, MAX_ADDRESSES};
-use super::frame_text;
 use super::stack::{Call, Stack};
 use crate::event::{Frame, Lost};
+use crate::format::frame_text;
 use crate::inspector;
 
 /// The largest stacks must come first. A name that comes after the deadline serves the next incident.

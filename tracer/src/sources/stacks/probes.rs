@@ -11,8 +11,8 @@ use aya::programs::{
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 use oomwhy_stacks_common::{Executable, Field, PAGE_BYTES, Runtime};
 
-use super::architecture::IS_ARM64;
 use super::layout;
+use crate::host::IS_ARM64;
 use crate::host::btf::{self, BTF_PATH, Functions};
 use crate::host::{self, Procfs};
 

@@ -4,9 +4,9 @@ use bytemuck::Zeroable;
 use oomwhy_stacks_common::{Runtime, RuntimeKind};
 use serde::{Deserialize, Serialize};
 
-use super::native::ElfFile;
-use super::python::Version;
+use crate::cpython::Version;
 use crate::event::Lost;
+use crate::executable::ElfFile;
 use crate::host::Procfs;
 use crate::incident::managed_runtime;
 use crate::inspector::{Mapping, Question, Reply, open_handle, read_mappings};

@@ -9,9 +9,10 @@ use oomwhy_stacks_common::MIN_SAMPLES;
 
 use super::deaths::FailedAllocation;
 use super::mirror::Counted;
+use super::naming;
 use super::survivors::Survivors;
-use super::{frame_text, naming};
 use crate::event::{Allocations, Frame, LastAllocation, SharedMemory, Site};
+use crate::format::frame_text;
 use crate::format::{leading_frame, mean_age};
 
 /// The smaller stacks are counted in `sampled_bytes` only.

@@ -3,8 +3,8 @@
 
 use oomwhy_stacks_common::{MAX_NATIVE_FRAMES, PAGE_BYTES};
 
-use super::rules::UnwindRule;
-use crate::sources::stacks::architecture::IS_ARM64;
+use crate::executable::UnwindRule;
+use crate::host::IS_ARM64;
 
 /// On arm64, the other bits of a return address can hold its signature.
 const ADDRESS_BITS: u64 = if IS_ARM64 { (1 << 48) - 1 } else { u64::MAX };

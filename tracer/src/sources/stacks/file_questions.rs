@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::file::{ElfFile, Headers, Identity};
-use super::names::look_up;
-use super::rules::{UnwindRule, rule_at};
 use crate::event::{Frame, Lost};
+use crate::executable::{ElfFile, Headers, Identity, UnwindRule, look_up, rule_at};
 use crate::host;
 use crate::inspector::{Mapping, ProcessFiles, Question, Reply, open_handle};
 

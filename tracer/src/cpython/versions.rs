@@ -3,7 +3,7 @@
 use oomwhy_stacks_common::{ABSENT, PythonLayout};
 use serde::{Deserialize, Serialize};
 
-use crate::sources::stacks::architecture::IS_ARM64;
+use crate::host::IS_ARM64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Version {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file::ElfFile;
 use super::go;
-use crate::sources::stacks::architecture::IS_ARM64;
+use crate::host::IS_ARM64;
 
 /// What differs between architectures.
 struct Abi {

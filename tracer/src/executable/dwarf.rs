@@ -10,7 +10,7 @@ use gimli::{AttributeValue, DebuggingInformationEntry, Dwarf, Reader, UnitHeader
 use super::demangle::demangle;
 use super::elf::Elf;
 use super::reader::{Source, Span};
-use crate::sources::stacks::frame_text::fitted;
+use crate::format::frame_text::fitted;
 
 /// gimli allocates as it reads a unit's header, an entry, or a row of the line table.
 const MAX_UNIT_READS: u32 = 60_000;

@@ -57,7 +57,7 @@ impl ElfFile {
     }
 
     /// `None` if it is no longer the file that had this identity.
-    pub(super) fn again(file: File, identity: Identity) -> Option<Self> {
+    pub fn again(file: File, identity: Identity) -> Option<Self> {
         Identity::of(&file).filter(|now| *now == identity)?;
         match LAST_PARSED.with_borrow(Clone::clone) {
             Some((last, elf)) if last == identity => Some(Self {
@@ -69,7 +69,7 @@ impl ElfFile {
         }
     }
 
-    pub(super) fn headers(&self) -> Headers {
+    pub fn headers(&self) -> Headers {
         Headers {
             identity: self.identity,
             build_id: self.build_id(),
@@ -82,13 +82,13 @@ impl ElfFile {
         self.elf.build_id(&self.source(MAX_HEADER_READS))
     }
 
-    pub(super) fn has_lines(&self) -> bool {
+    pub fn has_lines(&self) -> bool {
         self.elf.extent(".debug_info").is_some()
     }
 
     /// Such a file counts against its workload's limit for as long as anyone holds it, and so does
     /// all else in its filesystem. If that can't be told, it is taken to be one.
-    pub(super) fn is_in_memory(&self) -> bool {
+    pub fn is_in_memory(&self) -> bool {
         rustix::fs::fstatfs(&self.file).map_or(true, |filesystem| {
             (IN_MEMORY.iter()).any(|&magic| i128::from(filesystem.f_type) == i128::from(magic))
         })

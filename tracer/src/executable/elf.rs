@@ -9,7 +9,7 @@ use object::elf::{self, FileHeader64, NoteHeader64, ProgramHeader64, SectionHead
 use serde::{Deserialize, Serialize};
 
 use super::reader::{Source, Span};
-use crate::sources::stacks::architecture::IS_ARM64;
+use crate::host::IS_ARM64;
 
 const MACHINE: u16 = if IS_ARM64 {
     elf::EM_AARCH64

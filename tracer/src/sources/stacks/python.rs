@@ -2,7 +2,7 @@
 
 use oomwhy_stacks_common::{MAX_LINE_TABLE_BYTES, PythonFrame, PythonText, Sample};
 
-use super::lines;
+use crate::cpython::lines;
 use crate::event::{Frame, Language};
 
 /// Innermost first. It ends at a frame that can't be read, and says whether it got to the last.
