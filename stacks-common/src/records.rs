@@ -75,6 +75,10 @@ pub struct Placement {
     pub is_shared: u32,
     /// For each block from the first, its slot or `NO_SLOT`.
     pub slots: [u16; MAX_BLOCKS],
+    /// The chunk at the start of the page's mapping, if glibc's allocator made the mapping for one.
+    pub chunk_start: u64,
+    /// 0 if there is none.
+    pub chunk_bytes: u64,
 }
 
 pub const NO_SLOT: u16 = u16::MAX;

@@ -45,9 +45,10 @@ pub fn sample_anonymous(address: u64, context: &FEntryContext) {
     }
     // The folio's own fields are not set yet.
     let mapping = vma.read::<u64>(Field::VmaAnon) + ANONYMOUS;
-    let distance = address.wrapping_sub(vma.read(Field::VmaStart)) / PAGE_BYTES;
+    let start = vma.read(Field::VmaStart);
+    let distance = address.wrapping_sub(start) / PAGE_BYTES;
     let index = distance.wrapping_add(vma.read(Field::VmaPageOffset));
-    candidate.sample(fingerprint(mapping, index), false, context);
+    candidate.sample(fingerprint(mapping, index), Some(start), context);
 }
 
 pub fn sample_shared(context: &FEntryContext) {
@@ -58,7 +59,7 @@ pub fn sample_shared(context: &FEntryContext) {
         // A kernel thread has no code to name.
         && Task::current().mm() != Kernel::NULL
     {
-        candidate.sample(fingerprint(mapping, index), true, context);
+        candidate.sample(fingerprint(mapping, index), None, context);
     }
 }
 
@@ -107,8 +108,10 @@ impl Candidate {
         })
     }
 
+    /// Only an anonymous page has a `mapping_start`.
     #[inline(always)]
-    fn sample(self, fingerprint: u16, is_shared: bool, context: &FEntryContext) {
+    fn sample(self, fingerprint: u16, mapping_start: Option<u64>, context: &FEntryContext) {
+        let is_shared = mapping_start.is_none();
         let Some(table) = tables::find_or_take(self.memcg) else {
             return;
         };
@@ -118,6 +121,9 @@ impl Candidate {
             id: table.next_id(),
             is_shared: is_shared.into(),
             slots: [NO_SLOT; _],
+            // Until a chunk is found, this is only where to look.
+            chunk_start: mapping_start.unwrap_or(0),
+            chunk_bytes: 0,
         };
         let mut slot = Slot {
             folio: self.folio.0,

@@ -3,10 +3,10 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::FEntryContext;
-use oomwhy_stacks_common::{Executable, Placement, Runtime, RuntimeKind, Tag};
+use oomwhy_stacks_common::{Executable, PAGE_BYTES, Placement, Runtime, RuntimeKind, Tag};
 
 use crate::buffers::{self, Lease};
-use crate::memory::boot_ns;
+use crate::memory::{User, boot_ns};
 use crate::record::Record;
 use crate::ring::{self, RING};
 use crate::tables::Table;
@@ -35,9 +35,25 @@ pub fn send(tag: Tag, table: &Table, placement: &Placement, context: &FEntryCont
     record.sample.boot_ns = boot_ns();
     record.sample.executable = task.executable(table.cgroup_id);
     record.sample.placement = *placement;
+    find_chunk(&mut record.sample.placement);
     take_stack(record, lease.number, context);
     if RING.output::<[u8]>(record.bytes(), 0).is_err() {
         ring::count_dropped_sample();
+    }
+}
+
+/// Such a chunk starts with a zero, and its size with one flag. numpy's `madvise` leaves the page with
+/// that header in a mapping of its own, just below.
+fn find_chunk(placement: &mut Placement) {
+    const IS_MAPPED: u64 = 2;
+    for start in [
+        placement.chunk_start.wrapping_sub(PAGE_BYTES),
+        placement.chunk_start,
+    ] {
+        let [before, size] = User(start).read::<[u64; 2]>(0);
+        if before == 0 && size % PAGE_BYTES == IS_MAPPED {
+            (placement.chunk_start, placement.chunk_bytes) = (start, size - IS_MAPPED);
+        }
     }
 }
 

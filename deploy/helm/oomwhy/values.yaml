@@ -16,6 +16,8 @@ hostPID: true
 cmdline: masked
 # Name the code that took the memory: auto, on or off. It needs hostPID.
 stacks: auto
+# Say what the memory is: auto or off. It needs hostPID. A pod opts out with the annotation oomwhy/contents: "off".
+contents: auto
 
 history:
   # Keep events on the node, where they outlast the agent's pod.

@@ -20,6 +20,17 @@ pub struct Capture {
     #[arg(long, env = "OOMWHY_STACKS", value_name = "WHEN")]
     #[arg(value_parser = stacks(), default_value = "auto")]
     stacks: Sampling,
+    #[command(flatten)]
+    contents: Contents,
+}
+
+// `top` has this one too.
+#[derive(clap::Args)]
+pub struct Contents {
+    /// Whether to read what the memory is: its types, variables, threads and blocks
+    #[arg(long = "contents", env = "OOMWHY_CONTENTS", value_name = "WHEN")]
+    #[arg(value_parser = contents(), default_value = "auto", action = clap::ArgAction::Set)]
+    pub is_wanted: bool,
 }
 
 impl Capture {
@@ -28,6 +39,23 @@ impl Capture {
         self.stacks
             .auto_only_if(self.cmdline != CmdlinePolicy::None)
     }
+
+    /// The same goes for the names of types and variables.
+    pub fn reads_contents(&self) -> bool {
+        self.contents.is_wanted
+            && self.stacks != Sampling::Off
+            && self.cmdline != CmdlinePolicy::None
+    }
+}
+
+fn contents() -> impl TypedValueParser<Value = bool> {
+    one_of([
+        (
+            choice("auto", "Unless --stacks is off or --cmdline is none"),
+            true,
+        ),
+        (PossibleValue::new("off"), false),
+    ])
 }
 
 fn stacks() -> impl TypedValueParser<Value = Sampling> {

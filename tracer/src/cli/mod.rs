@@ -58,6 +58,8 @@ enum Command {
     WriteAsUser,
     #[command(name = INSPECT, hide = true)]
     Inspect,
+    #[command(hide = true)]
+    ReadContents { pid: u32 },
     #[command(name = SUPERVISE_HOOK, hide = true)]
     SuperviseHook {
         program: OsString,
@@ -102,6 +104,7 @@ impl Command {
             Self::ReceiveSignals => commands::run::answer_for_signals()?,
             Self::WriteAsUser => write_as_user()?,
             Self::Inspect => commands::inspect::run()?,
+            Self::ReadContents { pid } => commands::read_contents::run(pid)?,
             Self::SuperviseHook { program, arguments } => return supervise(&program, &arguments),
             Self::Explain(explain) => return commands::explain::Explain::from(explain).run(),
             Self::Report(report) => return commands::report::Report::from(*report).run(),

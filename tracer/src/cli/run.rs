@@ -31,6 +31,7 @@ impl From<Run> for run::Run {
     fn from(flags: Run) -> Self {
         Self {
             stacks: flags.capture.stacks(),
+            reads_contents: flags.capture.reads_contents(),
             command: flags.command,
             output: flags.output,
             memory_max: flags.memory_max,

@@ -10,6 +10,8 @@ pub struct Top {
     /// How to print it; json implies --once
     #[arg(short, long, value_name = "FORMAT", value_parser = choices::format(), default_value = "text")]
     output: Format,
+    #[command(flatten)]
+    contents: super::capture::Contents,
 }
 
 impl From<Top> for top::Top {
@@ -17,6 +19,7 @@ impl From<Top> for top::Top {
         Self {
             once: flags.once,
             output: flags.output,
+            reads_contents: flags.contents.is_wanted,
         }
     }
 }

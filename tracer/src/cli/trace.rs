@@ -92,6 +92,7 @@ impl Trace {
             policy: self.capture.cmdline,
             attach: self.capture.attach,
             stacks: self.capture.stacks(),
+            reads_contents: self.capture.reads_contents(),
             feed: self.source,
             node_name: self.node_name,
             history: self.history,

@@ -3,6 +3,7 @@
 pub mod doctor;
 pub mod explain;
 pub mod inspect;
+pub mod read_contents;
 pub mod report;
 pub mod run;
 pub mod size;

@@ -7,8 +7,8 @@ use crate::host::IS_ARM64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Version {
-    minor: u8,
-    is_free_threaded: bool,
+    pub minor: u8,
+    pub is_free_threaded: bool,
 }
 
 impl Version {
@@ -23,21 +23,27 @@ impl Version {
         })
     }
 
-    /// From the start of the section `.PyRuntime`, which has this from 3.13 on.
-    pub fn from_runtime([cookie, version, is_free_threaded]: [u64; 3]) -> Option<Self> {
-        let [_, _, minor, major, ..] = version.to_le_bytes();
-        if cookie.to_le_bytes() != *b"xdebugpy" || major != 3 {
-            return None;
-        }
-        Some(Self {
+    /// From `_json.cpython-310-x86_64-linux-gnu.so`.
+    pub fn from_module_name(name: &str) -> Option<Self> {
+        let minor = name.split_once(".cpython-3")?.1.split('-').next()?;
+        Self::from_file_name(&format!("python3.{minor}"))
+    }
+
+    /// From `PY_VERSION_HEX`.
+    pub fn from_number(number: u64) -> Option<Self> {
+        let [_, _, minor, major, ..] = number.to_le_bytes();
+        (major == 3).then_some(Self {
             minor,
-            is_free_threaded: is_free_threaded != 0,
+            is_free_threaded: false,
         })
     }
 
-    /// A file's name does not always say whether such a version is free-threaded.
-    pub fn describes_itself(self) -> bool {
-        self.minor >= 13
+    /// From the start of the section `.PyRuntime`, which has this from 3.13 on.
+    pub fn from_runtime([cookie, number, is_free_threaded]: [u64; 3]) -> Option<Self> {
+        Some(Self {
+            is_free_threaded: is_free_threaded != 0,
+            ..Self::from_number(number).filter(|_| cookie.to_le_bytes() == *b"xdebugpy")?
+        })
     }
 
     pub fn layout(self) -> Option<PythonLayout> {

@@ -44,6 +44,8 @@ pub struct Site {
     pub pid: Option<u32>,
     /// How long ago its memory was first touched, on average.
     pub age_ms: Option<u64>,
+    /// The size of the one block that it was filling, if most of its memory is in one.
+    pub requested_bytes: Option<u64>,
     /// Innermost first.
     #[serde(default)]
     pub frames: Vec<Frame>,

@@ -5,6 +5,7 @@
 
 mod allocations;
 mod arguments;
+mod contents;
 mod diagnosis;
 mod id;
 mod memory;
@@ -24,6 +25,7 @@ use serde_with::skip_serializing_none;
 
 pub use self::allocations::*;
 pub use self::arguments::Arguments;
+pub use self::contents::*;
 pub use self::diagnosis::*;
 pub use self::id::derive_id;
 pub use self::memory::*;
@@ -277,6 +279,8 @@ pub struct Situation {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Point>,
     pub allocations: Option<Allocations>,
+    /// Of the process that grew.
+    pub contents: Option<Contents>,
     pub diagnosis: Option<Diagnosis>,
     /// Only in a history: true when the workload had so many events that this one was stored without
     /// its details.
@@ -324,6 +328,8 @@ pub struct Summary {
     pub timeline: Vec<Point>,
     /// For `oomwhy run`: as they were at the peak.
     pub allocations: Option<Allocations>,
+    /// For `oomwhy run`: of its largest process, near the peak.
+    pub contents: Option<Contents>,
     /// For a job that could have asked for less.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub advice: Vec<Advice>,
@@ -370,6 +376,8 @@ open_enum! {
         Details = "details",
         /// Samples of stacks, and lookups of their names, that were past a workload's limits.
         Stacks = "stacks",
+        /// Readings of what a process's memory is that failed, or were past a workload's limits.
+        Contents = "contents",
         Warnings = "warnings",
         /// Signals past their rate limit, or that found no room.
         Signals = "signals",
@@ -403,6 +411,7 @@ impl Lost {
         const HARMLESS: &[&str] = &[
             "details",
             "stacks",
+            "contents",
             "warnings",
             "summaries",
             "job_notes",

@@ -32,6 +32,7 @@ const SECTIONS: &[&str] = &[
     ".gopclntab",
     ".note.gnu.build-id",
     ".PyRuntime",
+    ".rodata",
     ".debug_abbrev",
     ".debug_addr",
     ".debug_aranges",

@@ -1,7 +1,9 @@
 //! An executable or a library while the inspector has it open.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 
@@ -10,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::elf::{Elf, Extent};
 use super::reader::Source;
+use super::symbols::{self, MAX_SYMBOL_READS};
 
 const MAX_HEADER_READS: u32 = 100_000;
 /// The magic numbers of tmpfs, ramfs and hugetlbfs. A memfd is in one of them.
@@ -102,6 +105,31 @@ impl ElfFile {
             *word = section.read_u64().ok()?;
         }
         Some(words)
+    }
+
+    /// The linker's address for the first of these bytes of the file, which are mapped as code.
+    pub fn linked_address(&self, mapped: Range<u64>) -> Option<u64> {
+        let overlaps = |it: &&Extent| (it.bytes.start as u64) < mapped.end && mapped.start < it.bytes.end as u64;
+        let segment = self.elf.code.iter().find(overlaps)?;
+        Some((segment.address.wrapping_add(mapped.start)).wrapping_sub(segment.bytes.start as u64))
+    }
+
+    pub fn section_addresses(&self, name: &str) -> Option<Range<u64>> {
+        let Extent { address, bytes } = self.elf.extent(name)?;
+        Some(*address..address.checked_add(bytes.len() as u64)?)
+    }
+
+    /// The linker's addresses of the symbols whose names start with one of these.
+    pub fn symbols_starting_with(&self, prefixes: &[&str]) -> BTreeMap<String, Range<u64>> {
+        symbols::starting_with(&self.elf, &self.source(MAX_SYMBOL_READS), prefixes)
+    }
+
+    /// The word that a symbol for read-only data stands for.
+    pub fn constant(&self, name: &str) -> Option<u64> {
+        let address = self.symbols_starting_with(&[name]).get(name)?.start;
+        let offset = address.checked_sub(self.elf.extent(".rodata")?.address)?;
+        let source = self.source(MAX_HEADER_READS);
+        self.elf.section(&source, ".rodata")?.at(offset)?.read_u64().ok()
     }
 
     pub(super) fn source(&self, max_reads: u32) -> Source<'_> {

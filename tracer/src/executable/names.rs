@@ -6,11 +6,10 @@ use std::time::Duration;
 use super::demangle::demangle;
 use super::dwarf::{self, Place};
 use super::file::ElfFile;
-use super::{go, symbols};
+use super::go;
+use super::symbols::{self, MAX_SYMBOL_READS};
 use crate::event::{Frame, Language};
 
-/// Two million symbols.
-const MAX_SYMBOL_READS: u32 = 5_000_000;
 const MAX_DWARF_READS: u32 = 20_000_000;
 
 /// Each address with its frames, innermost first. `path` is the file's, and `deadline` an uptime.

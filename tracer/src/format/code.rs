@@ -15,6 +15,8 @@ pub struct CodeLine<'a> {
     pub bytes: u64,
     /// How long ago its memory was first touched, on average.
     pub age_ms: Option<u64>,
+    /// The one block that its largest site was filling.
+    pub requested_bytes: Option<u64>,
     pub frame: &'a Frame,
     /// Those that all of its sites share, innermost first.
     callers: &'a [Frame],
@@ -50,8 +52,9 @@ pub fn largest_code_line(allocations: &Allocations) -> Option<String> {
     let line = code_lines(sites).into_iter().next()?;
     let percent = sampled_percent(line.bytes, sampled)?;
     let (name, sampled) = (line.name(), Size(sampled));
+    let block = line.block();
     let sentence =
-        format!("Of {sampled}{kind} sampled, {percent}% was first {verb} by {name:.160}.");
+        format!("Of {sampled}{kind} sampled, {percent}% was first {verb} by {name:.160}{block}.");
     Some(sentence).filter(|_| percent > 0)
 }
 
@@ -78,6 +81,7 @@ impl<'a> CodeLine<'a> {
         Some(Self {
             bytes: site.bytes,
             age_ms: site.age_ms,
+            requested_bytes: site.requested_bytes,
             frame,
             callers,
             callee: inner.last().and_then(package_call),
@@ -86,6 +90,9 @@ impl<'a> CodeLine<'a> {
 
     fn add(&mut self, other: &Self) {
         self.age_ms = mean_age([(self.age_ms, self.bytes), (other.age_ms, other.bytes)]);
+        if other.bytes > self.bytes {
+            self.requested_bytes = other.requested_bytes;
+        }
         self.bytes = self.bytes.saturating_add(other.bytes);
         let pairs = self.callers.iter().zip(other.callers);
         self.callers = &self.callers[..pairs
@@ -108,8 +115,19 @@ impl<'a> CodeLine<'a> {
     pub fn name_with_callers(&self) -> String {
         let callers = self.callers.iter().take(CALLERS_SHOWN).map(frame_name);
         let names: Vec<_> = std::iter::once(self.name()).chain(callers).collect();
-        names.join(" ← ")
+        names.join(" ← ") + &self.block()
     }
+
+    fn block(&self) -> String {
+        let block = |bytes| format!(", filling one block of {}", Size(bytes));
+        self.requested_bytes.map(block).unwrap_or_default()
+    }
+}
+
+/// The innermost frame of the user's own code, and its caller.
+pub fn frames_with_callers(frames: &[Frame]) -> String {
+    let shown = frames[leading_frame(frames)..].iter().take(2);
+    shown.map(frame_name).collect::<Vec<_>>().join(" ← ")
 }
 
 /// A function that has a name and no lines is one place, at whichever offset.

@@ -66,6 +66,11 @@ fn origin(frame: &Frame) -> Origin {
     }
 }
 
+/// Whether a file of Python is neither a package's nor the standard library's.
+pub fn is_own_python_file(file: &str) -> bool {
+    python_origin(file) == Origin::Own
+}
+
 fn python_origin(file: &str) -> Origin {
     // A package's launcher, such as /usr/bin/gunicorn, is nobody's own code.
     let is_launcher = file.rsplit('/').nth(1) == Some("bin") && !file_name(file).contains('.');

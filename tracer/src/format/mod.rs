@@ -1,6 +1,7 @@
 //! Sizes, durations and names as people read and type them.
 
 mod code;
+mod contents;
 mod duration;
 mod fields;
 pub mod frame_text;
@@ -12,12 +13,11 @@ mod recurring_name;
 mod signal;
 mod size;
 
-pub use self::code::{
-    CodeLine, code_lines, frame_name, largest_code_line, mean_age, sampled_percent,
-};
+pub use self::code::{CodeLine, code_lines, frame_name, mean_age, sampled_percent};
+pub use self::contents::{item_name, largest_part, notable_items};
 pub use self::duration::{millis, parse_duration, span};
 pub use self::fields::{field, leading_size};
-pub use self::frames::leading_frame;
+pub use self::frames::{is_own_python_file, leading_frame};
 pub use self::moment::parse_moment;
 pub use self::names::{Harmless, count, shell_word};
 pub use self::quantity::parse_quantity;

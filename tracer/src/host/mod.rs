@@ -17,7 +17,7 @@ use std::{io, thread};
 use jiff::Timestamp;
 
 pub use self::cgroupfs::{Cgroup, CgroupStat, Hierarchy, Limits};
-pub use self::clock::{thread_cpu_time, uptime};
+pub use self::clock::{cpu_time_of, thread_cpu_time, uptime};
 pub use self::memlock::with_memlock_raised;
 pub use self::memory::{numa_bytes, page_bytes, refuse_huge_pages, release_free_memory};
 pub use self::meter::Meter;

@@ -49,7 +49,8 @@ pub use self::shape::{Pattern, Shape};
 pub use self::size::TOP_CONSUMERS;
 pub use self::size::{MAX_KILL_BYTES, SHORT_CMDLINE_BYTES};
 use crate::event::{
-    Allocations, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source, WarningKind, Workload,
+    Allocations, Contents, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source,
+    WarningKind, Workload,
 };
 
 /// The most processes of a scope that an incident carries.
@@ -119,6 +120,7 @@ pub struct Incident {
     pub refusal: Option<Refusal>,
     pub reported: Option<Reported>,
     pub allocations: Option<Allocations>,
+    pub contents: Option<Contents>,
     #[serde(skip)]
     pub diagnosis: Option<Diagnosis>,
 }
@@ -204,6 +206,7 @@ impl Incident {
             refusal: None,
             reported: None,
             allocations: None,
+            contents: None,
             diagnosis: None,
         }
     }

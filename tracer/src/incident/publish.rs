@@ -38,6 +38,7 @@ impl Incident {
             memory: self.memory,
             timeline: self.timeline,
             allocations: self.allocations,
+            contents: self.contents,
             diagnosis: self.diagnosis,
             ..Situation::default()
         };

@@ -71,6 +71,7 @@ impl Incident {
                 .allocations
                 .as_ref()
                 .and_then(|all| own_allocations(all, is_own_pid)),
+            contents: (self.contents.clone()).filter(|contents| is_own_pid(contents.pid)),
             ..Self::new(self.kind.clone(), self.source.clone())
         };
         if !others.is_empty() {

@@ -1,4 +1,4 @@
-//! The files that a process has mapped as code, and finding them safely.
+//! What a process has mapped, and finding those files safely.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -25,41 +25,66 @@ pub struct Mapping {
     pub path: String,
 }
 
-pub fn read_mappings(pid: u32) -> Option<Vec<Mapping>> {
+/// One line of /proc/PID/maps. Its path is empty, or such as `[heap]`, where no file is mapped.
+pub struct MapsLine {
+    pub mapping: Mapping,
+    /// Such as `rw-p`.
+    pub permissions: [u8; 4],
+}
+
+/// In the order of their addresses.
+pub fn read_maps(pid: u32) -> Option<impl Iterator<Item = MapsLine>> {
     let file = File::open(ProcessFiles::of(pid).path("maps")).ok()?;
     let lines = BufReader::new(file.take(MAX_MAPS_BYTES)).split(b'\n');
     let root = std::fs::read_link(ProcessFiles::of(pid).root()).ok()?;
-    let mappings = (lines.map_while(Result::ok)).filter_map(|line| parse(&line, &root));
-    Some(mappings.take(MAX_MAPPINGS).collect())
+    Some((lines.map_while(Result::ok)).filter_map(move |line| parse(&line, &root)))
+}
+
+/// The files that it has mapped as code.
+pub fn read_mappings(pid: u32) -> Option<Vec<Mapping>> {
+    let code = read_maps(pid)?.filter(MapsLine::is_code_in_file);
+    Some(code.map(|line| line.mapping).take(MAX_MAPPINGS).collect())
 }
 
 /// `7f2c1a026000-7f2c1a17b000 r-xp 00026000 fe:00 1234    /usr/lib/libc.so.6`
 ///
 /// The paths of a process that has called `chroot` start with its `root`, and are kept without it.
-fn parse(line: &[u8], root: &Path) -> Option<Mapping> {
+fn parse(line: &[u8], root: &Path) -> Option<MapsLine> {
     let mut fields = str::from_utf8(line).ok()?.splitn(6, ' ');
     let hex = |text| u64::from_str_radix(text, 16).ok();
     let (start, end) = fields.next()?.split_once('-')?;
-    if !fields.next()?.contains('x') {
-        return None;
-    }
+    let permissions = fields.next()?.as_bytes().try_into().ok()?;
     let (offset, (major, minor)) = (hex(fields.next()?)?, fields.next()?.split_once(':')?);
     let inode = fields.next()?.parse().ok()?;
     let path = fields.next()?.trim_start().trim_end_matches(" (deleted)");
-    if !path.starts_with('/') || path.len() > MAX_PATH_BYTES {
+    if path.len() > MAX_PATH_BYTES {
         return None;
     }
     let inside = Path::new(path)
         .strip_prefix(root)
         .ok()
         .and_then(Path::to_str);
-    Some(Mapping {
+    let mapping = Mapping {
         addresses: hex(start)?..hex(end)?,
         offset,
         device: (hex(major)?.try_into().ok()?, hex(minor)?.try_into().ok()?),
         inode,
         path: inside.map_or_else(|| path.into(), |inside| format!("/{inside}")),
+    };
+    Some(MapsLine {
+        mapping,
+        permissions,
     })
+}
+
+impl MapsLine {
+    pub fn is_file(&self) -> bool {
+        self.mapping.path.starts_with('/')
+    }
+
+    pub fn is_code_in_file(&self) -> bool {
+        self.is_file() && self.permissions.contains(&b'x')
+    }
 }
 
 impl Mapping {
@@ -109,7 +134,10 @@ mod tests {
 
     #[test]
     fn only_code_in_files_is_kept() {
-        let parse = |line: &[u8]| parse(line, Path::new("/"));
+        let parse = |line: &[u8]| {
+            let code = parse(line, Path::new("/")).filter(MapsLine::is_code_in_file);
+            code.map(|line| line.mapping)
+        };
         let code = parse(b"1000-3000 r-xp 00026000 fe:00 12      /opt/a b.so (deleted)").unwrap();
         assert_eq!((code.addresses, code.offset), (0x1000..0x3000, 0x26000));
         assert_eq!((code.inode, &*code.path), (12, "/opt/a b.so"));
@@ -120,7 +148,7 @@ mod tests {
     #[test]
     fn a_path_is_the_one_that_its_process_sees() {
         let line = b"1000-3000 r-xp 00000000 fe:00 12   /jail/lib/a.so";
-        let path = |root| parse(line, Path::new(root)).unwrap().path;
+        let path = |root| parse(line, Path::new(root)).unwrap().mapping.path;
         assert_eq!([path("/jail"), path("/j")], ["/lib/a.so", "/jail/lib/a.so"]);
     }
 

@@ -29,7 +29,7 @@ pub use self::command_lines::{
     ProcessText, ReadCommandLine, add_command_lines, read_command_lines,
 };
 pub use self::in_root::{find_in_root, open_handle, open_plain_file};
-pub use self::mappings::{Mapping, read_mappings};
+pub use self::mappings::{Mapping, MapsLine, read_mappings, read_maps};
 pub use self::pending::{Pending, count_lost, take_losses};
 pub use self::pool::{admits, ask, ask_with_handle, gather, start};
 pub use self::process_files::ProcessFiles;

@@ -21,6 +21,16 @@ const MAX_LEFT_BEHIND: usize = 16;
 const RESTART_WAIT: Duration = Duration::from_secs(1);
 
 static POOL: LazyLock<Arc<Pool>> = LazyLock::new(Pool::start);
+/// It starts with its first question, which on many machines never comes.
+static POOL_FOR_LONG_QUESTIONS: LazyLock<Arc<Pool>> = LazyLock::new(Pool::start);
+
+fn pool_for<Q: Question>() -> &'static Pool {
+    if Q::IS_LONG {
+        &POOL_FOR_LONG_QUESTIONS
+    } else {
+        &POOL
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Pool {
@@ -51,6 +61,7 @@ struct Job {
     question: Vec<u8>,
     handle: Option<Arc<OwnedFd>>,
     time_limit: Duration,
+    is_long: bool,
     take_answers: Box<TakeAnswers>,
     pending: Pending,
 }
@@ -89,7 +100,7 @@ pub fn ask_with_handle<Q: Question>(
     handle: Option<Arc<OwnedFd>>,
     take: impl FnMut(Q::Answer, Option<OwnedFd>) + Send + 'static,
 ) -> Pending {
-    POOL.ask(share, question, handle, take)
+    pool_for::<Q>().ask(share, question, handle, take)
 }
 
 /// The answers that come within `wait`. The questions that are still open then count as lost.
@@ -97,7 +108,7 @@ pub fn gather<Q: Question>(
     wait: Duration,
     questions: impl IntoIterator<Item = (QuotaKey, Q)>,
 ) -> Vec<Q::Answer> {
-    POOL.gather(wait, questions)
+    pool_for::<Q>().gather(wait, questions)
 }
 
 impl Pool {
@@ -134,6 +145,7 @@ impl Pool {
             question,
             handle,
             time_limit: Q::TIME_LIMIT,
+            is_long: Q::IS_LONG,
             take_answers: Box::new(move |json, mut handle| {
                 let mut answers = serde_json::Deserializer::from_slice(json).into_iter();
                 answers.try_for_each(|answer| answer.map(|answer| take(answer, handle.take())))
@@ -209,7 +221,7 @@ impl Pool {
             let began = host::uptime();
             let may_go_on = || {
                 let (state, taken) = (self.lock(), host::uptime().saturating_sub(began));
-                let is_needed = state.idle == 0 && state.schedule.has_next();
+                let is_needed = !job.is_long && state.idle == 0 && state.schedule.has_next();
                 taken < job.time_limit && (taken < TIME_LIMIT_WHEN_BUSY || !is_needed)
             };
             let outcome = if job.pending.is_open() {

@@ -18,6 +18,9 @@ pub trait Question: Serialize + DeserializeOwned {
 
     /// An inspector that takes longer has hung, and is killed.
     const TIME_LIMIT: Duration = Duration::from_secs(5);
+    /// A long question has a pool of inspectors apart, so that no kill's details wait for it, and is
+    /// not cut short when others wait.
+    const IS_LONG: bool = false;
     /// What a `loss` event counts a question as, if it goes unanswered.
     const LOSS: Lost = Lost::Details;
 

@@ -35,6 +35,8 @@ const ALLOWED: &[c_long] = &[
     libc::SYS_getrandom,
     libc::SYS_futex,
     libc::SYS_sigaltstack,
+    // An abort ends in a fault. Rust's handler must be able to step aside, or it would run for ever.
+    libc::SYS_rt_sigaction,
     libc::SYS_rt_sigreturn,
     libc::SYS_restart_syscall,
     libc::SYS_exit_group,

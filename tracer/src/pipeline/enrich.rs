@@ -8,6 +8,7 @@ use crate::host::{self, Hierarchy, Procfs};
 use crate::incident::{Incident, Kind};
 use crate::inspector;
 use crate::platforms::{Platforms, Tracker};
+use crate::sources::contents::ContentsReader;
 use crate::sources::sampler::{Aftermath, Samples};
 use crate::sources::stacks::Stacks;
 
@@ -22,6 +23,7 @@ pub struct Enricher {
     pub samples: Samples,
     pub aftermath: Aftermath,
     pub stacks: Option<Stacks>,
+    pub contents: Option<ContentsReader>,
 }
 
 impl Enricher {
@@ -36,6 +38,7 @@ impl Enricher {
             samples: Samples::default(),
             aftermath: Aftermath::default(),
             stacks: None,
+            contents: None,
         }
     }
 
@@ -59,6 +62,9 @@ impl Enricher {
         // Ahead of the names, since waiting for the kubelet can use up the event's time.
         if let Some(stacks) = &self.stacks {
             stacks.add_to(incident);
+        }
+        if let Some(contents) = &self.contents {
+            contents.add_to(incident);
         }
         self.add_names(incident);
         mounts::add_to(incident, &self.procfs);

@@ -5,7 +5,8 @@ use crate::event::{Constraint, KillerKind, Point};
 use crate::format::GIB;
 use crate::host::{Cgroup, Hierarchy, Limits, Procfs};
 use crate::incident::{Incident, Kind, MAX_CONSUMERS};
-use crate::sources::sampler::{Samples, ScopeId, Subject};
+use crate::sources::sampler::Samples;
+use crate::watcher::{ScopeId, Subject};
 
 /// An older Ray rounds its figures to hundredths of a GiB.
 const RAYS_ROUNDING: u64 = GIB / 100;

@@ -37,6 +37,12 @@ pub trait Platform: Send + Sync {
         false
     }
 
+    /// Whether the workload in this cgroup has asked that its memory not be read. The path may be
+    /// from the root of a cgroup namespace.
+    fn keeps_contents_private(&self, _cgroup: &str) -> bool {
+        false
+    }
+
     fn advisor(&self) -> Advisor;
 
     fn message_readers(&self) -> Vec<MessageReader>;
@@ -189,6 +195,10 @@ impl Platforms {
 
     pub fn has_summary(&self, cgroup: &str) -> bool {
         self.0.iter().any(|platform| platform.has_summary(cgroup))
+    }
+
+    pub fn keeps_contents_private(&self, cgroup: &str) -> bool {
+        (self.0.iter()).any(|platform| platform.keeps_contents_private(cgroup))
     }
 
     pub fn advisors(&self) -> Vec<Advisor> {

@@ -6,6 +6,7 @@ mod births;
 mod gauge;
 mod peak;
 mod series;
+mod subject;
 mod trend;
 
 use std::collections::{BTreeMap, HashMap};
@@ -15,6 +16,7 @@ use self::births::{Births, FolderChange};
 pub use self::gauge::{Gauge, Reading};
 pub use self::peak::Peak;
 pub use self::series::Series;
+pub use self::subject::{ScopeId, Subject, read_node};
 pub use self::trend::{SPARKLINE_WIDTH, Trend};
 use crate::host::{self, Cgroup, Hierarchy, Limits};
 use crate::incident::QuotaKey;
@@ -44,6 +46,11 @@ pub trait Subscriber: Send {
 
     /// Takes a new reading, and returns how long to wait for the next.
     fn sample(&mut self, gauge: &Gauge, pace: Pace) -> Duration;
+
+    /// Whether it also takes the readings that other subscribers have asked for.
+    fn takes_every_reading(&self) -> bool {
+        false
+    }
 
     /// The cgroup is gone, or is no longer wanted.
     fn forget(&mut self, gauge: &Gauge);
@@ -150,7 +157,10 @@ impl CgroupWatcher {
                 gone.extend(due.keys().map(|&index| (id, index)));
                 continue;
             }
-            for (&index, time) in due.iter_mut().filter(|(_, time)| **time <= now) {
+            for (&index, time) in due {
+                if *time > now && !subscribers[index].takes_every_reading() {
+                    continue;
+                }
                 let wait = subscribers[index].sample(gauge, self.pace);
                 *time = after(
                     now,

@@ -48,6 +48,7 @@ spec:
             - --cmdline={{ .Values.cmdline }}
             {{- /* YAML reads a bare on or off as a boolean. */}}
             - --stacks={{ get (dict "true" "on" "false" "off") (toString .Values.stacks) | default .Values.stacks | default "auto" }}
+            - --contents={{ get (dict "true" "auto" "false" "off") (toString .Values.contents) | default .Values.contents | default "auto" }}
             - --listen=:{{ .Values.metrics.port }}
             {{- if .Values.apiAccess }}
             - --kubernetes

@@ -12,6 +12,7 @@ use anyhow::Result;
 use self::check::{Check, Status};
 use crate::host::{Hierarchy, Host};
 use crate::render::{Format, Page, Text, json_line};
+use crate::sources::contents;
 use crate::sources::kernel_log::Follower;
 use crate::sources::probes::{Attach, Probes};
 use crate::sources::stacks::Stacks;
@@ -58,6 +59,7 @@ fn machine() -> Vec<Check> {
         checks.push(stacks(&host));
     }
     checks.extend([kernel_log(), cgroups(&host), processes(&host), inspector()]);
+    checks.push(contents());
     checks
 }
 
@@ -156,6 +158,19 @@ fn inspector() -> Check {
             format!("{error:#}, so nothing is read of the workloads' own files and memory"),
             "Let oomwhy start a child process, and install a seccomp filter with prctl.",
         ),
+    }
+}
+
+fn contents() -> Check {
+    const NAME: &str = "contents";
+    if contents::can_read_others() {
+        Check::ok(NAME, "the inspector can read what a process's memory is")
+    } else {
+        Check::limited(
+            NAME,
+            "the inspector may not read other processes' memory, so only `run` says what it is",
+            "Run it with sudo, or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH. With kernel.yama.ptrace_scope=3, nothing may read it.",
+        )
     }
 }
 

@@ -32,9 +32,10 @@ use crate::inspector;
 use crate::pipeline::{Enricher, Feed, News, Pipeline, ProbeFeed};
 use crate::platforms::Platforms;
 use crate::render::Format;
+use crate::sources::contents::{CommandWatch, ContentsReader};
 use crate::sources::probes::Attach;
-use crate::sources::sampler::Subject;
 use crate::sources::stacks::{Sampling, Stacks};
+use crate::watcher::Subject;
 
 /// The command could not be started.
 struct NotStarted(io::Error);
@@ -47,6 +48,7 @@ pub struct Run {
     pub policy: CmdlinePolicy,
     pub attach: Attach,
     pub stacks: Sampling,
+    pub reads_contents: bool,
 }
 
 impl Run {
@@ -85,6 +87,9 @@ impl Run {
             .and_then(|_| self.open_feed(platforms.clone()));
         let mut stacks = self.start_stacks(&host, run_cgroup.as_ref(), feed.as_ref())?;
         enricher.stacks.clone_from(&stacks);
+        enricher.contents =
+            (self.reads_contents).then(|| ContentsReader::for_descendants(host.procfs.clone()));
+        let contents = enricher.contents.clone().map(CommandWatch::new);
         inspector::start();
         let samples = enricher.samples.clone();
         let printer = Printer::new(self.output, run_cgroup.as_ref().map(RunCgroup::name));
@@ -111,7 +116,7 @@ impl Run {
         };
 
         let site = site(own.clone(), child.id(), counted, hierarchy);
-        let mut observer = Observer::new(&host, samples, site);
+        let mut observer = Observer::new(&host, samples, contents, site);
         let status = loop {
             observer.sample(child.id());
             if let Some((stacks, peak)) = stacks.as_mut().zip(observer.peak_working_set) {

@@ -9,8 +9,9 @@ use crate::format::millis;
 use crate::host::{self, Cgroup, Hierarchy, Host};
 use crate::incident::{Incident, Kind, Process, Refusal, Refused};
 use crate::platforms::Platforms;
-use crate::sources::sampler::{SampleWriter, Samples, Subject};
-use crate::watcher::Gauge;
+use crate::sources::contents::CommandWatch;
+use crate::sources::sampler::{SampleWriter, Samples};
+use crate::watcher::{Gauge, Subject};
 
 /// Samples start this close together, and grow as far apart as the second.
 const INTERVALS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
@@ -53,6 +54,7 @@ impl Site {
 pub struct Observer<'a> {
     host: &'a Host,
     samples: Samples,
+    contents: Option<CommandWatch>,
     pub site: Site,
     scope: Scope,
     /// The command's own process, as last seen.
@@ -66,7 +68,12 @@ pub struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(host: &'a Host, samples: Samples, site: Site) -> Self {
+    pub fn new(
+        host: &'a Host,
+        samples: Samples,
+        contents: Option<CommandWatch>,
+        site: Site,
+    ) -> Self {
         let limited = site
             .limited
             .clone()
@@ -80,6 +87,7 @@ impl<'a> Observer<'a> {
         Self {
             host,
             samples,
+            contents,
             scope: site.scope(),
             command: None,
             writers: subjects
@@ -118,6 +126,9 @@ impl<'a> Observer<'a> {
                 self.peak_working_set = self
                     .peak_working_set
                     .max(Some(peak.max(reading.working_set)));
+                if let Some(contents) = &mut self.contents {
+                    contents.observe(subject, reading.working_set, limit);
+                }
             }
         }
         self.next_sample = host::uptime()
@@ -191,12 +202,14 @@ impl<'a> Observer<'a> {
         Some(warning)
     }
 
-    pub fn summary(&self, ended: Duration, platforms: &Platforms) -> Summary {
+    pub fn summary(&mut self, ended: Duration, platforms: &Platforms) -> Summary {
         let mut scope = self.scope.clone();
         Summary {
             workload: platforms.attribute_limit(&mut scope),
             scope,
             peak_working_set_bytes: self.peak_working_set,
+            contents: (self.contents.take().zip(self.peak_working_set))
+                .and_then(|(contents, peak)| contents.at_peak(peak, ended)),
             duration_ms: Some(millis(ended.saturating_sub(self.started))),
             timeline: self.samples.with(self.site.subject.id(), |past| {
                 past.series.points(ended).collect()
@@ -219,7 +232,7 @@ mod tests {
             counted: None,
             hierarchy: None,
         };
-        let mut observer = Observer::new(&host, Samples::default(), site);
+        let mut observer = Observer::new(&host, Samples::default(), None, site);
         observer.sample(hidden);
         assert!(observer.next_sample > observer.started);
     }

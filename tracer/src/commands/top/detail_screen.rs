@@ -5,10 +5,12 @@ use ratatui_core::text::Line;
 
 use super::details::{Code, Details};
 use super::state::Opened;
-use crate::event::{Memory, Process};
-use crate::format::{Harmless, Size, code_lines, process_name, sampled_percent};
+use crate::event::{Contents, Memory, Process};
+use crate::format::{
+    Harmless, Size, code_lines, item_name, notable_items, process_name, sampled_percent,
+};
 
-const PROCESSES_SHOWN: usize = 8;
+const PROCESSES_SHOWN: usize = 6;
 const CODE_LINES_SHOWN: usize = 4;
 
 pub fn lines(opened: &Opened) -> Vec<Line<'static>> {
@@ -36,8 +38,24 @@ pub fn lines(opened: &Opened) -> Vec<Line<'static>> {
         lines.push("No process of it can be seen from here.".into());
     }
     lines.push(Line::default());
+    lines.extend(situation.contents.iter().flat_map(holds));
     lines.extend(code(details));
     lines
+}
+
+fn holds(contents: &Contents) -> Vec<Line<'static>> {
+    let items = notable_items(contents);
+    if items.is_empty() {
+        return Vec::new();
+    }
+    let (bytes, pid) = (Size(contents.sampled_bytes), contents.pid.unwrap_or(0));
+    let heading = format!("{:>7}  WHAT the {bytes} of pid {pid} is", "SHARE");
+    let line = |(percent, item)| format!("{percent:6}%  {}", Harmless(&item_name(item, contents)));
+    let lines = items.into_iter().map(line).map(Line::from);
+    ([Line::from(heading).bold()].into_iter())
+        .chain(lines)
+        .chain([Line::default()])
+        .collect()
 }
 
 fn code(details: &Details) -> Vec<Line<'static>> {

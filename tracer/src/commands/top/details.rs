@@ -7,13 +7,15 @@ use crate::host::{Cgroup, Procfs};
 use crate::incident::{CmdlinePolicy, SHORT_CMDLINE_BYTES, TOP_CONSUMERS};
 use crate::inspector;
 use crate::platforms::Platforms;
-use crate::sources::sampler::Subject;
+use crate::sources::contents::ContentsReader;
 use crate::sources::stacks::{Sampling, Stacks};
+use crate::watcher::Subject;
 
 pub struct DetailReader {
     procfs: Procfs,
     platforms: Platforms,
-    cgroup: Cgroup,
+    pub cgroup: Cgroup,
+    contents: Option<ContentsReader>,
     /// Dropping it unloads the probes.
     stacks: Option<Stacks>,
     code: Code,
@@ -36,12 +38,12 @@ pub struct Details {
 }
 
 impl DetailReader {
-    pub fn new(procfs: Procfs, cgroup: Cgroup) -> Self {
-        inspector::start();
+    pub fn new(procfs: Procfs, cgroup: Cgroup, contents: Option<ContentsReader>) -> Self {
         Self {
             procfs,
             platforms: Platforms::default(),
             cgroup,
+            contents,
             stacks: None,
             code: Code::NotTried,
         }
@@ -60,6 +62,11 @@ impl DetailReader {
     pub fn inspect(&self) -> Details {
         let (mut consumers, _) = Subject::Cgroup(self.cgroup.clone()).consumers(&self.procfs, None);
         consumers.truncate(TOP_CONSUMERS);
+        let largest = consumers
+            .first()
+            .and_then(|it| it.facts.pid.zip(it.facts.anon_rss_bytes));
+        let contents = (self.contents.as_ref().zip(largest))
+            .and_then(|(reader, (pid, bytes))| reader.follow(pid, bytes));
         let texts = inspector::read_command_lines(consumers.iter(), Duration::MAX);
         let top_consumers = consumers.into_iter().map(|mut process| {
             process.take_text(&texts);
@@ -70,6 +77,7 @@ impl DetailReader {
             top_consumers: top_consumers.collect(),
             memory: self.cgroup.stat().map(|stat| stat.split),
             allocations: self.stacks.as_ref().and_then(Stacks::of_all),
+            contents,
             ..Situation::default()
         };
         Details {

@@ -20,8 +20,9 @@ use super::row::Snapshot;
 use super::screen;
 use super::state::{Action, ScreenState};
 use super::terminal::FullScreen;
-use crate::host::{Cgroup, Procfs, spawn};
+use crate::host::spawn;
 use crate::render::Text;
+use crate::sources::contents::ContentsReader;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 /// On a node with thousands of cgroups, the sampler rests for this many times as long as it worked.
@@ -38,13 +39,14 @@ enum ScreenInput {
     Action(Action),
 }
 
-pub fn run(monitor: Monitor) -> Result<()> {
+pub fn run(monitor: Monitor, reads_contents: bool) -> Result<()> {
     // Without room, so that snapshots don't pile up behind a terminal that is not being read.
     let (sender, messages) = mpsc::sync_channel(0);
     let (procfs, has_color) = (
         monitor.host.procfs.clone(),
         Text::for_stream(io::stdout()).color,
     );
+    let contents = reads_contents.then(|| ContentsReader::new(procfs.clone(), |_| false));
     let mut state = ScreenState::default();
     state.snapshot.node.clone_from(&monitor.host.node);
     forward_signals(sender.clone())?;
@@ -67,7 +69,10 @@ pub fn run(monitor: Monitor) -> Result<()> {
                 .opened
                 .as_ref()
                 .map(|opened| opened.row.identity.cgroup.clone());
-            let start = |cgroup| forward_details(procfs.clone(), cgroup, sender.clone());
+            let start = |cgroup| {
+                let reader = DetailReader::new(procfs.clone(), cgroup, contents.clone());
+                forward_details(reader, sender.clone())
+            };
             inspected = state.opened_id().zip(cgroup.map(start).transpose()?);
         }
         terminal.draw(|frame| screen::draw(frame, &state, has_color))?;
@@ -131,13 +136,12 @@ fn forward_snapshots(mut monitor: Monitor, sender: SyncSender<ScreenInput>) -> i
 }
 
 fn forward_details(
-    procfs: Procfs,
-    cgroup: Cgroup,
+    mut reader: DetailReader,
     sender: SyncSender<ScreenInput>,
 ) -> io::Result<Sender<()>> {
     let (keep_going, stop) = mpsc::channel();
     spawn("details", move || -> Option<()> {
-        let (id, mut reader) = (cgroup.id, DetailReader::new(procfs, cgroup));
+        let id = reader.cgroup.id;
         let send = |details| {
             sender
                 .send(ScreenInput::Details(id, Box::new(details)))

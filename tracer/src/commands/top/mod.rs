@@ -26,6 +26,7 @@ use crate::render::Format;
 pub struct Top {
     pub once: bool,
     pub output: Format,
+    pub reads_contents: bool,
 }
 
 impl Top {
@@ -36,7 +37,7 @@ impl Top {
             && io::stdout().is_terminal()
             && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
         if has_screen && !self.once && self.output == Format::Text {
-            interactive::run(monitor)
+            interactive::run(monitor, self.reads_contents)
         } else {
             Ok(once::run(monitor, self.output)?)
         }

@@ -36,6 +36,7 @@ use crate::sinks::metrics::Metrics;
 use crate::sinks::otlp;
 use crate::sinks::stdout::Stdout;
 use crate::sinks::webhook::{self, Webhook};
+use crate::sources::contents::{ContentsReader, LimitWatches};
 use crate::sources::probes::Attach;
 use crate::sources::sampler::{Sampler, Thresholds};
 use crate::sources::stacks::{Sampling, Stacks};
@@ -56,6 +57,7 @@ pub struct Trace {
     pub policy: CmdlinePolicy,
     pub attach: Attach,
     pub stacks: Sampling,
+    pub reads_contents: bool,
     pub feed: FeedChoice,
     pub node_name: Option<String>,
     pub history: Option<PathBuf>,
@@ -142,6 +144,14 @@ impl Trace {
         for tracker in &mut enricher.trackers {
             tracker.watch()?;
             subscribers.extend(tracker.subscriber(agent));
+        }
+        // Ahead of the sampler, so that a reading is under way when its warning comes.
+        if self.reads_contents {
+            let platforms = agent.platforms.clone();
+            let is_private = move |cgroup: &str| platforms.keeps_contents_private(cgroup);
+            let reader = ContentsReader::new(host.procfs.clone(), is_private);
+            subscribers.push(Box::new(LimitWatches::new(reader.clone())));
+            enricher.contents = Some(reader);
         }
         subscribers.push(Box::new(Sampler::new(
             host.procfs.clone(),

@@ -25,6 +25,7 @@ mod objects;
 #[cfg(feature = "kubernetes")]
 mod owners;
 mod pending_events;
+mod privacy;
 mod store;
 mod talos;
 mod tenant;
@@ -75,6 +76,10 @@ impl Platform for Kubernetes {
 
     fn killer(&self, signal: &Incident) -> Option<KillerKind> {
         talos::is_its_kill(signal).then_some(KillerKind::Talos)
+    }
+
+    fn keeps_contents_private(&self, cgroup: &str) -> bool {
+        self.options.uses_api && privacy::keeps_contents_private(&self.store, cgroup)
     }
 
     fn advisor(&self) -> Advisor {

@@ -1,7 +1,7 @@
 //! Which incidents become Events, on what, and in which words. Pure.
 
 use crate::event::{Cause, Diagnosis, KillerKind};
-use crate::format::{Harmless, count, largest_code_line, process_name};
+use crate::format::{Harmless, count, largest_part, process_name};
 use crate::incident::{Incident, Kind, Pod, Reference};
 use crate::platforms::platform::Platforms;
 
@@ -78,7 +78,7 @@ pub fn notices(
         .and_then(|pod| pod.container.clone())
         .or(view.scope.container.clone());
     let lead = lead(&view, container.as_deref());
-    let code = view.allocations.as_ref().and_then(largest_code_line);
+    let code = largest_part(view.contents.as_ref(), view.allocations.as_ref());
     let notice = |regarding, lead: &str| Notice {
         namespace: pod.namespace.clone(),
         regarding,

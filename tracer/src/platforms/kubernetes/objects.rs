@@ -7,11 +7,12 @@ use serde::Deserialize;
 
 use super::eviction_message;
 use super::notice::EVENTS_ANNOTATION;
+use super::privacy::CONTENTS_ANNOTATION;
 use crate::format::parse_quantity;
 use crate::incident::{Eviction, MemoryVolume, Owners, Pod, PodContainer, Reference, Resources};
 
 /// The starts of the labels and annotations that a pod keeps.
-const KEPT_MARKS: &[&str] = &[EVENTS_ANNOTATION, "ray.io/"];
+const KEPT_MARKS: &[&str] = &[EVENTS_ANNOTATION, CONTENTS_ANNOTATION, "ray.io/"];
 const MAX_MARK_BYTES: usize = 256;
 const MAX_MARKS: usize = 16;
 const STATIC_HASH_LEN: usize = 32;

@@ -8,7 +8,7 @@ mod plot;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::folded;
-use super::text::{Text, code, process, situation};
+use super::text::{Text, code, holds, process, situation};
 use crate::event::{Body, Event, Process, Signal, Situation};
 use crate::format::{Harmless, Size};
 
@@ -121,13 +121,16 @@ fn heading(
 }
 
 fn rows(event: &Event, facts: &Situation) -> Markup {
-    let stacks = folded::stacks(event);
+    let (stacks, held) = (folded::stacks(event), holds::of_situation(facts));
     html! {
         @if let Some(limit) = situation::limit(&facts.scope) { dt { "Limit" } dd { (Harmless(&limit)) } }
         @if let Some(split) = facts.memory.as_ref().and_then(situation::split) {
             dt { "Made of" } dd.spaced { (split) }
         }
         (processes("Used by", &facts.top_consumers, 0))
+        @if !held.is_empty() {
+            dt { "Holds" } dd { @for line in &held { p.spaced { (Harmless(line)) } } }
+        }
         @if let Some(allocations) = facts.allocations.as_ref().filter(|_| !stacks.is_empty()) {
             dt { "Code" }
             dd {

@@ -1,6 +1,7 @@
 //! Events for people. The first two lines of each are enough for someone in a hurry.
 
 pub(super) mod code;
+pub(super) mod holds;
 mod options;
 mod page;
 pub(super) mod process;
@@ -280,6 +281,7 @@ fn summary(page: &mut Page, when: &str, summary: &Summary) {
     page.row("peak", peaks.into_iter().filter_map(peak));
     page.row("limit", situation::limit(&summary.scope));
     page.row("memory", sparkline::describe(&summary.timeline, None));
+    page.row("holds", holds::at_peak(summary));
     page.row("code", code::at_peak(summary));
     page.row(
         "do",

@@ -26,6 +26,7 @@ pub fn rows(page: &mut Page, situation: &Situation) {
     );
     page.row("made of", situation.memory.as_ref().and_then(split));
     page.row("used by", consumers(&situation.top_consumers));
+    page.row("holds", super::holds::of_situation(situation));
     page.row("code", super::code::of_situation(situation));
     if let Some(diagnosis) = &situation.diagnosis {
         reasons_and_advice(page, diagnosis);

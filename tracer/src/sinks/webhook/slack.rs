@@ -6,8 +6,8 @@ use std::io;
 use bytes::Bytes;
 use serde_json::json;
 
-use crate::event::{Body, Event};
-use crate::format::Harmless;
+use crate::event::Event;
+use crate::format::{Harmless, largest_part};
 use crate::render::{Text, json_line};
 
 /// Slack refuses a section of more than 3,000 characters.
@@ -15,7 +15,7 @@ const MAX_SECTION_BYTES: usize = 2900;
 /// Takes no room, and keeps a name from being read as a mention or an address.
 const WORD_JOINER: char = '\u{2060}';
 
-/// What happened and to whom, and the first thing to do about it.
+/// What happened and to whom, what the memory was, and the first thing to do about it.
 pub fn notice(event: &Event) -> Bytes {
     let text = Text {
         color: false,
@@ -27,11 +27,11 @@ pub fn notice(event: &Event) -> Bytes {
     let lead = rendered.lines().take_while(|line| !line.is_empty());
     let mut paragraphs: Vec<String> = lead.take(2).map(|line| line.trim().into()).collect();
 
-    let diagnosis = match &event.body {
-        Body::Kill(kill) => kill.situation.diagnosis.as_ref(),
-        Body::Warning(warning) => warning.situation.diagnosis.as_ref(),
-        _ => None,
-    };
+    let situation = event.body.situation();
+    paragraphs.extend(
+        situation.and_then(|it| largest_part(it.contents.as_ref(), it.allocations.as_ref())),
+    );
+    let diagnosis = situation.and_then(|it| it.diagnosis.as_ref());
     if let Some(advice) = diagnosis.and_then(|diagnosis| diagnosis.advice.first()) {
         paragraphs.push(advice.text.clone());
         paragraphs.extend(advice.command.iter().chain(&advice.fragment).cloned());

@@ -3,22 +3,10 @@
 use std::time::Duration;
 
 use crate::event::Memory;
-
-use crate::host::Procfs;
 use crate::incident::Process;
 
 pub const PROCESSES: usize = 8;
 const MOMENTS: usize = 8;
-
-/// Pids and their anonymous memory, largest first.
-pub fn rank(procfs: &Procfs, pids: impl IntoIterator<Item = u32>) -> Vec<(u32, u64)> {
-    let sizes = pids
-        .into_iter()
-        .filter_map(|pid| Some((pid, procfs.anon_bytes(pid)?)));
-    let mut sizes: Vec<_> = sizes.filter(|&(_, bytes)| bytes > 0).collect();
-    sizes.sort_unstable_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
-    sizes
-}
 
 #[derive(Debug, Clone)]
 pub struct Census {

@@ -8,7 +8,6 @@ mod sample_writer;
 mod samples;
 mod scope_samples;
 mod stuck;
-mod subject;
 mod watch;
 
 use std::collections::{HashMap, VecDeque};
@@ -17,14 +16,13 @@ use std::time::Duration;
 
 pub use self::alarms::Thresholds;
 pub use self::sample_writer::SampleWriter;
-pub use self::samples::{Samples, ScopeId};
+pub use self::samples::Samples;
 pub use self::stuck::Aftermath;
-pub use self::subject::Subject;
 use self::watch::{Context, LimitWatch};
 use crate::event::{Constraint, Source, WarningKind};
 use crate::host::{self, Cgroup, Hierarchy, Limits, Procfs};
 use crate::incident::{Incident, Kind};
-use crate::watcher::{Gauge, Pace, Reading, Subscriber, after};
+use crate::watcher::{Gauge, Pace, Reading, ScopeId, Subject, Subscriber, after, read_node};
 
 /// How long the past of a removed cgroup waits for a kill that is still on its way.
 const AFTERLIFE: Duration = Duration::from_secs(10);
@@ -124,7 +122,7 @@ impl Subscriber for Sampler {
     fn end_round(&mut self, pace: Pace) {
         let now = host::uptime();
         if now >= self.node_due
-            && let Some((reading, limits)) = subject::read_node(&self.context.procfs)
+            && let Some((reading, limits)) = read_node(&self.context.procfs)
         {
             let subject = &Subject::Node;
             let (warnings, _) = self

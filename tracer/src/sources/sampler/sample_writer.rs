@@ -2,11 +2,10 @@
 
 use super::census::{self, Census};
 use super::samples::Samples;
-use super::subject::Subject;
 use crate::host::{self, Procfs};
 use crate::inspector;
 use crate::inspector::tmpfs::FindLargestFiles;
-use crate::watcher::Reading;
+use crate::watcher::{Reading, Subject};
 
 /// The processes are counted again when the working set has moved by this share of the limit.
 const CENSUS_STEP: u64 = 32;

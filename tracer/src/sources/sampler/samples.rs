@@ -13,13 +13,7 @@ use crate::event::{Constraint, KillerKind, Point};
 use crate::host::{Cgroup, Limits};
 use crate::incident::{Incident, Kind};
 use crate::inspector::KnownRuntimes;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum ScopeId {
-    Node,
-    Cgroup(u64),
-    Family(u32),
-}
+use crate::watcher::ScopeId;
 
 /// Shared between the sampler and the enricher. Nobody reads a file while holding the lock.
 #[derive(Debug, Clone, Default)]

@@ -2,6 +2,7 @@
 //! are still in memory.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,8 @@ pub struct Page {
     start_boot_ns: u64,
     boot_ns: u64,
     pub stack: Arc<Stack>,
+    /// A block that malloc gave out, and that the page may be in.
+    pub chunk: Range<u64>,
 }
 
 impl Page {
@@ -115,6 +118,8 @@ impl Mirror {
             return false;
         }
         let stack = table.interner.intern(calls, is_whole);
+        let (chunk_start, chunk_bytes) =
+            (sample.placement.chunk_start, sample.placement.chunk_bytes);
         table.pages.extend(placed.map(|(slot, block)| {
             let page = Page {
                 id: sample.placement.id,
@@ -124,6 +129,7 @@ impl Mirror {
                 start_boot_ns: sample.start_boot_ns,
                 boot_ns: sample.boot_ns,
                 stack: stack.clone(),
+                chunk: chunk_start..chunk_start.saturating_add(chunk_bytes),
             };
             (slot, page)
         }));

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use oomwhy_stacks_common::{Runtime, RuntimeKind};
 use serde::{Deserialize, Serialize};
 
-use crate::cpython::Version;
+use crate::cpython::{Version, interpreter_among, version_of};
 use crate::event::Lost;
 use crate::executable::ElfFile;
 use crate::host::Procfs;
@@ -57,25 +57,13 @@ impl Question for ReadProcess {
 
 /// `None` if the process has a Python that could not be read, as when it has just ended.
 fn detect(pid: u32, mappings: &[Mapping]) -> Option<Detected> {
-    // That one is a stub for the stable ABI, beside the real library.
-    let files = mappings
-        .iter()
-        .filter(|mapping| mapping.file_name() != "libpython3.so");
-    let starting = |prefix| {
-        files
-            .clone()
-            .find(|mapping| mapping.file_name().starts_with(prefix))
-    };
-    if let Some(python) = starting("libpython3.").or_else(|| starting("python")) {
-        let version = match Version::from_file_name(python.file_name()) {
-            Some(version) if !version.describes_itself() => Some(version),
-            // A launcher has no runtime of its own, and its library may not be loaded yet.
-            _ => match ElfFile::new(open_handle(&python.find(pid)?)?)?.words(".PyRuntime") {
-                Some(words) => Version::from_runtime(words),
-                None => return Some(Detected::Native),
-            },
-        };
-        return Some(version.map_or(Detected::Opaque, Detected::Python));
+    if let Some(python) = interpreter_among(mappings) {
+        let file = ElfFile::new(open_handle(&python.find(pid)?)?)?;
+        // A launcher has no runtime of its own, and its library may not be loaded yet.
+        if file.symbols_starting_with(&["PyType_Type"]).is_empty() {
+            return Some(Detected::Native);
+        }
+        return Some(version_of(&file, python, mappings).map_or(Detected::Opaque, Detected::Python));
     }
     let is_managed =
         (mappings.iter()).any(|mapping| managed_runtime(mapping.file_name()).is_some());

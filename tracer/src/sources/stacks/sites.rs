@@ -92,11 +92,25 @@ impl<'a> Samples<'a> {
                 bytes: bytes(pages),
                 pid: Some(page.owner.pid),
                 age_ms: Some(ages.sum::<u64>() / pages.len() as u64),
+                requested_bytes: requested_bytes(pages),
                 frames,
                 truncated,
             }
         }))
     }
+}
+
+/// The size of the block that most of these pages are in. A later mapping can merge with the block's and
+/// hide its header, so one page that has seen the header speaks for the others.
+fn requested_bytes(pages: &[&Counted]) -> Option<u64> {
+    let chunks = pages.iter().map(|counted| &counted.page);
+    let chunks = chunks.filter(|page| page.chunk.contains(&page.address()));
+    let chunk = &chunks
+        .max_by_key(|page| page.chunk.end - page.chunk.start)?
+        .chunk;
+    let inside = pages.iter().filter(|it| chunk.contains(&it.page.address()));
+    (pages.len() >= MIN_SAMPLES as usize && 4 * inside.count() >= 3 * pages.len())
+        .then_some(chunk.end - chunk.start)
 }
 
 fn bytes(pages: &[&Counted]) -> u64 {
@@ -124,7 +138,9 @@ fn merged(stacks: impl Iterator<Item = Site>) -> Vec<Site> {
         match sites.iter_mut().find(is_same) {
             Some((_, site)) => {
                 site.age_ms = mean_age([(site.age_ms, site.bytes), (stack.age_ms, stack.bytes)]);
+                // The largest stacks come first. One block must still be most of the site.
                 site.bytes += stack.bytes;
+                (site.requested_bytes).take_if(|block| *block < site.bytes / 2);
                 keep_shared_calls(&mut site.frames, &stack.frames);
             }
             None if bytes < MAX_MERGED_BYTES => {

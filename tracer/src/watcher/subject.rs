@@ -2,11 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::census;
-use super::samples::ScopeId;
+use super::gauge::Reading;
 use crate::host::{self, Cgroup, CgroupStat, Hierarchy, Limits, Procfs};
 use crate::incident::{MAX_CONSUMERS, Process};
-use crate::watcher::Reading;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ScopeId {
+    Node,
+    Cgroup(u64),
+    Family(u32),
+}
 
 #[derive(Debug, Clone)]
 pub enum Subject {
@@ -37,14 +42,17 @@ impl Subject {
     }
 
     /// Pids and their anonymous memory, largest first.
-    pub(super) fn rank(&self, procfs: &Procfs) -> Vec<(u32, u64)> {
+    pub fn rank(&self, procfs: &Procfs) -> Vec<(u32, u64)> {
         let mut pids = Vec::new();
         match self {
             Self::Node => pids = procfs.pids(),
             Self::Cgroup(cgroup) => cgroup.walk(&mut |inner| pids.extend(inner.pids())),
             Self::Family(head) => pids = family(procfs, *head),
         }
-        census::rank(procfs, pids)
+        let sizes = (pids.into_iter()).filter_map(|pid| Some((pid, procfs.anon_bytes(pid)?)));
+        let mut sizes: Vec<_> = sizes.filter(|&(_, bytes)| bytes > 0).collect();
+        sizes.sort_unstable_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
+        sizes
     }
 
     /// The largest processes now, largest first, and the heaps of all together if all can be seen.

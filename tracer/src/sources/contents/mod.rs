@@ -1,0 +1,28 @@
+//! Says what a process's memory is. `docs/contents.md` has the method and its limits.
+//!
+//! A victim's memory is gone within milliseconds, so it has to be read before. A `watch` follows each
+//! limit, and `pacing` says when a process is due. The `reader` then asks the inspector, and keeps the
+//! latest of its `readings` for an incident.
+//!
+//! The rest runs in the inspector, to answer that `question`. It picks addresses in the `process`,
+//! names what lies over each, and keeps a `tally`.
+
+mod heap;
+mod hotspot;
+mod native;
+mod pacing;
+mod process;
+mod python;
+mod question;
+mod reader;
+mod readings;
+mod tally;
+mod watch;
+
+pub use self::reader::{ContentsReader, can_read_others};
+pub use self::watch::{CommandWatch, LimitWatches};
+use crate::inspector::Handler;
+
+pub fn inspector_handlers() -> [Handler; 1] {
+    [Handler::of::<question::ReadContents>()]
+}

@@ -1,0 +1,79 @@
+//! When a process is read again. Pure: all times are uptimes, or times on a CPU.
+
+use std::time::Duration;
+
+/// A process that has stopped growing is read once more after this long, since it may have freed much
+/// without giving it back. Each further wait is so many times longer, up to the longest.
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+const WAIT_FACTOR: u32 = 4;
+const LONGEST_WAIT: Duration = Duration::from_mins(10);
+/// The longest wait is longer still for a process whose reading is slow.
+const LONGEST_WAIT_PER_COST: u32 = 1000;
+/// After that first time, it must have worked for this many times what its reading costs.
+const WORK_PER_COST: u32 = 50;
+
+/// The latest reading of a process that was asked for.
+#[derive(Debug, Clone, Default)]
+pub struct Pacing {
+    pub bytes: u64,
+    /// The inspector's CPU time for it.
+    pub cost: Duration,
+    at: Duration,
+    cpu_time: Duration,
+    wait: Duration,
+}
+
+impl Pacing {
+    pub fn note_reading(&mut self, now: Duration, bytes: u64, cpu_time: Duration, has_grown: bool) {
+        let longest = LONGEST_WAIT.max(self.cost * LONGEST_WAIT_PER_COST);
+        *self = Self {
+            bytes,
+            cost: Duration::ZERO,
+            at: now,
+            cpu_time,
+            wait: match has_grown {
+                true => FIRST_WAIT,
+                false => (self.wait * WAIT_FACTOR).clamp(FIRST_WAIT, longest),
+            },
+        };
+    }
+
+    pub fn has_waited(&self, now: Duration) -> bool {
+        now >= self.at + self.wait
+    }
+
+    /// Whether the same amount of memory may be something else by now.
+    pub fn has_worked(&self, cpu_time: Duration) -> bool {
+        self.wait == FIRST_WAIT || cpu_time > self.cpu_time + self.cost * WORK_PER_COST
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The seconds of an hour at which a process of a constant size is read.
+    fn readings(cpu_share: f64) -> Vec<u64> {
+        let mut pacing = Pacing::default();
+        let is_read = |&second: &u64| {
+            let now = Duration::from_secs(second);
+            let cpu_time = now.mul_f64(cpu_share);
+            let is_due = second == 0 || pacing.has_waited(now) && pacing.has_worked(cpu_time);
+            if is_due {
+                pacing.note_reading(now, 1, cpu_time, second == 0);
+                pacing.cost = Duration::from_millis(100);
+            }
+            is_due
+        };
+        (0..3600).filter(is_read).collect()
+    }
+
+    #[test]
+    fn an_idle_process_is_read_twice_and_a_busy_one_ever_less_often() {
+        assert_eq!(readings(0.001), [0, 1]);
+        assert_eq!(
+            readings(1.0),
+            [0, 1, 7, 23, 87, 343, 943, 1543, 2143, 2743, 3343]
+        );
+    }
+}

@@ -1,0 +1,54 @@
+//! A process as the readers of heaps see it: its mappings, which of its pages are in RAM, and the
+//! bytes in those.
+
+mod library;
+mod memory;
+mod presence;
+mod regions;
+mod space;
+mod spread;
+mod walker;
+
+use std::os::fd::OwnedFd;
+
+pub use self::library::{Library, Symbols};
+pub use self::memory::Memory;
+pub use self::regions::{Region, RegionKind, Regions};
+pub use self::space::Space;
+pub use self::spread::all_or_some;
+pub use self::walker::{Blocks, Walker};
+use crate::host::Procfs;
+
+pub struct Target {
+    pub pid: u32,
+    pub regions: Regions,
+    pub memory: Memory,
+    /// Its anonymous memory in RAM, by the kernel's count.
+    pub anon_bytes: u64,
+}
+
+impl Target {
+    /// `lent` is its /proc/PID/mem, if only an ancestor may open that.
+    pub fn open(pid: u32, lent: Option<OwnedFd>) -> Option<Self> {
+        let regions = Regions::read(pid)?;
+        Some(Self {
+            pid,
+            memory: Memory::open(pid, lent, regions.files.clone())?,
+            regions,
+            anon_bytes: Procfs::own().anon_bytes(pid)?,
+        })
+    }
+
+    /// The first file of its code whose name starts with one of these, tried in their order.
+    pub fn library(&self, prefixes: &[&str]) -> Option<Library> {
+        let named = |prefix: &&str| {
+            (self.regions.code.iter()).find(|code| code.file_name().starts_with(prefix))
+        };
+        Library::open(self.pid, prefixes.iter().find_map(named)?)
+    }
+
+    /// False once it has died or has given much of its memory back. What was read meanwhile is holes.
+    pub fn is_intact(&self) -> bool {
+        Procfs::own().anon_bytes(self.pid) >= Some(self.anon_bytes / 4 * 3)
+    }
+}

@@ -1,0 +1,199 @@
+//! What has been read of each process, and what that has cost each workload. It is bounded in all and
+//! for each workload. All times are uptimes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::pacing::Pacing;
+use super::question::{Answer, fit};
+use crate::event::Contents;
+use crate::format::millis;
+use crate::host;
+use crate::incident::QuotaKey;
+use crate::inspector::Pending;
+
+const MAX_PROCESSES: usize = 512;
+const MAX_PROCESSES_PER_SHARE: usize = 16;
+/// A workload gets this much of an inspector's CPU time at once, and then one part in so many.
+const BURST: Duration = Duration::from_secs(30);
+const PAYOFF: u32 = 100;
+
+/// A pid, and when its process started.
+pub type ProcessId = (u32, Duration);
+
+pub struct Reading {
+    pub contents: Contents,
+    pub anon_bytes: u64,
+    /// When it was asked for.
+    at: Duration,
+    is_whole: bool,
+}
+
+impl Reading {
+    pub fn as_of(&self, time: Duration) -> Contents {
+        Contents {
+            age_ms: Some(millis(time.saturating_sub(self.at))),
+            ..self.contents.clone()
+        }
+    }
+}
+
+pub struct ReadProcess {
+    started: Duration,
+    share: QuotaKey,
+    asked_at: Duration,
+    pub pacing: Pacing,
+    pub pending: Option<Pending>,
+    pub latest: Option<Arc<Reading>>,
+}
+
+#[derive(Default)]
+pub struct Readings {
+    processes: HashMap<u32, ReadProcess>,
+    /// When the time that each workload has used will be paid off.
+    debts: HashMap<QuotaKey, Duration>,
+}
+
+impl Readings {
+    pub fn get(&self, (pid, started): ProcessId) -> Option<&ReadProcess> {
+        (self.processes.get(&pid)).filter(|known| host::is_same_start(known.started, started))
+    }
+
+    /// Without knowing whether the pid has been reused.
+    pub fn of_pid(&self, pid: u32) -> Option<&ReadProcess> {
+        self.processes.get(&pid)
+    }
+
+    /// A workload has one reading under way at a time, so that each is of the moment it was asked for.
+    pub fn is_busy(&self, share: QuotaKey) -> bool {
+        let own = self.processes.values().filter(|it| it.share == share);
+        own.flat_map(|it| &it.pending).any(Pending::is_open)
+    }
+
+    pub fn is_in_debt(&self, share: QuotaKey, now: Duration) -> bool {
+        (self.debts.get(&share)).is_some_and(|&until| until > now + BURST * PAYOFF)
+    }
+
+    /// The entry of a process that is about to be read. The one that was read longest ago makes room.
+    pub fn begin(&mut self, id: ProcessId, share: QuotaKey, now: Duration) -> &mut ReadProcess {
+        let (pid, started) = id;
+        if self.get(id).is_none() {
+            self.processes.remove(&pid);
+            let own = self.processes.values().filter(|it| it.share == share);
+            let has_too_many = own.count() >= MAX_PROCESSES_PER_SHARE;
+            let is_full = self.processes.len() >= MAX_PROCESSES;
+            let oldest = (self.processes.iter())
+                .filter(|(_, it)| {
+                    if has_too_many {
+                        it.share == share
+                    } else {
+                        is_full
+                    }
+                })
+                .min_by_key(|(_, it)| it.asked_at);
+            if let Some((&oldest, _)) = oldest {
+                self.processes.remove(&oldest);
+            }
+        }
+        self.debts.retain(|_, until| *until > now);
+        let process = self.processes.entry(pid).or_insert(ReadProcess {
+            started,
+            share,
+            asked_at: now,
+            pacing: Pacing::default(),
+            pending: None,
+            latest: None,
+        });
+        process.asked_at = now;
+        process
+    }
+
+    pub fn take_answer(&mut self, pid: u32, asked_at: Duration, mut answer: Answer) {
+        let Some(process) = (self.processes.get_mut(&pid)).filter(|it| it.asked_at == asked_at)
+        else {
+            return;
+        };
+        let cost = answer.cost.min(BURST);
+        process.pacing.cost += cost;
+        let debt = self.debts.entry(process.share).or_default();
+        *debt = asked_at.max(*debt) + cost * PAYOFF;
+
+        // The process may die before its holders are found again.
+        let is_still_better = |known: &Arc<Reading>| {
+            let (then, now) = (known.contents.sampled_bytes, answer.contents.sampled_bytes);
+            known.is_whole && !answer.is_whole && then.abs_diff(now) < now / 3
+        };
+        if !process.latest.as_ref().is_some_and(is_still_better) {
+            answer.contents.pid = Some(pid);
+            fit(&mut answer.contents);
+            process.latest = Some(Arc::new(Reading {
+                contents: answer.contents,
+                anon_bytes: answer.anon_bytes,
+                at: asked_at,
+                is_whole: answer.is_whole,
+            }));
+        }
+    }
+
+    /// Of the processes that were last read before `time`, forgets those that have ended.
+    pub fn forget_ended(&mut self, time: Duration, has_ended: impl Fn(u32) -> bool) {
+        (self.processes).retain(|&pid, process| process.asked_at >= time || !has_ended(pid));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Item, ItemKind};
+
+    const NOW: Duration = Duration::from_secs(100);
+
+    fn answer(sampled_bytes: u64, is_whole: bool) -> Answer {
+        let item = Item::new(ItemKind::Type, Some(&"x".repeat(100_000)), u64::MAX);
+        Answer {
+            contents: Contents {
+                sampled_bytes,
+                items: vec![item; 100],
+                ..Contents::default()
+            },
+            anon_bytes: sampled_bytes,
+            is_whole,
+            cost: Duration::from_secs(11),
+        }
+    }
+
+    #[test]
+    fn a_workload_with_many_processes_pushes_out_only_its_own() {
+        let (mut readings, [quiet, busy]) = (Readings::default(), [1, 2].map(|n| QuotaKey::of(&n)));
+        readings.begin((1, NOW), quiet, NOW);
+        for pid in 2..2000 {
+            readings.begin((pid, NOW), busy, NOW * pid);
+        }
+        assert!(readings.of_pid(1).is_some() && readings.of_pid(1999).is_some());
+        assert_eq!(readings.processes.len(), 1 + MAX_PROCESSES_PER_SHARE);
+    }
+
+    #[test]
+    fn an_answer_is_bounded_and_paid_for_and_replaces_only_a_worse_one() {
+        let (mut readings, share) = (Readings::default(), QuotaKey::of(&1));
+        readings.begin((1, NOW), share, NOW);
+        let mut kept = |bytes, is_whole| {
+            readings.take_answer(1, NOW, answer(bytes, is_whole));
+            let contents = &readings
+                .get((1, NOW))
+                .unwrap()
+                .latest
+                .as_ref()
+                .unwrap()
+                .contents;
+            assert!(serde_json::to_vec(contents).unwrap().len() < 7 << 10);
+            assert!(contents.items[0].bytes <= contents.sampled_bytes);
+            (contents.sampled_bytes, readings.is_in_debt(share, NOW))
+        };
+        assert_eq!(kept(1000, true), (1000, false));
+        assert_eq!(kept(1200, false), (1000, false));
+        assert_eq!(kept(2000, false), (2000, true));
+        assert!(readings.get((1, 2 * NOW)).is_none());
+    }
+}
