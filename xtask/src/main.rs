@@ -9,6 +9,7 @@ mod dist;
 mod foreign;
 mod fuzz;
 mod guests;
+mod heaps;
 mod image;
 mod kernels;
 mod licences;
@@ -54,6 +55,11 @@ enum Task {
     },
     /// Run real runtimes out of memory in a guest, and try the advice
     Runtimes(runtimes::Options),
+    /// Read the heaps of real runtimes on this machine, and compare with their own profilers
+    Heaps {
+        /// Run only the tests whose names contain one of these
+        tests: Vec<String>,
+    },
     /// Diagnose every recorded incident, and count the answers that are right, silent and wrong
     Score,
     /// Run every linter, check licences, and check that generated files are current
@@ -107,6 +113,7 @@ fn run(task: Task) -> Result<()> {
             (false, []) => suite::run(&guests, all),
             (false, filters) => guests::scenarios(&guests, filters),
         },
+        Task::Heaps { tests } => heaps::test(&tests),
         Task::Score => recordings::score(),
         Task::Runtimes(options) => runtimes::test(&options),
         Task::Lint => lint::all(),

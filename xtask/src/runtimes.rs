@@ -42,12 +42,15 @@ rm -rf ../disk
 const COMPILE: &str = r#"cd "$1"
 export PATH=/usr/bin HOME=/tmp GOROOT=/usr/lib/go GOTOOLCHAIN=local CGO_ENABLED=0
 LD_LIBRARY_PATH=/usr/lib/jvm/java-21-openjdk-amd64/lib /usr/lib/jvm/java-21-openjdk-amd64/bin/java \
-    com.sun.tools.javac.Main -Xlint:all -Werror Service.java
-test -z "$($GOROOT/bin/gofmt -l service.go)"
+    com.sun.tools.javac.Main -Xlint:all -Werror *.java
+test -z "$($GOROOT/bin/gofmt -l *.go)"
 $GOROOT/bin/go vet service.go
+$GOROOT/bin/go vet heaps.go heaps_profile.go
 $GOROOT/bin/go build -o go-service service.go
+$GOROOT/bin/go build -o heaps-go heaps.go
+$GOROOT/bin/go build -o heaps-go-profile heaps.go heaps_profile.go
 node /usr/share/nodejs/typescript/bin/tsc --allowJs --checkJs --strict --noEmit --skipLibCheck \
-    --noUnusedLocals --target es2022 --module node16 --typeRoots /usr/share/nodejs/@types --types node service.js
+    --noUnusedLocals --target es2022 --module node16 --typeRoots /usr/share/nodejs/@types --types node *.js
 "#;
 
 #[derive(clap::Args)]
@@ -143,6 +146,7 @@ fn compile(runtimes: &Path) -> Result<PathBuf> {
         &format!("cc {C_FLAGS} -o plugins plugins.c"),
         &format!("cc {C_FLAGS} -DPLUGIN -shared -fPIC -o plugin.so plugins.c"),
         &format!("cc {C_FLAGS} -o sites sites.c"),
+        &format!("cc {C_FLAGS} -pthread -o heaps-c heaps.c"),
         "strip -o sites-stripped sites",
         &format!("g++ {C_FLAGS} -o sites-cc sites.cc"),
         &format!("gfortran {C_FLAGS} -fno-inline -o sites-f90 sites.f90"),

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::guests::{self, GuestOptions, SystemOptions};
 use crate::profile::Profile;
 use crate::shell::{Run, step};
-use crate::{checks, lint, runtimes, systems};
+use crate::{checks, heaps, lint, runtimes, systems};
 
 /// Kills on each kernel, and the scenarios that keep one tenant from harming or seeing another. Each
 /// list holds parts of names.
@@ -51,6 +51,7 @@ pub fn run(options: &GuestOptions, everything: bool) -> Result<()> {
         guests::real_systems(&guests, &systems, &owned(filters))
     };
     check_while_fetching(options)?;
+    heaps::test(&[])?;
     guests::scenarios(options, &owned(among(ON_EACH_KERNEL)))?;
     if everything {
         guests::scenarios(&GuestOptions::foreign(), &[])?;
@@ -79,6 +80,7 @@ fn check_while_fetching(guests: &GuestOptions) -> Result<()> {
             guests.fetch()?;
             lint::scripts()?;
             systems::fetch()?;
+            heaps::fetch()?;
             runtimes::fetch()
         });
         lint::rust()?;

@@ -30,6 +30,8 @@ const SECTIONS: &[&str] = &[
     ".dynsym",
     ".dynstr",
     ".gopclntab",
+    ".go.buildinfo",
+    ".go.module",
     ".note.gnu.build-id",
     ".PyRuntime",
     ".rodata",

@@ -11,6 +11,7 @@ use gimli::Reader;
 use serde::{Deserialize, Serialize};
 
 use super::elf::{Elf, Extent};
+use super::go::PcLineTable;
 use super::reader::Source;
 use super::symbols::{self, MAX_SYMBOL_READS};
 
@@ -109,14 +110,20 @@ impl ElfFile {
 
     /// The linker's address for the first of these bytes of the file, which are mapped as code.
     pub fn linked_address(&self, mapped: Range<u64>) -> Option<u64> {
-        let overlaps = |it: &&Extent| (it.bytes.start as u64) < mapped.end && mapped.start < it.bytes.end as u64;
+        let overlaps = |it: &&Extent| {
+            (it.bytes.start as u64) < mapped.end && mapped.start < it.bytes.end as u64
+        };
         let segment = self.elf.code.iter().find(overlaps)?;
         Some((segment.address.wrapping_add(mapped.start)).wrapping_sub(segment.bytes.start as u64))
     }
 
-    pub fn section_addresses(&self, name: &str) -> Option<Range<u64>> {
-        let Extent { address, bytes } = self.elf.extent(name)?;
-        Some(*address..address.checked_add(bytes.len() as u64)?)
+    pub fn is_go(&self) -> bool {
+        self.elf.extent(".go.buildinfo").is_some()
+    }
+
+    /// A build with both cgo and PIE has no section for Go's table before Go 1.26.
+    pub fn is_go_without_its_table(&self) -> bool {
+        self.is_go() && PcLineTable::read(&self.elf, &self.source(MAX_HEADER_READS)).is_none()
     }
 
     /// The linker's addresses of the symbols whose names start with one of these.
@@ -129,7 +136,11 @@ impl ElfFile {
         let address = self.symbols_starting_with(&[name]).get(name)?.start;
         let offset = address.checked_sub(self.elf.extent(".rodata")?.address)?;
         let source = self.source(MAX_HEADER_READS);
-        self.elf.section(&source, ".rodata")?.at(offset)?.read_u64().ok()
+        self.elf
+            .section(&source, ".rodata")?
+            .at(offset)?
+            .read_u64()
+            .ok()
     }
 
     pub(super) fn source(&self, max_reads: u32) -> Source<'_> {

@@ -9,6 +9,8 @@ use super::reader::{Source, Span};
 const MAGIC_NUMBERS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
 /// The linker may pad `.text` after the last function.
 const MAX_PADDING: u64 = 64;
+/// Where `moduledata` has the start of Go's code.
+const RECORDED_START: usize = 176;
 
 // Offsets in a function's record.
 const NAME: usize = 4;
@@ -60,13 +62,15 @@ impl<'a> PcLineTable<'a> {
             values: part(6)?,
             functions: part(7)?,
         };
-        // The header can lack the start. It is that of `.text`, if Go's functions fill all of that.
+        // The header can lack the start. From Go 1.26 the program's record of itself has a section.
+        // Before that the start is that of `.text`, if Go's functions fill all of that.
         if table.text_start == 0 {
             let (text, end) = (elf.extent(".text")?, table.entry(table.function_count)?);
-            if end.abs_diff(text.bytes.len() as u64) > MAX_PADDING {
-                return None;
-            }
-            table.text_start = text.address;
+            let record = elf.section(source, ".go.module");
+            let recorded = record.and_then(|record| record.at(RECORDED_START)?.read_u64().ok());
+            let is_all_go = end.abs_diff(text.bytes.len() as u64) <= MAX_PADDING;
+            table.text_start = (recorded.filter(|&start| start >= text.address))
+                .or(is_all_go.then_some(text.address))?;
         }
         Some(table)
     }

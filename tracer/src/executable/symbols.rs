@@ -42,11 +42,19 @@ pub fn find(elf: &Elf, source: &Source, addresses: &BTreeSet<u64>) -> BTreeMap<u
 }
 
 /// The full table is far larger than that of the exports, so it is searched only for what that lacks.
-pub fn starting_with(elf: &Elf, source: &Source, prefixes: &[&str]) -> BTreeMap<String, Range<u64>> {
+pub fn starting_with(
+    elf: &Elf,
+    source: &Source,
+    prefixes: &[&str],
+) -> BTreeMap<String, Range<u64>> {
     let mut found = BTreeMap::<String, _>::new();
     for (symbols, names) in [(".dynsym", ".dynstr"), (".symtab", ".strtab")] {
         let is_missing = |prefix: &&&str| !found.keys().any(|name| name.starts_with(**prefix));
-        let missing: Vec<_> = prefixes.iter().filter(is_missing).map(Finder::new).collect();
+        let missing: Vec<_> = prefixes
+            .iter()
+            .filter(is_missing)
+            .map(Finder::new)
+            .collect();
         let table = elf.section(source, symbols).zip(elf.section(source, names));
         let Some((mut symbols, names)) = table.filter(|_| !missing.is_empty()) else {
             continue;
@@ -59,7 +67,12 @@ pub fn starting_with(elf: &Elf, source: &Source, prefixes: &[&str]) -> BTreeMap<
             let (start, name) = (symbol.st_value.get(LE), symbol.st_name.get(LE) as usize);
             if start != 0 && offsets.contains(&name) {
                 let end = start.saturating_add(symbol.st_size.get(LE));
-                found.extend(names.at(name).and_then(Span::string).map(|name| (name, start..end)));
+                found.extend(
+                    names
+                        .at(name)
+                        .and_then(Span::string)
+                        .map(|name| (name, start..end)),
+                );
             }
         }
     }
@@ -73,11 +86,18 @@ fn offsets_of(texts: &[Finder], names: Span) -> BTreeSet<usize> {
     for start in (0..names.len()).step_by(buffer.len() - OVERLAP) {
         let len = buffer.len().min(names.len() - start);
         let piece = &mut buffer[..len];
-        if names.at(start).is_none_or(|mut rest| rest.read_slice(piece).is_err()) {
+        if names
+            .at(start)
+            .is_none_or(|mut rest| rest.read_slice(piece).is_err())
+        {
             break;
         }
         let found = texts.iter().flat_map(|text| text.find_iter(piece));
-        offsets.extend(found.map(|offset| start + offset).take(MAX_MATCHES - offsets.len()));
+        offsets.extend(
+            found
+                .map(|offset| start + offset)
+                .take(MAX_MATCHES - offsets.len()),
+        );
     }
     offsets
 }

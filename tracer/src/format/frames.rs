@@ -56,6 +56,11 @@ pub fn leading_frame(frames: &[Frame]) -> usize {
     (indices.min_by_key(|&index| origin(&frames[index]))).unwrap_or(0)
 }
 
+/// Whether it is in the language's own library, or in an allocator.
+pub fn is_standard(frame: &Frame) -> bool {
+    origin(frame) == Origin::Standard
+}
+
 fn origin(frame: &Frame) -> Origin {
     let file = frame.file.as_deref().unwrap_or_default();
     let function = frame.function.as_deref().unwrap_or_default();
@@ -92,7 +97,11 @@ fn go_origin(file: &str, function: &str) -> Origin {
     let package = function.split('.').next().unwrap_or_default();
     let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
     let is_in_go = ["/usr/local/go/", "/usr/lib/go", "/toolchain@"].map(|root| file.contains(root));
-    if package == "runtime" || package == folder || is_in_go.contains(&true) {
+    let is_in_its_folder = package != "main"
+        && folder
+            .strip_suffix(package)
+            .is_some_and(|root| root.is_empty() || root.ends_with("/go/src/"));
+    if package == "runtime" || is_in_its_folder || is_in_go.contains(&true) {
         Origin::Standard
     } else if file.contains('@') || file.contains("/vendor/") {
         Origin::Package

@@ -103,8 +103,13 @@ fn an_inspector_that_fails_is_replaced_and_only_its_workload_waits() {
 #[test]
 fn an_inspector_that_runs_out_of_memory_dies() {
     let mut inspector = child::Inspector::start().unwrap();
-    let (question, deadline) = (question::encode(&Misbehave::TakeMemory), host::uptime() + PATIENCE);
-    let outcome = inspector.ask(&question.unwrap(), None, &mut |_, _| Ok(()), || host::uptime() < deadline);
+    let (question, deadline) = (
+        question::encode(&Misbehave::TakeMemory),
+        host::uptime() + PATIENCE,
+    );
+    let outcome = inspector.ask(&question.unwrap(), None, &mut |_, _| Ok(()), || {
+        host::uptime() < deadline
+    });
     assert_eq!(outcome.unwrap_err().to_string(), "it died");
     inspector.kill().wait().unwrap();
 }

@@ -24,5 +24,5 @@ pub trait Heap {
     }
 
     /// Adds what takes longer to find, such as what holds the memory. The tally so far has been sent.
-    fn look_closer(&mut self, tally: &mut Tally);
+    fn look_closer(&mut self, _tally: &mut Tally) {}
 }

@@ -7,6 +7,7 @@
 //! The rest runs in the inspector, to answer that `question`. It picks addresses in the `process`,
 //! names what lies over each, and keeps a `tally`.
 
+mod go;
 mod heap;
 mod hotspot;
 mod native;
@@ -17,6 +18,9 @@ mod question;
 mod reader;
 mod readings;
 mod tally;
+#[cfg(test)]
+mod tests;
+mod v8;
 mod watch;
 
 pub use self::reader::{ContentsReader, can_read_others};

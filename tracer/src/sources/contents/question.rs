@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::go::Go;
 use super::heap::Heap;
 use super::hotspot::Jvm;
 use super::native;
 use super::process::{Space, Target};
 use super::python::Python;
 use super::tally::Tally;
+use super::v8::V8;
 use crate::event::{Contents, HeapRuntime, Item, ItemKind, Lost};
 use crate::format::frame_text;
 use crate::host;
@@ -69,7 +71,8 @@ pub fn read(target: &Target, mut send: impl FnMut(Contents, bool) -> Option<()>)
     let mut heap = find_heap(target);
     let mut rest = Space::resident(memory, &target.regions.writable, target.anon_bytes);
     let mut tally = Tally::default();
-    heap.iter_mut().for_each(|it| it.count(&mut rest, &mut tally));
+    heap.iter_mut()
+        .for_each(|it| it.count(&mut rest, &mut tally));
     native::count(target, &rest, heap.as_deref(), &mut tally);
 
     let runtime = heap.as_ref().map(|heap| heap.runtime());
@@ -83,7 +86,10 @@ fn find_heap<'a>(target: &'a Target) -> Option<Box<dyn Heap + 'a>> {
     fn boxed<'a>(heap: impl Heap + 'a) -> Box<dyn Heap + 'a> {
         Box::new(heap)
     }
-    (Jvm::find(target).map(boxed)).or_else(|| Python::find(target).map(boxed))
+    (Jvm::find(target).map(boxed))
+        .or_else(|| Python::find(target).map(boxed))
+        .or_else(|| V8::find(target).map(boxed))
+        .or_else(|| Go::find(target).map(boxed))
 }
 
 /// `None` if the reading can't be trusted.
@@ -94,7 +100,8 @@ fn contents(target: &Target, runtime: Option<HeapRuntime>, tally: &Tally) -> Opt
         pid: Some(target.pid),
         runtime,
         // The parts are more where a heap is shared memory, and less where time ran out.
-        sampled_bytes: (parts.fold(0, |sum, item| item.bytes.saturating_add(sum))).max(target.anon_bytes),
+        sampled_bytes: (parts.fold(0, |sum, item| item.bytes.saturating_add(sum)))
+            .max(target.anon_bytes),
         items,
         ..Contents::default()
     };

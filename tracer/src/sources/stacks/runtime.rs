@@ -63,15 +63,22 @@ fn detect(pid: u32, mappings: &[Mapping]) -> Option<Detected> {
         if file.symbols_starting_with(&["PyType_Type"]).is_empty() {
             return Some(Detected::Native);
         }
-        return Some(version_of(&file, python, mappings).map_or(Detected::Opaque, Detected::Python));
+        return Some(
+            version_of(&file, python, mappings).map_or(Detected::Opaque, Detected::Python),
+        );
     }
     let is_managed =
         (mappings.iter()).any(|mapping| managed_runtime(mapping.file_name()).is_some());
-    Some(if is_managed {
-        Detected::Opaque
-    } else {
-        Detected::Native
-    })
+    let program = mappings
+        .first()
+        .and_then(|first| ElfFile::new(open_handle(&first.find(pid)?)?));
+    Some(
+        if is_managed || program.is_some_and(|file| file.is_go_without_its_table()) {
+            Detected::Opaque
+        } else {
+            Detected::Native
+        },
+    )
 }
 
 impl Detected {

@@ -11,7 +11,14 @@ use crate::sources::contents::process::{Blocks, Target};
 const MAX_CLASSES: usize = 8192;
 /// Where a compact header has the class, in the mark word.
 const COMPACT_CLASS_SHIFT: u32 = 42;
-const JDK_PACKAGES: &[&str] = &["java.", "javax.", "jdk.", "sun.", "scala.collection.", "kotlin.collections."];
+const JDK_PACKAGES: &[&str] = &[
+    "java.",
+    "javax.",
+    "jdk.",
+    "sun.",
+    "scala.collection.",
+    "kotlin.collections.",
+];
 
 pub struct Class {
     pub address: u64,
@@ -106,7 +113,10 @@ impl<'a> Classes<'a> {
         let alignment = memory.unsigned(structs.flag("ObjectAlignmentInBytes")?);
         Some(Self {
             target,
-            header: match (is_on("UseCompactObjectHeaders"), is_on("UseCompressedClassPointers")) {
+            header: match (
+                is_on("UseCompactObjectHeaders"),
+                is_on("UseCompressedClassPointers"),
+            ) {
                 (Some(true), _) => Header::Compact(of_classes),
                 (_, Some(false)) => Header::Wide,
                 _ => Header::Compressed(of_classes),
@@ -145,7 +155,10 @@ impl<'a> Classes<'a> {
 
     pub fn class_at(&self, address: u64) -> Option<Rc<Class>> {
         // Most of what a scan tries ends here, without a read.
-        self.target.regions.at(address).filter(|_| address.is_multiple_of(8))?;
+        self.target
+            .regions
+            .at(address)
+            .filter(|_| address.is_multiple_of(8))?;
         if let Some(known) = self.known.borrow().get(&address) {
             return known.clone();
         }
@@ -194,14 +207,21 @@ impl<'a> Classes<'a> {
         is_wanted: impl Fn(&Field) -> bool,
     ) -> Option<(Rc<Class>, Field)> {
         let memory = &self.target.memory;
-        let parent = |it: &Rc<Class>| self.class_at(memory.pointer(it.address + self.offsets.parent)?);
-        let lineage = std::iter::successors(Some(class.clone()).filter(|it| !it.is_array()), parent);
+        let parent =
+            |it: &Rc<Class>| self.class_at(memory.pointer(it.address + self.offsets.parent)?);
+        let lineage =
+            std::iter::successors(Some(class.clone()).filter(|it| !it.is_array()), parent);
         lineage.take(32).find_map(|class| {
             let mut known = self.known_fields.borrow_mut();
             if known.len() >= MAX_CLASSES / 16 {
                 known.clear();
             }
-            let read = || self.fields.read(memory, class.address).unwrap_or_default().into();
+            let read = || {
+                self.fields
+                    .read(memory, class.address)
+                    .unwrap_or_default()
+                    .into()
+            };
             let fields = known.entry(class.address).or_insert_with(read);
             Some((class, fields.iter().find(|field| is_wanted(field))?.clone()))
         })
@@ -247,7 +267,11 @@ impl Blocks for Classes<'_> {
         } else if &*class.name == "jdk.internal.vm.StackChunk" {
             // The stack of a virtual thread follows, and then a bit for each reference that could be in it.
             let words = memory.unsigned(object + self.offset_of(&class, "size")?)?;
-            let bits = if self.references.is_some() { 2 * words } else { words };
+            let bits = if self.references.is_some() {
+                2 * words
+            } else {
+                words
+            };
             plain + 8 * (words + bits.div_ceil(64))
         } else {
             plain

@@ -33,7 +33,9 @@ impl Generations {
     /// `None` for any other collector.
     pub fn read(classes: &Classes, structs: &VmStructs) -> Option<Self> {
         let memory = &classes.target.memory;
-        let (reader, uses) = (Reader { memory, structs }, |flag| structs.is_on(memory, flag) == Some(true));
+        let (reader, uses) = (Reader { memory, structs }, |flag| {
+            structs.is_on(memory, flag) == Some(true)
+        });
         let heap = memory.pointer(structs.get("Universe::_collectedHeap")?)?;
         let mut found = if uses("UseG1GC") {
             reader.g1(heap, classes)
@@ -41,13 +43,16 @@ impl Generations {
             reader.parallel()
         } else if uses("UseZGC") && structs.is_on(memory, "ZGenerational") != Some(false) {
             reader.generational_z(heap)
-        } else if !uses("UseConcMarkSweepGC") && (uses("UseSerialGC") || structs.flag("UseZGC").is_none()) {
+        } else if !uses("UseConcMarkSweepGC")
+            && (uses("UseSerialGC") || structs.flag("UseZGC").is_none())
+        {
             // Java 8 sets no flag when it chooses Serial by itself.
             reader.serial(heap)
         } else {
             None
         }?;
-        found.collections = memory.unsigned(heap + structs.get("CollectedHeap::_total_collections")?)?;
+        found.collections =
+            memory.unsigned(heap + structs.get("CollectedHeap::_total_collections")?)?;
         if found.collections == 0 && !found.is_z {
             found.old.append(&mut found.eden);
         }
@@ -90,9 +95,14 @@ impl Reader<'_> {
 
     fn serial(&self, heap: u64) -> Option<Generations> {
         let generation = |name: &str, index: u64| {
-            let own = [&*format!("SerialHeap::{name}"), &format!("GenCollectedHeap::{name}")].map(|it| self.structs.get(it));
+            let own = [
+                &*format!("SerialHeap::{name}"),
+                &format!("GenCollectedHeap::{name}"),
+            ]
+            .map(|it| self.structs.get(it));
             let listed = || Some(self.structs.get("GenCollectedHeap::_gens")? + 8 * index);
-            self.memory.pointer(heap + own[0].or(own[1]).or_else(listed)?)
+            self.memory
+                .pointer(heap + own[0].or(own[1]).or_else(listed)?)
         };
         let used = |owner, names: &[&str]| {
             let space = self.follow(owner, names)?;
@@ -100,7 +110,10 @@ impl Reader<'_> {
             Some(bottom..self.follow(space, &["ContiguousSpace::_top"])?)
         };
         let (young, old) = (generation("_young_gen", 0)?, generation("_old_gen", 1)?);
-        let tenured = ["TenuredGeneration::_the_space", "OneContigSpaceCardGeneration::_the_space"];
+        let tenured = [
+            "TenuredGeneration::_the_space",
+            "OneContigSpaceCardGeneration::_the_space",
+        ];
         let most = self.mem_region(old + self.structs.get("Generation::_reserved")?)?;
         Some(contiguous(
             (used(old, &tenured)?, most.end - most.start),
@@ -112,12 +125,15 @@ impl Reader<'_> {
     fn parallel(&self) -> Option<Generations> {
         let used = |owner, name| {
             let space = self.follow(owner, &[name])?;
-            let bottom = self.follow(space, &["MutableSpace::_bottom", "ImmutableSpace::_bottom"])?;
+            let bottom =
+                self.follow(space, &["MutableSpace::_bottom", "ImmutableSpace::_bottom"])?;
             Some(bottom..self.follow(space, &["MutableSpace::_top"])?)
         };
         let young = self.follow(0, &["ParallelScavengeHeap::_young_gen"])?;
         let old = self.follow(0, &["ParallelScavengeHeap::_old_gen"])?;
-        let most = self.memory.size(old + self.structs.get("PSOldGen::_max_gen_size")?)?;
+        let most = self
+            .memory
+            .size(old + self.structs.get("PSOldGen::_max_gen_size")?)?;
         Some(contiguous(
             (used(old, "PSOldGen::_object_space")?, most),
             used(young, "PSYoungGen::_from_space")?,
@@ -131,7 +147,10 @@ impl Reader<'_> {
         const HUMONGOUS: u64 = 4;
         let (memory, structs) = (self.memory, self.structs);
         let table = structs.get("G1CollectedHeap::_hrm")?
-            + structs.first(&["G1HeapRegionManager::_regions", "HeapRegionManager::_regions"])?;
+            + structs.first(&[
+                "G1HeapRegionManager::_regions",
+                "HeapRegionManager::_regions",
+            ])?;
         let start = self.follow(heap + table, &["G1HeapRegionTable::_base"])?;
         let count = memory.size(heap + table + structs.get("G1HeapRegionTable::_length")?)?;
         let regions: Vec<_> = (0..count.min(MAX_REGIONS))
@@ -139,7 +158,11 @@ impl Reader<'_> {
             .collect();
         let tag = (structs.first(&["G1HeapRegion::_type", "HeapRegion::_type"]))
             .or_else(|| self.tag_in_java_8(&regions))?;
-        let bottom = structs.first(&["G1HeapRegion::_bottom", "HeapRegion::_bottom", "Space::_bottom"])?;
+        let bottom = structs.first(&[
+            "G1HeapRegion::_bottom",
+            "HeapRegion::_bottom",
+            "Space::_bottom",
+        ])?;
         let top = structs.first(&[
             "G1HeapRegion::_top",
             "HeapRegion::_top",
@@ -174,7 +197,9 @@ impl Reader<'_> {
                 (self.memory.unsigned(region + offset)).is_some_and(|value| is_right(index, value))
             })
         };
-        let number = (0..512).step_by(4).find(|&offset| all_have(offset, &|index, it| index == it))?;
+        let number = (0..512)
+            .step_by(4)
+            .find(|&offset| all_have(offset, &|index, it| index == it))?;
         Some(number + 8).filter(|&tag| all_have(tag, &|_, tag| matches!(tag, 0 | 2..=5 | 8)))
     }
 
@@ -185,9 +210,14 @@ impl Reader<'_> {
         let (memory, structs) = (self.memory, self.structs);
         structs.get("ZGlobalsForVMStructs::_ZPointerLoadShift")?;
         let globals = self.follow(0, &["ZGlobalsForVMStructs::_instance_p"])?;
-        let base = memory.size(self.follow(globals, &["ZGlobalsForVMStructs::_ZAddressOffsetMask"])?)? + 1;
-        let map = heap + structs.get("ZCollectedHeap::_heap")? + structs.get("ZHeap::_page_table")?;
-        let (table, len) = (self.follow(map, &["ZGranuleMapForPageTable::_map"])?, memory.size(map)?);
+        let base =
+            memory.size(self.follow(globals, &["ZGlobalsForVMStructs::_ZAddressOffsetMask"])?)? + 1;
+        let map =
+            heap + structs.get("ZCollectedHeap::_heap")? + structs.get("ZHeap::_page_table")?;
+        let (table, len) = (
+            self.follow(map, &["ZGranuleMapForPageTable::_map"])?,
+            memory.size(map)?,
+        );
         let (start, top) = (structs.get("ZPage::_virtual")?, structs.get("ZPage::_top")?);
 
         // The table has an entry for each 2 MiB of addresses, and is in RAM only where it has had pages.
@@ -195,7 +225,10 @@ impl Reader<'_> {
         let entries = lines.filter(|&line| memory.word(line).is_some());
         let entries = entries.flat_map(|line| (line..line + 4096).step_by(8));
         let (mut found, mut last) = (Generations::default(), 0);
-        for (page, _) in entries.filter_map(|entry| memory.pointer(entry)).zip(0..MAX_REGIONS) {
+        for (page, _) in entries
+            .filter_map(|entry| memory.pointer(entry))
+            .zip(0..MAX_REGIONS)
+        {
             if std::mem::replace(&mut last, page) != page {
                 let used = base + memory.size(page + start)?..base + memory.size(page + top)?;
                 match memory.byte(page + AGE)? {
@@ -204,11 +237,18 @@ impl Reader<'_> {
                 }
             }
         }
-        Some(Generations { is_z: true, ..found })
+        Some(Generations {
+            is_z: true,
+            ..found
+        })
     }
 }
 
-fn contiguous((old, most): (Range<u64>, u64), survivors: Range<u64>, eden: Range<u64>) -> Generations {
+fn contiguous(
+    (old, most): (Range<u64>, u64),
+    survivors: Range<u64>,
+    eden: Range<u64>,
+) -> Generations {
     let is_full = old.end.saturating_sub(old.start) >= most / 100 * FULL_PERCENT;
     let mut found = Generations {
         old: vec![old, survivors],

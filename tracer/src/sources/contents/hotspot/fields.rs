@@ -71,7 +71,8 @@ impl FieldTables {
             Format::Table { table, count } => {
                 let start = memory.pointer(class + table)? + ARRAY_DATA;
                 let count = u64::from(memory.read::<u16>(class + count)?).min(MAX_FIELDS);
-                let rows = (0..count).map_while(|index| memory.read::<[u16; 6]>(start + 12 * index));
+                let rows =
+                    (0..count).map_while(|index| memory.read::<[u16; 6]>(start + 12 * index));
                 let rows = rows.map(|row| row.map(u64::from));
                 rows.filter_map(|[access, name, signature, _, low, high]| {
                     field([name, signature, (high << 16 | low) >> 2, access])

@@ -37,7 +37,10 @@ pub fn of_samples(nodes: &[Node], samples: &[usize]) -> Holders {
     if samples.len() < MIN_SAMPLES {
         return Holders::default();
     }
-    let above: Vec<_> = samples.iter().map(|&it| references_above(nodes, it)).collect();
+    let above: Vec<_> = samples
+        .iter()
+        .map(|&it| references_above(nodes, it))
+        .collect();
     let nearest_own = |found: &Vec<(u32, &Reference)>| {
         let (distance, own) = found.iter().find(|(_, it)| !it.is_of_jdk)?;
         Some((*distance, own.field.clone()?))
@@ -50,7 +53,11 @@ pub fn of_samples(nodes: &[Node], samples: &[usize]) -> Holders {
         (nearest.as_ref()).is_none_or(|it| nearest_own(found).is_some_and(|own| own.1 == it.choice))
     };
     let under: Vec<_> = above.iter().filter(is_under).collect();
-    let least = if nearest.is_some() { under.len() / 2 } else { under.len() / 4 * 3 };
+    let least = if nearest.is_some() {
+        under.len() / 2
+    } else {
+        under.len() / 4 * 3
+    };
     let shared = agreed(under.iter().map(|found| found.iter().copied()), least);
     let of_program = shared.iter().filter(|vote| !vote.choice.is_of_jdk);
     let root = of_program.min_by_key(|vote| vote.distance);
@@ -61,7 +68,9 @@ pub fn of_samples(nodes: &[Node], samples: &[usize]) -> Holders {
             (found.iter()).filter_map(|(distance, it)| Some((*distance, it.field.clone()?)))
         });
         let farthest = agreed(names, under.len() / 2).into_iter();
-        farthest.max_by_key(|vote| vote.distance).map(|vote| vote.choice)
+        farthest
+            .max_by_key(|vote| vote.distance)
+            .map(|vote| vote.choice)
     };
     let last: Option<Rc<str>> = match root {
         Some(root) => root.choice.field.clone(),
@@ -91,7 +100,8 @@ fn references_above(nodes: &[Node], start: usize) -> Vec<(u32, &Reference)> {
         let is_shared = referrers.iter().filter(|it| !it.is_of_jdk).count() >= SHARED_BY;
         for reference in referrers.iter().filter(|_| !is_shared || distance == 1) {
             found.extend(reference.field.is_some().then_some((distance, reference)));
-            let next = (reference.from).filter(|&next| seen.len() < MAX_VISITS && seen.insert(next));
+            let next =
+                (reference.from).filter(|&next| seen.len() < MAX_VISITS && seen.insert(next));
             ahead.extend(next.map(|next| (distance + 1, next)));
         }
     }

@@ -55,18 +55,27 @@ impl<'a> Jvm<'a> {
         let Range { start, end } = self.walker.block_over(&self.classes, range, address)?;
         let class = self.classes.class_of(start)?;
         let ends_region = end == range.end && start != range.start && end.is_multiple_of(1 << 20);
-        if class.is_filler() || generations.has_plain_fillers && ends_region && &*class.name == "int[]" {
+        if class.is_filler()
+            || generations.has_plain_fillers && ends_region && &*class.name == "int[]"
+        {
             return Some(Sample::of_kind(ItemKind::Free));
         }
         self.sampled.push((class.name.clone(), start));
-        Some(Sample::named(ItemKind::Type, class.name.clone(), Some(end - start)))
+        Some(Sample::named(
+            ItemKind::Type,
+            class.name.clone(),
+            Some(end - start),
+        ))
     }
 
     fn find_holders(&self, tally: &mut Tally) -> Option<()> {
         let items = tally.items();
         let notable = items.iter().map(|item| item.bytes).sum::<u64>() / 25;
         let largest = (items.iter()).filter(|it| it.kind == ItemKind::Type && it.bytes >= notable);
-        let names: Vec<_> = largest.filter_map(|it| it.name.as_deref()).take(CLASSES_HELD).collect();
+        let names: Vec<_> = largest
+            .filter_map(|it| it.name.as_deref())
+            .take(CLASSES_HELD)
+            .collect();
         let found = search::holders(&self.classes, &self.structs, &names, &self.sampled);
         for (name, holders) in names.into_iter().zip(found) {
             tally.first_of(&ItemKind::Type, Some(name))?.held_by = holders.fields;
@@ -76,19 +85,28 @@ impl<'a> Jvm<'a> {
 
     /// `java.nio.Bits` counts them. It is among the classes that extend `Object` directly.
     fn direct_buffer_bytes(&self) -> Option<u64> {
-        let (classes, structs, memory) = (&self.classes, &self.structs, &self.classes.target.memory);
+        let (classes, structs, memory) =
+            (&self.classes, &self.structs, &self.classes.target.memory);
         let first = memory.pointer(classes.root()? + structs.get("Klass::_subklass")?);
         let sibling = structs.get("Klass::_next_sibling")?;
         let siblings = std::iter::successors(first, |class| memory.pointer(class + sibling));
-        let is_bits = |&class: &u64| classes.raw_name(class).is_some_and(|it| it == "java/nio/Bits");
+        let is_bits = |&class: &u64| {
+            classes
+                .raw_name(class)
+                .is_some_and(|it| it == "java/nio/Bits")
+        };
         let bits = classes.class_at(siblings.take(MAX_SIBLINGS).find(is_bits)?)?;
 
         let mut mirror = memory.pointer(bits.address + structs.get("Klass::_java_mirror")?)?;
         // After Java 8 that is a handle.
-        if !classes.class_of(mirror).is_some_and(|class| class.is_mirror()) {
+        if !classes
+            .class_of(mirror)
+            .is_some_and(|class| class.is_mirror())
+        {
             mirror = memory.pointer(mirror)?;
         }
-        let field = ["RESERVED_MEMORY", "reservedMemory"].map(|name| classes.offset_of(&bits, name));
+        let field =
+            ["RESERVED_MEMORY", "reservedMemory"].map(|name| classes.offset_of(&bits, name));
         let counter = classes.follow(mirror + field[0].or(field[1])?)?;
         memory.size(counter + classes.offset_of(&classes.class_of(counter)?, "value")?)
     }
@@ -104,7 +122,11 @@ impl Heap for Jvm<'_> {
         let reserved = collectors::reserved(memory, &self.structs);
         let mut heap = rest.take(&Space::of(reserved.into_iter().collect()));
         let Some(generations) = &self.generations else {
-            return tally.add(Item::new(ItemKind::Unnamed, Some("the JVM's heap"), heap.bytes()));
+            return tally.add(Item::new(
+                ItemKind::Unnamed,
+                Some("the JVM's heap"),
+                heap.bytes(),
+            ));
         };
         let [old, eden] = [&generations.old, &generations.eden].map(|it| Space::of(it.clone()));
         let [old, eden] = match generations.is_z {
@@ -122,8 +144,15 @@ impl Heap for Jvm<'_> {
     fn look_closer(&mut self, tally: &mut Tally) {
         let memory = &self.classes.target.memory;
         let counters = counters::read(memory, &self.structs).unwrap_or_default();
-        if let Some(bytes) = counters.get("sun.gc.metaspace.used").and_then(|&it| memory.size(it)) {
-            let metaspace = Item::new(ItemKind::Runtime, Some("metaspace, for loaded classes"), bytes);
+        if let Some(bytes) = counters
+            .get("sun.gc.metaspace.used")
+            .and_then(|&it| memory.size(it))
+        {
+            let metaspace = Item::new(
+                ItemKind::Runtime,
+                Some("metaspace, for loaded classes"),
+                bytes,
+            );
             tally.rename_part(&ItemKind::Unnamed, None, metaspace);
         }
         let notable = self.classes.target.anon_bytes / 10;

@@ -23,7 +23,15 @@ const PIECE_BYTES: u64 = 128 << 10;
 const NEIGHBOURHOOD_BYTES: u64 = 1024;
 const FILTER_BITS: u32 = 19;
 /// The JDK's fields that point back or sideways, or that keep nothing alive.
-const IGNORED_FIELDS: &[&str] = &["after", "before", "prev", "parent", "referent", "discovered", "nextTable"];
+const IGNORED_FIELDS: &[&str] = &[
+    "after",
+    "before",
+    "prev",
+    "parent",
+    "referent",
+    "discovered",
+    "nextTable",
+];
 
 pub struct Node {
     address: u64,
@@ -118,7 +126,10 @@ impl<'a> Referrers<'a> {
 
     fn scan_values<T: Copy + Into<u64>>(&mut self, start: u64, values: &[T]) {
         let mut rest = values;
-        while let Some(index) = rest.iter().rposition(|&value| self.may_be_wanted(value.into())) {
+        while let Some(index) = rest
+            .iter()
+            .rposition(|&value| self.may_be_wanted(value.into()))
+        {
             self.note(rest[index].into(), start + (index * size_of::<T>()) as u64);
             rest = &rest[..index];
         }
@@ -140,7 +151,9 @@ impl<'a> Referrers<'a> {
         (self.classes.class_of(node.address)).filter(|it| it.address == node.class.address)?;
         let (classes, range) = (self.classes, self.generations.range_of(slot)?);
         let object = self.walker.block_over(classes, range, slot)?.start;
-        let class = classes.class_of(object).filter(|_| object != node.address)?;
+        let class = classes
+            .class_of(object)
+            .filter(|_| object != node.address)?;
         let is_link = class.address == node.class.address && !class.is_array();
         let (depth, links) = (node.depth + 1, if is_link { node.links + 1 } else { 0 });
         let may_add = node.referrers.len() < MAX_NEW_REFERRERS && links <= MAX_LINKS;
@@ -149,7 +162,9 @@ impl<'a> Referrers<'a> {
         reference.field.take_if(|_| is_link);
         if !class.is_mirror() {
             let known = self.indices.get(&self.value_of(object)).copied();
-            reference.from = Some(known.or_else(|| may_add.then(|| self.node_for(object, class, depth, links))?)?);
+            reference.from = Some(
+                known.or_else(|| may_add.then(|| self.node_for(object, class, depth, links))?)?,
+            );
         }
         let referrers = &mut self.nodes[index].referrers;
         if !referrers.contains(&reference) {
@@ -168,12 +183,18 @@ impl<'a> Referrers<'a> {
             });
         }
         let is_static = class.is_mirror();
-        let owner = if is_static { self.classes.mirrored_by(object)? } else { class.clone() };
+        let owner = if is_static {
+            self.classes.mirrored_by(object)?
+        } else {
+            class.clone()
+        };
         let (declarer, field) = self.classes.find_field(&owner, |field| {
             field.offset == offset && field.is_static == is_static && field.is_reference
         })?;
         let (name, is_of_jdk) = (self.classes.field_name(&field)?, declarer.is_of_jdk());
-        if is_of_jdk && IGNORED_FIELDS.contains(&&*name) || is_static && declarer.address != owner.address {
+        if is_of_jdk && IGNORED_FIELDS.contains(&&*name)
+            || is_static && declarer.address != owner.address
+        {
             return None;
         }
         let prefix = if is_static { "static " } else { "" };

@@ -55,7 +55,11 @@ impl Search<'_> {
     /// Returns when a whole pass has found nothing new. `None` says not to try again.
     fn scan(&mut self, heap: &Generations) -> Option<()> {
         let mut referrers = Referrers::new(self.classes, heap);
-        let samples: Vec<_> = self.names.iter().map(|name| self.samples_of(name, &mut referrers)).collect();
+        let samples: Vec<_> = self
+            .names
+            .iter()
+            .map(|name| self.samples_of(name, &mut referrers))
+            .collect();
         referrers.scan_neighbourhoods();
         self.look(&referrers, &samples)?;
 
@@ -83,10 +87,16 @@ impl Search<'_> {
     /// The nodes of those that no collection has moved.
     fn samples_of(&self, name: &str, referrers: &mut Referrers) -> Vec<usize> {
         let is_there = |(class, object): &&(Rc<str>, u64)| {
-            &**class == name && self.classes.class_of(*object).is_some_and(|it| it.name == *class)
+            &**class == name
+                && self
+                    .classes
+                    .class_of(*object)
+                    .is_some_and(|it| it.name == *class)
         };
         let objects = self.sampled.iter().filter(is_there).take(SAMPLES_PER_CLASS);
-        objects.filter_map(|&(_, object)| referrers.add(object)).collect()
+        objects
+            .filter_map(|&(_, object)| referrers.add(object))
+            .collect()
     }
 
     /// `None` once all are settled.

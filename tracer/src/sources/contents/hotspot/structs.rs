@@ -22,7 +22,10 @@ impl VmStructs {
         let name_at = |address| memory.c_name(memory.pointer(address)?);
         // Each table ends with an entry that has no name.
         let entries = |table: &str, name: &str| {
-            let (start, stride) = (exported(&format!("{table}s"))?, offset(&format!("{table}EntryArrayStride"))?);
+            let (start, stride) = (
+                exported(&format!("{table}s"))?,
+                offset(&format!("{table}EntryArrayStride"))?,
+            );
             let name = offset(&format!("{table}Entry{name}Offset"))?;
             let entries = (0..MAX_ENTRIES).map(move |index| start + index * stride);
             Some(entries.map_while(move |entry| Some((name_at(entry + name)?, entry))))
@@ -39,7 +42,10 @@ impl VmStructs {
             let name = name_at(entry + field?).map(|field| format!("{owner}::{field}"));
             values.extend(name.zip(value));
         }
-        let (size, value) = (offset("TypeEntrySizeOffset")?, offset("IntConstantEntryValueOffset")?);
+        let (size, value) = (
+            offset("TypeEntrySizeOffset")?,
+            offset("IntConstantEntryValueOffset")?,
+        );
         let small = |address| memory.unsigned(address).filter(|&it| it < MAX_OFFSET);
         let sizes = entries("Type", "TypeName")?.map(|(name, entry)| (name, entry + size));
         let constants = entries("IntConstant", "Name")?.map(|(name, entry)| (name, entry + value));
@@ -49,12 +55,17 @@ impl VmStructs {
             values,
             flags: HashMap::new(),
         };
-        let of_flag = |part: &str| structs.first(&[&format!("JVMFlag{part}"), &format!("Flag{part}")]);
-        let (start, count) = (memory.pointer(of_flag("::flags")?)?, memory.size(of_flag("::numFlags")?)?);
+        let of_flag =
+            |part: &str| structs.first(&[&format!("JVMFlag{part}"), &format!("Flag{part}")]);
+        let (start, count) = (
+            memory.pointer(of_flag("::flags")?)?,
+            memory.size(of_flag("::numFlags")?)?,
+        );
         let (stride, name, value) = (of_flag("")?, of_flag("::_name")?, of_flag("::_addr")?);
         let flags = (0..count.min(MAX_ENTRIES)).map(|index| start + index * stride);
-        structs.flags = (flags.filter_map(|flag| name_at(flag + name).zip(memory.pointer(flag + value))))
-            .collect();
+        structs.flags = (flags
+            .filter_map(|flag| name_at(flag + name).zip(memory.pointer(flag + value))))
+        .collect();
         Some(structs)
     }
 

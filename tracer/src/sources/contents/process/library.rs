@@ -35,10 +35,6 @@ impl Library {
             .collect()
     }
 
-    pub fn section(&self, name: &str) -> Option<Range<u64>> {
-        self.loaded(self.file.section_addresses(name)?)
-    }
-
     fn loaded(&self, linked: Range<u64>) -> Option<Range<u64>> {
         let loaded = linked.start.wrapping_add(self.bias)..linked.end.wrapping_add(self.bias);
         (loaded.start <= loaded.end && loaded.end < super::memory::MAX_ADDRESS).then_some(loaded)

@@ -145,7 +145,11 @@ impl Memory {
     /// How much of a buffer is anonymous memory in RAM. A large one is often allocated and never used.
     pub fn resident_part(&self, start: u64, bytes: u64) -> u64 {
         const PROBES: usize = 16;
-        let probes = if bytes < self.presence.window_bytes() { 1 } else { PROBES };
+        let probes = if bytes < self.presence.window_bytes() {
+            1
+        } else {
+            PROBES
+        };
         let is_resident = |offset: &u64| {
             let (window, page) = self.presence.around(start + offset);
             self.spend(WORK_PER_LINE / 4).is_some() && window.anonymous & page != 0
@@ -164,7 +168,8 @@ impl Memory {
         buffer.fill(0);
         while !buffer.is_empty() {
             let (is_readable, end) = (is_present(address), address + buffer.len() as u64);
-            let lines = (address / LINE_BYTES + 1..end.div_ceil(LINE_BYTES)).map(|n| n * LINE_BYTES);
+            let lines =
+                (address / LINE_BYTES + 1..end.div_ceil(LINE_BYTES)).map(|n| n * LINE_BYTES);
             let run_end = (lines.into_iter()).find(|&line| is_present(line) != is_readable);
             let len = usize::try_from(run_end.unwrap_or(end) - address).ok()?;
             let run = buffer.split_off_mut(..len)?;

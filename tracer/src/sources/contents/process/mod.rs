@@ -39,10 +39,13 @@ impl Target {
         })
     }
 
-    /// The first file of its code whose name starts with one of these, tried in their order.
+    /// The file of its code whose name starts with one of these, tried in their order.
     pub fn library(&self, prefixes: &[&str]) -> Option<Library> {
+        // V8 maps a piece of its own code a second time, away from its variables.
         let named = |prefix: &&str| {
-            (self.regions.code.iter()).find(|code| code.file_name().starts_with(prefix))
+            let all =
+                (self.regions.code.iter()).filter(|code| code.file_name().starts_with(prefix));
+            all.max_by_key(|code| code.addresses.end - code.addresses.start)
         };
         Library::open(self.pid, prefixes.iter().find_map(named)?)
     }

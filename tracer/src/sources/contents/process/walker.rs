@@ -67,7 +67,11 @@ impl Walker {
             }
             (scanned, reach, hops) = (from, 4 * reach, 2 * hops);
         }
-        let room = if last.end - last.start < FIRST_REACH { MAX_KNOWN / 2 } else { MAX_KNOWN };
+        let room = if last.end - last.start < FIRST_REACH {
+            MAX_KNOWN / 2
+        } else {
+            MAX_KNOWN
+        };
         if !last.is_empty() && self.0.len() < room {
             self.add(last.clone());
         }

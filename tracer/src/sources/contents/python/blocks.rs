@@ -20,7 +20,8 @@ pub fn in_pool(objects: &Objects, address: u64) -> Option<Sample> {
     if size_class > MAX_SIZE_CLASS || u64::from(last_start) != pool_bytes - bytes {
         return None;
     }
-    let offset = POOL_HEADER_BYTES + (address - pool).saturating_sub(POOL_HEADER_BYTES) / bytes * bytes;
+    let offset =
+        POOL_HEADER_BYTES + (address - pool).saturating_sub(POOL_HEADER_BYTES) / bytes * bytes;
     // A freed block keeps its type, so only the pool's list tells that it is free.
     let free = std::iter::successors(memory.pointer(pool + 8), |&block| memory.pointer(block));
     let is_free = memory.unsigned(pool)? == 0
@@ -29,7 +30,8 @@ pub fn in_pool(objects: &Objects, address: u64) -> Option<Sample> {
     let block = pool + offset..pool + offset + bytes;
     Some(match is_free {
         true => Sample::named(ItemKind::Free, PYMALLOC, None),
-        false => in_block(objects, &block).unwrap_or_else(|| Sample::named(ItemKind::Blocks, PYMALLOC, Some(bytes))),
+        false => in_block(objects, &block)
+            .unwrap_or_else(|| Sample::named(ItemKind::Blocks, PYMALLOC, Some(bytes))),
     })
 }
 
@@ -40,7 +42,11 @@ pub fn in_block(objects: &Objects, block: &Range<u64>) -> Option<Sample> {
         (class.bytes_before() == before && class.basic_size <= bytes).then_some(class)
     });
     if let Some(class) = object {
-        return Some(Sample::named(ItemKind::Type, class.name.clone(), Some(bytes)));
+        return Some(Sample::named(
+            ItemKind::Type,
+            class.name.clone(),
+            Some(bytes),
+        ));
     }
     // The table of a dict starts with a count of 1 and its size, and that of a list with an object.
     let [first, second] = memory.read::<[u64; 2]>(block.start)?;
@@ -50,7 +56,15 @@ pub fn in_block(objects: &Objects, block: &Range<u64>) -> Option<Sample> {
             ..11 => second >= 8 && second.is_power_of_two(),
             _ => slots >= 3 && index_bytes.wrapping_sub(slots) <= 3 && kind <= 2,
         };
-    let is_list = || memory.pointer(block.start).is_some_and(|it| objects.types.of(it).is_some());
-    let name = if is_dict { "dict" } else { is_list().then_some("list")? };
+    let is_list = || {
+        memory
+            .pointer(block.start)
+            .is_some_and(|it| objects.types.of(it).is_some())
+    };
+    let name = if is_dict {
+        "dict"
+    } else {
+        is_list().then_some("list")?
+    };
     Some(Sample::named(ItemKind::Type, name, None))
 }

@@ -31,8 +31,14 @@ pub fn of_threads(objects: &Objects, interpreter: u64) -> Vec<RunningCode> {
         if shared.cframe_frame != ABSENT {
             innermost = innermost.and_then(|it| memory.pointer(at(it, shared.cframe_frame)));
         }
-        let frames = std::iter::successors(innermost, |&it| memory.pointer(at(it, shared.frame_previous)));
-        all.extend(frames.take(MAX_DEPTH).filter_map(|it| RunningCode::at(objects, it)));
+        let frames = std::iter::successors(innermost, |&it| {
+            memory.pointer(at(it, shared.frame_previous))
+        });
+        all.extend(
+            frames
+                .take(MAX_DEPTH)
+                .filter_map(|it| RunningCode::at(objects, it)),
+        );
     }
     all.reverse();
     all
@@ -40,7 +46,10 @@ pub fn of_threads(objects: &Objects, interpreter: u64) -> Vec<RunningCode> {
 
 impl RunningCode {
     fn at(objects: &Objects, frame: u64) -> Option<Self> {
-        let code = objects.memory.pointer(at(frame, objects.layout.shared.frame_code))? & !TAG_BITS;
+        let code = objects
+            .memory
+            .pointer(at(frame, objects.layout.shared.frame_code))?
+            & !TAG_BITS;
         (&*objects.types.of(code)?.name == "code").then_some(Self { frame, code })
     }
 
@@ -53,12 +62,18 @@ impl RunningCode {
         }
         // Its state is five bytes before the frame. Before 3.15 a state of 1 says that it has returned.
         let state = objects.memory.read::<i8>(frame - 5)?;
-        let is_alive = if objects.layout.minor < 15 { state <= 0 } else { state <= CLEARED };
+        let is_alive = if objects.layout.minor < 15 {
+            state <= 0
+        } else {
+            state <= CLEARED
+        };
         Self::at(objects, frame).filter(|_| is_alive)
     }
 
     pub fn globals(self, objects: &Objects) -> Option<u64> {
-        objects.memory.pointer(self.frame + objects.layout.frame_globals)
+        objects
+            .memory
+            .pointer(self.frame + objects.layout.frame_globals)
     }
 
     /// The name and the value of each. A container that an expression is still building, as in a
@@ -66,10 +81,18 @@ impl RunningCode {
     pub fn locals(self, objects: &Objects) -> Vec<(Option<u64>, u64)> {
         let (memory, layout) = (objects.memory, &objects.layout);
         // Up to 3.10 the names of cells and of free variables are apart.
-        let lists = if layout.minor < 11 { &[0, 16, 8][..] } else { &[0] };
-        let lists = lists.iter().filter_map(|offset| memory.pointer(self.code + layout.code_local_names + offset));
+        let lists = if layout.minor < 11 {
+            &[0, 16, 8][..]
+        } else {
+            &[0]
+        };
+        let lists = lists
+            .iter()
+            .filter_map(|offset| memory.pointer(self.code + layout.code_local_names + offset));
         let names = lists.flat_map(|list| objects.items(list)).map(Some);
-        let stack_slots = memory.unsigned(self.code + layout.code_stack_size).unwrap_or(0);
+        let stack_slots = memory
+            .unsigned(self.code + layout.code_stack_size)
+            .unwrap_or(0);
         let slots = names.chain((0..stack_slots.min(MAX_STACK_SLOTS)).map(|_| None));
         let values = slots.zip(0..).filter_map(|(name, index)| {
             let tagged = memory.pointer(self.frame + layout.frame_locals + 8 * index)?;
@@ -77,7 +100,9 @@ impl RunningCode {
             // A slot of the stack can be stale. What only it refers to is no other variable's.
             let is_being_built = || {
                 objects.references(value) == Some(1)
-                    && (objects.types.of(value)).is_some_and(|it| matches!(it.shape, Shape::List | Shape::Dict | Shape::Set))
+                    && (objects.types.of(value)).is_some_and(|it| {
+                        matches!(it.shape, Shape::List | Shape::Dict | Shape::Set)
+                    })
             };
             (name.is_some() || is_being_built()).then_some((name.flatten(), value))
         });
@@ -85,7 +110,9 @@ impl RunningCode {
     }
 
     pub fn describe(self, objects: &Objects) -> Frame {
-        let name = objects.memory.pointer(at(self.code, objects.layout.shared.code_name));
+        let name = objects
+            .memory
+            .pointer(at(self.code, objects.layout.shared.code_name));
         Frame {
             function: name.and_then(|name| objects.text(name)),
             file: file_of(objects, self.code),
@@ -100,11 +127,16 @@ impl RunningCode {
         let mut instruction: i32 = memory.read(at(self.frame, shared.frame_instruction))?;
         if shared.code_bytecode != ABSENT {
             let pointer = memory.pointer(at(self.frame, shared.frame_instruction))?;
-            instruction = pointer.checked_sub(at(self.code, shared.code_bytecode))?.try_into().ok()?;
+            instruction = pointer
+                .checked_sub(at(self.code, shared.code_bytecode))?
+                .try_into()
+                .ok()?;
         }
         let table = memory.pointer(at(self.code, shared.code_line_table))?;
         let bytes = (0..objects.len(table)?).take(MAX_LINE_TABLE_BYTES);
-        let bytes: Vec<_> = bytes.map_while(|index| memory.byte(table + 32 + index)).collect();
+        let bytes: Vec<_> = bytes
+            .map_while(|index| memory.byte(table + 32 + index))
+            .collect();
         let is_cut = bytes.len() as u64 != objects.len(table)?;
         let line = lines::line(objects.layout.minor.into(), &bytes, is_cut, instruction)?;
         let first_line: i32 = memory.read(at(self.code, shared.code_first_line))?;
@@ -113,5 +145,9 @@ impl RunningCode {
 }
 
 pub fn file_of(objects: &Objects, code: u64) -> Option<String> {
-    objects.text(objects.memory.pointer(at(code, objects.layout.shared.code_file))?)
+    objects.text(
+        objects
+            .memory
+            .pointer(at(code, objects.layout.shared.code_file))?,
+    )
 }

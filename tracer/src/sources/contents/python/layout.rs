@@ -33,13 +33,18 @@ impl Layout {
     /// `runtime` is the address of `_PyRuntime`. A free-threaded build has another allocator and other
     /// headers, and is not read.
     pub fn of(version: Version, memory: &Memory, runtime: u64) -> Option<Self> {
-        let (minor, shared) = (version.minor, version.layout().filter(|_| !version.is_free_threaded)?);
+        let (minor, shared) = (
+            version.minor,
+            version.layout().filter(|_| !version.is_free_threaded)?,
+        );
         // Each row has the offsets from 3.8 to 3.15.
         let pick = |row: [u64; 8]| row.get(usize::from(minor).checked_sub(8)?).copied();
         // From 3.13 on these move between patch releases, and `_PyRuntime` starts with a list of them.
         let listed = |row: [u64; 8]| match minor {
             ..13 => pick(row),
-            _ => memory.word(runtime + 8 * pick(row)?).filter(|&it| it < 1 << 20),
+            _ => memory
+                .word(runtime + 8 * pick(row)?)
+                .filter(|&it| it < 1 << 20),
         };
         Some(Self {
             minor,
@@ -54,7 +59,11 @@ impl Layout {
             code_local_names: pick([72, 72, 72, 96, 96, 96, 96, 96])?,
             code_stack_size: pick([32, 32, 32, 68, 64, 64, 64, 64])?,
             function_code: if minor < 10 { 16 } else { 48 },
-            function_data: if minor < 10 { [32, 48, 72] } else { [56, 72, 88] },
+            function_data: if minor < 10 {
+                [32, 48, 72]
+            } else {
+                [56, 72, 88]
+            },
             generator_frame: pick([16, 16, 16, 80, 72, 72, 72, 72])?,
             type_cached_keys: pick([0, 0, 0, 872, 880, 880, 880, 888])?,
             tuple_items: if minor < 14 { 24 } else { 32 },

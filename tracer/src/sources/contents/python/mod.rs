@@ -64,6 +64,9 @@ impl Heap for Python<'_> {
 
     fn look_closer(&mut self, tally: &mut Tally) {
         let found = variables::largest(&self.objects, self.runtime, self.anon_bytes);
-        found.into_iter().flatten().for_each(|variable| tally.add(variable));
+        found
+            .into_iter()
+            .flatten()
+            .for_each(|variable| tally.add(variable));
     }
 }

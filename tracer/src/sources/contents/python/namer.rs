@@ -41,9 +41,15 @@ pub struct Namer<'a> {
 }
 
 impl<'a> Namer<'a> {
-    pub fn new(objects: &'a Objects, namespaces: &'a [Namespace], own_frames: &[RunningCode]) -> Self {
+    pub fn new(
+        objects: &'a Objects,
+        namespaces: &'a [Namespace],
+        own_frames: &[RunningCode],
+    ) -> Self {
         let mut names = CodeNames::new(objects);
-        own_frames.iter().for_each(|running| names.add_code(running.code));
+        own_frames
+            .iter()
+            .for_each(|running| names.add_code(running.code));
         (namespaces.iter().filter(|it| it.is_own)).for_each(|it| names.add_namespace(it.dict));
         Self {
             objects,
@@ -56,7 +62,10 @@ impl<'a> Namer<'a> {
         let objects = self.objects;
         let mut named = self.start_at(variable);
         for (step, part) in held.path.into_iter().rev() {
-            let is_in_cell = objects.types.of(named.value).is_some_and(|it| &*it.name == "cell");
+            let is_in_cell = objects
+                .types
+                .of(named.value)
+                .is_some_and(|it| &*it.name == "cell");
             if is_in_cell && !named.is_closed {
                 // A local that a closure shares is in a cell.
                 named.value = part;
@@ -68,7 +77,9 @@ impl<'a> Namer<'a> {
         Item {
             name: Some(named.parts.join(".")).filter(|name| !name.is_empty()),
             count: match class.as_ref().map(|it| it.shape) {
-                Some(Shape::List | Shape::Tuple | Shape::Dict | Shape::Deque) => objects.len(named.value),
+                Some(Shape::List | Shape::Tuple | Shape::Dict | Shape::Deque) => {
+                    objects.len(named.value)
+                }
                 Some(Shape::Set) => objects.memory.size(named.value + 24),
                 _ => None,
             },
@@ -76,7 +87,10 @@ impl<'a> Namer<'a> {
                 "functools._lru_cache_wrapper" => "lru_cache".into(),
                 name => name.into(),
             }),
-            frames: [named.frame].into_iter().filter(|it| it.file.is_some()).collect(),
+            frames: [named.frame]
+                .into_iter()
+                .filter(|it| it.file.is_some())
+                .collect(),
             ..Item::new(ItemKind::Variable, None, whole(held.bytes))
         }
     }
@@ -91,7 +105,8 @@ impl<'a> Namer<'a> {
             Place::Global(Namespace { dict, file, is_own }) => {
                 self.names.add_namespace(*dict);
                 let in_cells = |name| self.names.text_if_in_cells(*dict, name);
-                let text = name.and_then(|it| self.names.text_if_named(it).or_else(|| in_cells(it)));
+                let text =
+                    name.and_then(|it| self.names.text_if_named(it).or_else(|| in_cells(it)));
                 (text, in_file(file.clone()), *is_own)
             }
         };
@@ -120,10 +135,12 @@ impl<'a> Namer<'a> {
         };
         self.names.add_class(class);
         let text = self.names.text_if_named(attribute)?;
-        let own_module = namespaces::of_class(self.objects, self.namespaces, class).filter(|it| it.is_own);
+        let own_module =
+            namespaces::of_class(self.objects, self.namespaces, class).filter(|it| it.is_own);
         if let Some(module) = own_module.filter(|_| !named.is_own) {
             named.parts = vec![self.objects.types.name_of(class)?];
-            (named.frame, named.is_own, named.is_closed) = (in_file(module.file.clone()), true, false);
+            (named.frame, named.is_own, named.is_closed) =
+                (in_file(module.file.clone()), true, false);
         }
         // What is inside a library's object is of no use to the program that has it.
         let is_useful = own_module.is_some() || !named.is_own && !text.starts_with('_');

@@ -39,7 +39,10 @@ impl<'a> CodeNames<'a> {
             for (_, value) in self.objects.pairs(dict) {
                 match self.objects.with_shape(value, Shape::Class) {
                     Some(class) => self.add_class(class),
-                    None => self.code_of(value).into_iter().for_each(|code| self.add_code(code)),
+                    None => self
+                        .code_of(value)
+                        .into_iter()
+                        .for_each(|code| self.add_code(code)),
                 }
             }
         }
@@ -48,7 +51,9 @@ impl<'a> CodeNames<'a> {
     pub fn add_class(&mut self, class: u64) {
         for ancestor in self.objects.types.lineage(class) {
             if self.is_new(ancestor) {
-                self.methods(ancestor).into_iter().for_each(|code| self.add_code(code));
+                self.methods(ancestor)
+                    .into_iter()
+                    .for_each(|code| self.add_code(code));
             }
         }
     }
@@ -60,9 +65,20 @@ impl<'a> CodeNames<'a> {
     fn add_nested(&mut self, code: u64, depth: u32) -> Option<()> {
         let (objects, layout) = (self.objects, &self.objects.layout);
         (self.is_new(code) && self.names.len() < MAX_NAMES).then_some(())?;
-        (self.names).extend(objects.items(objects.memory.pointer(code + layout.code_names)?).flatten());
-        for constant in objects.items(objects.memory.pointer(code + layout.code_constants)?).flatten() {
-            if objects.types.of(constant).is_some_and(|it| &*it.name == "code") {
+        (self.names).extend(
+            objects
+                .items(objects.memory.pointer(code + layout.code_names)?)
+                .flatten(),
+        );
+        for constant in objects
+            .items(objects.memory.pointer(code + layout.code_constants)?)
+            .flatten()
+        {
+            if objects
+                .types
+                .of(constant)
+                .is_some_and(|it| &*it.name == "code")
+            {
                 self.add_nested(constant, depth.checked_sub(1)?);
             }
         }
@@ -76,14 +92,18 @@ impl<'a> CodeNames<'a> {
     fn methods(&self, class: u64) -> Vec<u64> {
         let dict = self.objects.memory.pointer(class + types::DICT).into_iter();
         let values = dict.flat_map(|dict| self.objects.pairs(dict));
-        values.filter_map(|(_, value)| self.code_of(value)).collect()
+        values
+            .filter_map(|(_, value)| self.code_of(value))
+            .collect()
     }
 
     /// A `staticmethod` and a `classmethod` have their function first.
     fn code_of(&self, value: u64) -> Option<u64> {
         let (objects, memory) = (self.objects, self.objects.memory);
         let wrapped = || objects.with_shape(memory.pointer(value + 16)?, Shape::Function);
-        let function = objects.with_shape(value, Shape::Function).or_else(wrapped)?;
+        let function = objects
+            .with_shape(value, Shape::Function)
+            .or_else(wrapped)?;
         memory.pointer(function + objects.layout.function_code)
     }
 
@@ -94,22 +114,36 @@ impl<'a> CodeNames<'a> {
             let is_slot = &*objects.types.of(member)?.name == "member_descriptor";
             Some(is_slot && memory.word(memory.pointer(member + 40)? + 16)? == offset)
         };
-        let dicts = objects.types.lineage(class).filter_map(|it| memory.pointer(it + types::DICT));
+        let dicts = objects
+            .types
+            .lineage(class)
+            .filter_map(|it| memory.pointer(it + types::DICT));
         let mut members = dicts.flat_map(|dict| objects.pairs(dict));
-        Some(members.find(|&(_, member)| is_there(member) == Some(true))?.0)
+        Some(
+            members
+                .find(|&(_, member)| is_there(member) == Some(true))?
+                .0,
+        )
     }
 
     /// The code of a notebook's earlier cells is gone, but IPython keeps their text in `_ih`.
     pub fn text_if_in_cells(&self, globals: u64, name: u64) -> Option<String> {
         let (objects, text) = (self.objects, self.objects.text(name)?);
-        let cells = objects.list(objects.with_shape(objects.look_up(globals, "_ih", 64)?, Shape::List)?)?;
+        let cells =
+            objects.list(objects.with_shape(objects.look_up(globals, "_ih", 64)?, Shape::List)?)?;
         let assigns = |index| {
             let cell = objects.with_shape(objects.get(cells, index)?, Shape::Str)?;
             let (start, width) = objects.characters(cell)?;
-            let units = (0..objects.len(cell)?.min(MAX_CELL_BYTES)).map_while(|n| objects.memory.byte(start + n * width));
+            let units = (0..objects.len(cell)?.min(MAX_CELL_BYTES))
+                .map_while(|n| objects.memory.byte(start + n * width));
             let source: String = units.map(char::from).collect();
-            let targets = source.lines().filter_map(|line| Some(line.split_once('=')?.0));
-            targets.flat_map(|it| it.split(',')).any(|it| it.trim() == text).then_some(())
+            let targets = source
+                .lines()
+                .filter_map(|line| Some(line.split_once('=')?.0));
+            targets
+                .flat_map(|it| it.split(','))
+                .any(|it| it.trim() == text)
+                .then_some(())
         };
         (cells.len.saturating_sub(MAX_CELLS)..cells.len).find_map(assigns)?;
         Some(text)

@@ -18,13 +18,20 @@ pub struct Namespace {
 }
 
 /// A module moves to the end of `sys.modules` when its import ends, so the outermost comes first here.
-pub fn read(objects: &Objects, interpreter: u64, running: &[RunningCode]) -> Option<Vec<Namespace>> {
+pub fn read(
+    objects: &Objects,
+    interpreter: u64,
+    running: &[RunningCode],
+) -> Option<Vec<Namespace>> {
     let memory = objects.memory;
     let modules = objects.pairs(memory.pointer(interpreter + objects.layout.interpreter_modules)?);
-    let of_modules = modules.rev().filter_map(|(_, module)| memory.pointer(module + 16));
+    let of_modules = modules
+        .rev()
+        .filter_map(|(_, module)| memory.pointer(module + 16));
     let dicts = of_modules.chain(running.iter().filter_map(|it| it.globals(objects)));
     let mut seen = HashSet::new();
-    let dicts = dicts.filter(|&dict| objects.with_shape(dict, Shape::Dict).is_some() && seen.insert(dict));
+    let dicts =
+        dicts.filter(|&dict| objects.with_shape(dict, Shape::Dict).is_some() && seen.insert(dict));
     let namespaces = dicts.map(|dict| {
         let file = text_of(objects, dict, "__file__");
         let is_main = || text_of(objects, dict, "__name__").is_some_and(|name| name == "__main__");
@@ -36,7 +43,11 @@ pub fn read(objects: &Objects, interpreter: u64, running: &[RunningCode]) -> Opt
 
 /// The one in which a class was written.
 pub fn of_class<'a>(objects: &Objects, all: &'a [Namespace], class: u64) -> Option<&'a Namespace> {
-    let module = text_of(objects, objects.memory.pointer(class + types::DICT)?, "__module__")?;
+    let module = text_of(
+        objects,
+        objects.memory.pointer(class + types::DICT)?,
+        "__module__",
+    )?;
     (all.iter()).find(|it| text_of(objects, it.dict, "__name__").as_ref() == Some(&module))
 }
 

@@ -55,8 +55,11 @@ impl Objects<'_> {
 
     /// The first items of a tuple.
     pub fn items(&self, tuple: u64) -> impl Iterator<Item = Option<u64>> {
-        let slots = self.with_shape(tuple, Shape::Tuple).and_then(|it| self.tuple(it));
-        (slots.into_iter()).flat_map(move |it| (0..it.len.min(MAX_NAMES)).map(move |n| self.get(it, n)))
+        let slots = self
+            .with_shape(tuple, Shape::Tuple)
+            .and_then(|it| self.tuple(it));
+        (slots.into_iter())
+            .flat_map(move |it| (0..it.len.min(MAX_NAMES)).map(move |n| self.get(it, n)))
     }
 
     pub fn tuple(&self, tuple: u64) -> Option<Slots> {
@@ -71,12 +74,19 @@ impl Objects<'_> {
         Some(Slots {
             start: self.memory.pointer(set + 40)?,
             stride: 16,
-            len: self.memory.word(set + 32).filter(|&mask| mask < MAX_SLOTS)? + 1,
+            len: self
+                .memory
+                .word(set + 32)
+                .filter(|&mask| mask < MAX_SLOTS)?
+                + 1,
         })
     }
 
     pub fn dict(&self, dict: u64) -> Option<Entries> {
-        self.entries(self.memory.pointer(dict + 32)?, self.memory.pointer(dict + 40))
+        self.entries(
+            self.memory.pointer(dict + 32)?,
+            self.memory.pointer(dict + 40),
+        )
     }
 
     /// The instances of a class share one table of `keys`, and each has only its `values`.
@@ -85,13 +95,26 @@ impl Objects<'_> {
         // An entry is a hash, a key and a value. From 3.11 it has no hash if all keys are strings.
         let (slots, start, stride, len) = if self.layout.minor < 11 {
             let slots = memory.word(keys + 8).filter(|&slots| slots < MAX_SLOTS)?;
-            let index_bytes = [0xff, 0xffff, 0xffff_ffff].iter().filter(|&&it| slots > it).count();
-            (slots, keys + 40 + (slots << index_bytes), 24, memory.word(keys + 32)?)
+            let index_bytes = [0xff, 0xffff, 0xffff_ffff]
+                .iter()
+                .filter(|&&it| slots > it)
+                .count();
+            (
+                slots,
+                keys + 40 + (slots << index_bytes),
+                24,
+                memory.word(keys + 32)?,
+            )
         } else {
             let [slots, index_bytes, kind] = memory.read::<[u8; 3]>(keys + 8)?;
             let power = |log: u8| 1u64.checked_shl(log.into()).filter(|&it| it < MAX_SLOTS);
             let stride = if kind == 0 { 24 } else { 16 };
-            (power(slots)?, keys + 32 + power(index_bytes)?, stride, memory.word(keys + 24)?)
+            (
+                power(slots)?,
+                keys + 32 + power(index_bytes)?,
+                stride,
+                memory.word(keys + 24)?,
+            )
         };
         let column = |from_end| Slots {
             start: start + stride - from_end,
@@ -116,16 +139,23 @@ impl Objects<'_> {
 
     /// The first keys and values of a module's or a class's dict.
     pub fn pairs(&self, dict: u64) -> impl DoubleEndedIterator<Item = (u64, u64)> {
-        let entries = self.with_shape(dict, Shape::Dict).and_then(|it| self.dict(it));
-        entries.into_iter().flat_map(move |Entries { keys, values, .. }| {
-            let pair = move |index| self.get(keys, index).zip(self.get(values, index));
-            (0..values.len.min(MAX_NAMES)).filter_map(pair)
-        })
+        let entries = self
+            .with_shape(dict, Shape::Dict)
+            .and_then(|it| self.dict(it));
+        entries
+            .into_iter()
+            .flat_map(move |Entries { keys, values, .. }| {
+                let pair = move |index| self.get(keys, index).zip(self.get(values, index));
+                (0..values.len.min(MAX_NAMES)).filter_map(pair)
+            })
     }
 
     /// The value under a key that is among the first `most`.
     pub fn look_up(&self, dict: u64, key: &str, most: usize) -> Option<u64> {
-        let is_it = |found| self.len(found) == Some(key.len() as u64) && self.text(found).is_some_and(|it| it == key);
+        let is_it = |found| {
+            self.len(found) == Some(key.len() as u64)
+                && self.text(found).is_some_and(|it| it == key)
+        };
         Some(self.pairs(dict).take(most).find(|pair| is_it(pair.0))?.1)
     }
 
@@ -161,10 +191,20 @@ impl Objects<'_> {
     pub fn text(&self, text: u64) -> Option<String> {
         let (start, width) = self.characters(self.with_shape(text, Shape::Str)?)?;
         let character = |index| {
-            let unit = |byte| self.memory.byte(start + index * width + byte).map(u32::from);
-            char::from_u32((0..width).rev().try_fold(0, |high, byte| Some(high << 8 | unit(byte)?))?)
+            let unit = |byte| {
+                self.memory
+                    .byte(start + index * width + byte)
+                    .map(u32::from)
+            };
+            char::from_u32(
+                (0..width)
+                    .rev()
+                    .try_fold(0, |high, byte| Some(high << 8 | unit(byte)?))?,
+            )
         };
-        (0..self.len(text).filter(|&len| len <= 512)?).map(character).collect()
+        (0..self.len(text).filter(|&len| len <= 512)?)
+            .map(character)
+            .collect()
     }
 }
 

@@ -31,9 +31,15 @@ const DOMINANT: f64 = 0.7;
 #[derive(Clone)]
 pub enum Step {
     /// `class` is the object's, or the object itself if that is a class.
-    Attribute { class: u64, name: u64 },
+    Attribute {
+        class: u64,
+        name: u64,
+    },
     /// The word at an offset of an instance, which may be one of its `__slots__`.
-    Word { class: u64, offset: u64 },
+    Word {
+        class: u64,
+        offset: u64,
+    },
     Local(RunningCode, Option<u64>),
     /// To an entry of a container, or a part that has no name.
     Entry,
@@ -150,14 +156,27 @@ impl<'a> Sizes<'a> {
         visit: Visit,
         measure: impl FnOnce(&mut Self) -> Held,
     ) -> Held {
-        if references == 1 && visit.depth > 0 {
-            return measure(self);
-        }
-        if self.counted.contains(&address) || self.counted.len() >= MAX_REMEMBERED {
+        if self.counted.contains(&address) {
             return Held::default();
         }
         if !visit.is_sampled {
-            self.counted.insert(address);
+            let held_by_one = references == 1 && visit.depth > 0;
+            let has_room = self.counted.len() < MAX_REMEMBERED;
+            if has_room && !held_by_one {
+                self.counted.insert(address);
+            }
+            let held = if has_room || held_by_one {
+                measure(self)
+            } else {
+                Held::default()
+            };
+            // A stale word can lead to an object that has one reference, so the large ones are noted too.
+            if held.bytes >= self.notable_bytes {
+                self.counted.insert(address);
+            }
+            return held;
+        }
+        if references == 1 {
             return measure(self);
         }
         if self.shared.len() >= MAX_REMEMBERED / 4 {
@@ -176,18 +195,30 @@ impl<'a> Sizes<'a> {
         held
     }
 
-    fn add_own(&mut self, sum: &mut Sum, object: u64, class: &Rc<Type>, visit: Visit) -> Option<()> {
+    fn add_own(
+        &mut self,
+        sum: &mut Sum,
+        object: u64,
+        class: &Rc<Type>,
+        visit: Visit,
+    ) -> Option<()> {
         let (objects, memory) = (self.objects, self.objects.memory);
         sum.bytes += (class.bytes_before() + class.basic_size).next_multiple_of(16) as f64;
-        let buffer = |pointer, bytes: Option<u64>| Some(memory.resident_part(memory.pointer(pointer)?, bytes?));
-        let arrow = |bytes_of: fn(_, _) -> Option<u64>| bytes_of(memory, buffers::arrow_object(memory, object)?);
+        let buffer = |pointer, bytes: Option<u64>| {
+            Some(memory.resident_part(memory.pointer(pointer)?, bytes?))
+        };
+        let arrow = |bytes_of: fn(_, _) -> Option<u64>| {
+            bytes_of(memory, buffers::arrow_object(memory, object)?)
+        };
         let data_bytes = match class.shape {
             Shape::Str => {
                 let (start, width) = objects.characters(object)?;
                 sum.bytes = 0.0;
                 (start - object + (objects.len(object)? + 1) * width).next_multiple_of(16)
             }
-            Shape::Opaque if &*class.name == "bytes" => memory.resident_part(object, objects.len(object)?),
+            Shape::Opaque if &*class.name == "bytes" => {
+                memory.resident_part(object, objects.len(object)?)
+            }
             Shape::Opaque => 0,
             Shape::ByteArray => buffer(object + 32, memory.size(object + 24))?,
             Shape::Array => {
@@ -198,7 +229,11 @@ impl<'a> Sizes<'a> {
             Shape::Tuple => self.add_entries(sum, &[objects.tuple(object)?], visit),
             Shape::Set => self.add_entries(sum, &[objects.set(object)?], visit),
             Shape::Dict => {
-                let Entries { keys, values, bytes } = objects.dict(object)?;
+                let Entries {
+                    keys,
+                    values,
+                    bytes,
+                } = objects.dict(object)?;
                 self.add_entries(sum, &[values, keys], visit);
                 bytes
             }
@@ -216,7 +251,9 @@ impl<'a> Sizes<'a> {
                     bytes: storage.bytes as f64,
                     path: Vec::new(),
                 };
-                sum.bytes += self.once(storage.address, storage.references, visit, held).bytes;
+                sum.bytes += self
+                    .once(storage.address, storage.references, visit, held)
+                    .bytes;
                 0
             }
             Shape::ArrowArray => arrow(buffers::arrow_array_bytes)?,
@@ -234,7 +271,15 @@ impl<'a> Sizes<'a> {
         let (objects, memory) = (self.objects, self.objects.memory);
         Some(match class.shape {
             Shape::Class => (objects.pairs(memory.pointer(object + types::DICT)?))
-                .map(|(name, value)| (Step::Attribute { class: object, name }, value))
+                .map(|(name, value)| {
+                    (
+                        Step::Attribute {
+                            class: object,
+                            name,
+                        },
+                        value,
+                    )
+                })
                 .collect(),
             Shape::Function => (objects.layout.function_data.iter())
                 .filter_map(|offset| Some((Step::Entry, memory.pointer(object + offset)?)))
@@ -242,7 +287,9 @@ impl<'a> Sizes<'a> {
             Shape::Generator => {
                 let running = RunningCode::of_generator(objects, object)?;
                 let locals = running.locals(objects).into_iter();
-                locals.map(|(name, value)| (Step::Local(running, name), value)).collect()
+                locals
+                    .map(|(name, value)| (Step::Local(running, name), value))
+                    .collect()
             }
             _ => (2..(class.basic_size / 8).min(MAX_WORDS))
                 .map(|index| 8 * index)
@@ -250,7 +297,8 @@ impl<'a> Sizes<'a> {
                 .filter_map(|offset| {
                     let part = memory.pointer(object + offset).filter(|it| it % 8 == 0)?;
                     // The links of a cache's list point to each other without holding each other.
-                    let is_link = memory.word(part + 8)? == class.address && class.name.contains('.');
+                    let is_link =
+                        memory.word(part + 8)? == class.address && class.name.contains('.');
                     let class = class.address;
                     (!is_link).then_some((Step::Word { class, offset }, part))
                 })
@@ -258,18 +306,37 @@ impl<'a> Sizes<'a> {
         })
     }
 
-    fn add_attributes(&mut self, sum: &mut Sum, object: u64, class: &Rc<Type>, visit: Visit) -> Option<()> {
+    fn add_attributes(
+        &mut self,
+        sum: &mut Sum,
+        object: u64,
+        class: &Rc<Type>,
+        visit: Visit,
+    ) -> Option<()> {
         if matches!(class.shape, Shape::Class | Shape::Function | Shape::Opaque) {
             return None;
         }
         let (objects, address) = (self.objects, class.address);
-        let (Entries { keys, values, bytes }, dict) = objects.attributes(object, class)?;
+        let (
+            Entries {
+                keys,
+                values,
+                bytes,
+            },
+            dict,
+        ) = objects.attributes(object, class)?;
         if dict.is_some_and(|dict| self.counted.contains(&dict)) {
             return None;
         }
         let parts = (0..values.len.min(MAX_ATTRIBUTES)).filter_map(|index| {
             let (name, value) = objects.get(keys, index).zip(objects.get(values, index))?;
-            Some((Step::Attribute { class: address, name }, value))
+            Some((
+                Step::Attribute {
+                    class: address,
+                    name,
+                },
+                value,
+            ))
         });
         self.add_parts(sum, parts.collect(), visit);
         sum.bytes += bytes as f64 + if dict.is_some() { 64.0 } else { 16.0 };
@@ -291,7 +358,9 @@ impl<'a> Sizes<'a> {
     /// A deque's items are in a list of blocks, so its first block stands for all. Returns their size.
     fn add_deque(&mut self, sum: &mut Sum, deque: u64, visit: Visit) -> Option<u64> {
         let (memory, len) = (self.objects.memory, self.objects.len(deque)?);
-        let first = memory.word(deque + 40).filter(|&index| index < DEQUE_BLOCK_ITEMS)?;
+        let first = memory
+            .word(deque + 40)
+            .filter(|&index| index < DEQUE_BLOCK_ITEMS)?;
         let mut block = memory.pointer(deque + 24)?;
         let mut slots = words(block + 8 + 8 * first, len.min(DEQUE_BLOCK_ITEMS - first));
         if len >= 2 * DEQUE_BLOCK_ITEMS {
@@ -300,7 +369,14 @@ impl<'a> Sizes<'a> {
         }
         let is_sampled = visit.is_sampled || slots.len < len;
         let mut of_block = Sum::default();
-        self.add_entries(&mut of_block, &[slots], Visit { is_sampled, ..visit });
+        self.add_entries(
+            &mut of_block,
+            &[slots],
+            Visit {
+                is_sampled,
+                ..visit
+            },
+        );
         let mut held = of_block.into_held();
         held.bytes *= len as f64 / slots.len.max(1) as f64;
         sum.bytes += held.bytes;

@@ -132,7 +132,8 @@ impl<'a> Types<'a> {
 
     /// The type itself comes first.
     pub fn lineage(&self, class: u64) -> impl Iterator<Item = u64> {
-        std::iter::successors(Some(class), |class| self.memory.pointer(class + BASE)).take(MAX_ANCESTORS)
+        std::iter::successors(Some(class), |class| self.memory.pointer(class + BASE))
+            .take(MAX_ANCESTORS)
     }
 
     pub fn name_of(&self, class: u64) -> Option<String> {
@@ -148,14 +149,22 @@ impl<'a> Types<'a> {
             let name = self.name_of(class)?;
             // A class statement makes a name without a dot, and can make any.
             let is_built_in = name.contains('.') || memory.word(class + FLAGS)? & HEAP_TYPE == 0;
-            Some(SHAPES.iter().find(|(known, _)| is_built_in && *known == name)?.1)
+            Some(
+                SHAPES
+                    .iter()
+                    .find(|(known, _)| is_built_in && *known == name)?
+                    .1,
+            )
         };
         let small = |offset| memory.word(address + offset).filter(|&it| it < 1 << 20);
         Some(Type {
             address,
             basic_size: small(BASIC_SIZE).filter(|&bytes| bytes >= 16)?,
             name: self.name_of(address)?.into(),
-            shape: self.lineage(address).find_map(shape_of).unwrap_or(Shape::Other),
+            shape: self
+                .lineage(address)
+                .find_map(shape_of)
+                .unwrap_or(Shape::Other),
             flags: memory.word(address + FLAGS)?,
             dict_offset: small(DICT_OFFSET).filter(|&offset| offset > 0),
         })

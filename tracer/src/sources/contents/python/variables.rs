@@ -25,28 +25,43 @@ pub fn largest(objects: &Objects, runtime: u64, anon_bytes: u64) -> Option<Vec<I
     // An object counts for the first variable that reaches it, so the program's own come first.
     let globals = |is_own| {
         (namespaces.iter().filter(move |it| it.is_own == is_own)).flat_map(|namespace| {
-            objects.pairs(namespace.dict).map(move |(name, value)| Variable {
-                place: Place::Global(namespace),
-                name: Some(name),
-                value,
-            })
+            objects
+                .pairs(namespace.dict)
+                .map(move |(name, value)| Variable {
+                    place: Place::Global(namespace),
+                    name: Some(name),
+                    value,
+                })
         })
     };
     let locals = own_frames.iter().chain(&other_frames).flat_map(|&running| {
         let place = Place::Local(running);
-        (running.locals(objects).into_iter()).map(move |(name, value)| Variable { place, name, value })
+        (running.locals(objects).into_iter()).map(move |(name, value)| Variable {
+            place,
+            name,
+            value,
+        })
     });
     let is_code = |it: &Variable| {
-        (objects.types.of(it.value)).is_none_or(|class| matches!(class.shape, Shape::Function | Shape::Class))
+        (objects.types.of(it.value))
+            .is_none_or(|class| matches!(class.shape, Shape::Function | Shape::Class))
     };
-    let of_libraries = globals(false).filter(|it| !is_code(it)).chain(globals(false).filter(is_code));
-    let all = (globals(true).chain(locals).map(|it| (it, true))).chain(of_libraries.map(|it| (it, false)));
+    let of_libraries = globals(false)
+        .filter(|it| !is_code(it))
+        .chain(globals(false).filter(is_code));
+    let all = (globals(true).chain(locals).map(|it| (it, true)))
+        .chain(of_libraries.map(|it| (it, false)));
 
     let notable = anon_bytes / 100;
-    let mut sizes = Sizes::new(objects, notable, namespaces.iter().map(|it| it.dict).collect());
+    let mut sizes = Sizes::new(
+        objects,
+        notable,
+        namespaces.iter().map(|it| it.dict).collect(),
+    );
     let (mut found, mut explained, work_end) = (Vec::new(), 0, memory.work() + MAX_WORK.0);
     for (variable, is_needed) in all {
-        if memory.work() > work_end || memory.is_late() || !is_needed && explained > anon_bytes / 2 {
+        if memory.work() > work_end || memory.is_late() || !is_needed && explained > anon_bytes / 2
+        {
             break;
         }
         let held = sizes.of_variable(variable.value, MAX_WORK.1);
@@ -60,5 +75,10 @@ pub fn largest(objects: &Objects, runtime: u64, anon_bytes: u64) -> Option<Vec<I
     found.truncate(VARIABLES_NAMED);
 
     let mut namer = Namer::new(objects, &namespaces, &own_frames);
-    Some(found.into_iter().map(|(it, held)| namer.describe(it, held)).collect())
+    Some(
+        found
+            .into_iter()
+            .map(|(it, held)| namer.describe(it, held))
+            .collect(),
+    )
 }

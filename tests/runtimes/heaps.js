@@ -1,0 +1,72 @@
+// Heaps whose contents are known: heaps.js KIND MIB MILLISECONDS_PER_MIB. It takes that much memory
+// beside much garbage, and prints "ready". When its input ends, it prints what a heap snapshot has.
+//
+//   members    instances of a class, with strings
+//   listeners  closures that keep arrays of numbers
+//   buffers    Buffers
+"use strict";
+
+const { json } = require("node:stream/consumers");
+const { setTimeout: sleep } = require("node:timers/promises");
+const v8 = require("node:v8");
+
+class Member {
+  /** @param {number} id */
+  constructor(id) {
+    this.id = id;
+    this.bio = Buffer.alloc(220, `hunter2 ${id}`).toString("latin1");
+    this.posts = this.likes = this.friends = this.groups = this.visits = this.rank = 0;
+  }
+}
+
+/** @type {unknown[]} */
+const kept = [];
+/** @type {unknown[]} */
+const recent = [];
+
+/**
+ * Each takes about a MiB.
+ * @type {Record<string, () => void>}
+ */
+const kinds = {
+  members() {
+    for (let index = 0; index < 3000; index++) {
+      kept.push(new Member(kept.length));
+      recent[index % 50] = new Array(40).fill(index);
+    }
+  },
+  listeners() {
+    for (let index = 0; index < 32; index++) {
+      const prices = new Array(4096).fill(index + 0.5);
+      kept.push(() => prices.length);
+    }
+  },
+  buffers() {
+    for (let index = 0; index < 4; index++) kept.push(Buffer.alloc(1 << 18, 1));
+  },
+};
+
+async function printSnapshot() {
+  /** @type {any} */
+  const { snapshot, nodes, strings } = await json(v8.getHeapSnapshot());
+  const [types] = snapshot.meta.node_types;
+  const sizes = { string: 0, Member: 0 };
+  for (let at = 0; at < nodes.length; at += snapshot.meta.node_fields.length) {
+    const [type, name, size] = [types[nodes[at]], strings[nodes[at + 1]], nodes[at + 3]];
+    if (type.endsWith("string")) sizes.string += size;
+    if (type === "object" && name === "Member") sizes.Member += size;
+  }
+  for (const [name, size] of Object.entries(sizes)) console.log(name, size);
+}
+
+async function main() {
+  const [kind, mebibytes, pause] = process.argv.slice(2);
+  for (let taken = 0; taken < Number(mebibytes); taken++) {
+    kinds[kind]();
+    await sleep(Number(pause));
+  }
+  console.log("ready");
+  process.stdin.resume().on("end", printSnapshot);
+}
+
+main();
