@@ -123,6 +123,7 @@ spec:
             - --output=json
             - --cmdline=masked
             - --stacks=auto
+            - --contents=auto
             - --listen=:9464
             - --kubernetes
             - --pod-events=default

@@ -95,6 +95,8 @@ pub struct PythonLayout {
     /// Where to look for the thread's state, from the thread pointer, and how far apart.
     pub search_start: i32,
     pub search_stride: i32,
+    /// `search_start` is the place of a pointer to where to look.
+    pub is_search_indirect: i32,
     /// How far below the thread pointer a thread's id, which is an address, can be.
     pub max_thread_distance: i32,
     pub state_thread_id: i32,

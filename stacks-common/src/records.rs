@@ -57,6 +57,9 @@ pub struct Sample {
     pub frame_count: u32,
     /// There were more Python frames.
     pub is_cut: u32,
+    /// If it is not 0, a thread without Python frames took the page. The Python frames are then the main
+    /// thread's, and take this many bytes. The copy of the native stack follows them.
+    pub main_thread_bytes: u64,
     pub stack_pointer: u64,
     pub frame_pointer: u64,
     pub link_register: u64,

@@ -37,7 +37,9 @@ pub fn copy(record: &mut Record, context: &FEntryContext) {
 
     let first_page = record.sample.stack_pointer & !(PAGE_BYTES - 1);
     for offset in (0..MAX_STACK_BYTES as u64).step_by(PAGE_BYTES as usize) {
-        if record.append(User(first_page + offset), PAGE_BYTES as usize) == 0 {
+        if !record.has_room_for_a_piece()
+            || record.append(User(first_page + offset), PAGE_BYTES as usize) == 0
+        {
             break;
         }
     }

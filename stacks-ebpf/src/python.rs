@@ -16,11 +16,17 @@ const OWNED_BY_INTERPRETER: u8 = 3;
 /// From 3.14, the lowest bits of a frame's pointer to its code are flags.
 const POINTER_FLAGS: u64 = 3;
 
-/// Says whether the thread is running Python code. `number` is the record's.
-pub fn walk(record: &mut Record, number: u32, layout: &PythonLayout) -> bool {
+/// Says whether the task is running Python code. `number` is the record's.
+pub fn walk(record: &mut Record, number: u32, layout: &PythonLayout, task: Task) -> bool {
     record.python = *layout;
+    let thread = task.thread_pointer();
+    let mut first = thread.plus(layout.search_start);
+    if layout.is_search_indirect != 0 {
+        first = first.follow(0);
+    }
     let state = thread_state(
-        layout.search_start,
+        thread.0,
+        first.0,
         layout.search_stride,
         layout.state_thread_id,
         layout.max_thread_distance.cast_unsigned(),
@@ -45,13 +51,17 @@ pub fn walk(record: &mut Record, number: u32, layout: &PythonLayout) -> bool {
 /// thread's, so no symbol is needed.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn thread_state(start: i32, stride: i32, thread_id: i32, max_distance: u32) -> u64 {
-    let thread = Task::current().thread_pointer();
-    let mut word = thread.plus(start);
+extern "C" fn thread_state(
+    thread: u64,
+    first: u64,
+    stride: i32,
+    thread_id: i32,
+    max_distance: u32,
+) -> u64 {
+    let mut word = User(first);
     for _ in 0..WORDS_SEARCHED {
         let state = word.follow(0);
-        if state != User::NULL
-            && thread.0.wrapping_sub(state.read(thread_id)) <= max_distance.into()
+        if state != User::NULL && thread.wrapping_sub(state.read(thread_id)) <= max_distance.into()
         {
             return state.0;
         }

@@ -25,6 +25,14 @@ impl Record {
         Kernel::NULL.copy_to(bytemuck::bytes_of_mut(&mut self.sample));
     }
 
+    pub fn tail_len(&self) -> usize {
+        self.tail_len
+    }
+
+    pub fn has_room_for_a_piece(&self) -> bool {
+        self.tail_len <= TAIL_BYTES - PIECE_BYTES
+    }
+
     pub fn is_full(&self) -> bool {
         self.tail_len >= MAX_STACK_BYTES
     }

@@ -64,8 +64,14 @@ fn take_stack(record: &mut Record, number: u32, context: &FEntryContext) {
         if runtime.kind == RuntimeKind::OPAQUE {
             return;
         }
-        if runtime.kind == RuntimeKind::PYTHON && python::walk(record, number, &runtime.python) {
-            return;
+        if runtime.kind == RuntimeKind::PYTHON {
+            let task = Task::current();
+            if python::walk(record, number, &runtime.python, task) {
+                return;
+            }
+            // A library's own threads mostly work for a call that the main thread waits in.
+            python::walk(record, number, &runtime.python, task.main_thread());
+            record.sample.main_thread_bytes = record.tail_len() as u64;
         }
     }
     native::copy(record, context);

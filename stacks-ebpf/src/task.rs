@@ -14,8 +14,12 @@ impl Task {
         Self(Kernel(unsafe { bpf_get_current_task() }))
     }
 
+    pub fn main_thread(self) -> Self {
+        Self(self.0.follow(Field::TaskLeader))
+    }
+
     pub fn start_boot_ns(self) -> u64 {
-        self.0.follow(Field::TaskLeader).read(Field::TaskStart)
+        self.main_thread().0.read(Field::TaskStart)
     }
 
     pub fn owner(self) -> Owner {
@@ -34,7 +38,7 @@ impl Task {
         self.0.follow(Field::TaskCgroups).follow(Field::SetMemcg)
     }
 
-    /// On arm64 it is the value at the thread's last context switch.
+    /// It can be the value at the thread's last context switch.
     pub fn thread_pointer(self) -> User {
         User(self.0.read(Field::TaskThreadPointer))
     }

@@ -6,7 +6,7 @@
 //   buffers    Buffers
 "use strict";
 
-const { json } = require("node:stream/consumers");
+const fs = require("node:fs");
 const { setTimeout: sleep } = require("node:timers/promises");
 const v8 = require("node:v8");
 
@@ -46,9 +46,10 @@ const kinds = {
   },
 };
 
-async function printSnapshot() {
-  /** @type {any} */
-  const { snapshot, nodes, strings } = await json(v8.getHeapSnapshot());
+function printSnapshot() {
+  const file = v8.writeHeapSnapshot(`/tmp/heaps-${process.pid}.json`);
+  const { snapshot, nodes, strings } = JSON.parse(fs.readFileSync(file, "utf8"));
+  fs.rmSync(file);
   const [types] = snapshot.meta.node_types;
   const sizes = { string: 0, Member: 0 };
   for (let at = 0; at < nodes.length; at += snapshot.meta.node_fields.length) {

@@ -7,6 +7,7 @@ first prints what each variable took.
 from __future__ import annotations
 
 import functools
+import mmap
 import os
 import sys
 import threading
@@ -65,7 +66,7 @@ def add_visits(count: int) -> None:
 
 def take(kind: str, step: int, lines: list[str]) -> None:
     """Takes about a MiB."""
-    if kind == "variables":
+    if kind in ("variables", "forks"):
         measured("VISITS", lambda: add_visits(800))
         measured("archive.chunks", lambda: archive.chunks.append(os.urandom(300_000)))
         measured("lines", lambda: lines.extend(f"{step + n:01000}" for n in range(170)))
@@ -93,9 +94,15 @@ def work(kind: str, mebibytes: int, pause_ms: int) -> None:
         time.sleep(pause_ms / 1000)
     for name, size in taken.items() if tracemalloc.is_tracing() else []:
         print(name, size)
+    if kind == "forks":
+        TABLES.append(mmap.mmap(-1, 64 * MIB))
+        os.fork()
+        os.fork()
     print("ready", flush=True)
     sys.stdin.read()
 
 
 if __name__ == "__main__":
-    threading.Thread(target=work, args=(sys.argv[1], *map(int, sys.argv[2:]))).start()
+    worker = threading.Thread(target=work, args=(sys.argv[1], *map(int, sys.argv[2:])))
+    worker.start()
+    worker.join()

@@ -144,6 +144,19 @@ impl Suite {
         Ok(())
     }
 
+    /// Into the suite's folder.
+    pub fn download_source(&self, package: &str) -> Result<()> {
+        let list = self.folder.join("sources.list");
+        fs::write(
+            &list,
+            fs::read_to_string(&list)?.replacen("deb", "deb-src", 1),
+        )?;
+        self.apt("apt-get update -qq").run()?;
+        self.apt("apt-get source -qq --download-only")
+            .arg(package)
+            .run()
+    }
+
     fn apt(&self, line: &str) -> Command {
         let folder = self.folder.display();
         let mut command = command(line);

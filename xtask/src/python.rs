@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use crate::apt::Suite;
+use crate::apt::{self, Suite};
 use crate::architecture::Architecture;
 use crate::conda;
 use crate::shell::{Run, cached, command, step};
@@ -22,6 +22,17 @@ const VERSIONS: &str = "3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15";
 /// Runs in an installation. The interpreter is linked statically.
 const TRIM_VERSION: &str = "rm -rf include share conda-meta lib/libpython* lib/python3*/config-* \
     lib/python3*/test lib/python3*/idlelib lib/python3*/ensurepip";
+/// Runs beside Debian's source. Alpine's images have such a build. The guest has no musl, so a script
+/// starts it with its own.
+const BUILD_FOR_MUSL: &str = r#"tar xf python*.orig.tar.xz --strip-components=1
+./configure -q --prefix=/ --disable-test-modules --without-ensurepip --without-mimalloc CC=musl-gcc OPT=-O0
+make -sj2 >/dev/null 2>&1
+make -s altbininstall libinstall sharedinstall DESTDIR="$PWD/.." >/dev/null 2>&1
+cd ..
+cp -L /lib/ld-musl-x86_64.so.1 bin/
+printf '#!/bin/sh\nexec ${0%%/*}/ld-musl-x86_64.so.1 ${0}3.13 "$@"\n' >bin/python
+chmod +x bin/python
+rm -rf scratch"#;
 
 /// Adds /container to a guest's `root`, with Debian's Python and `/app/catalog.py`.
 pub fn add_container(architecture: Architecture, root: &Path) -> Result<PathBuf> {
@@ -52,7 +63,7 @@ pub fn add_container(architecture: Architecture, root: &Path) -> Result<PathBuf>
 
 /// A folder with `.pythons/VERSION/bin/python`. The scenarios' clean-up spares such a name.
 pub fn every_version() -> Result<PathBuf> {
-    let recipe = Sha256::digest([VERSIONS, TRIM_VERSION].concat());
+    let recipe = Sha256::digest([VERSIONS, TRIM_VERSION, BUILD_FOR_MUSL].concat());
     cached(&format!("pythons-{recipe:.12x}"), |folder| {
         for version in VERSIONS.split(' ') {
             step(format_args!("Fetching Python {version}"));
@@ -67,6 +78,21 @@ pub fn every_version() -> Result<PathBuf> {
                 .current_dir(prefix)
                 .run()?;
         }
-        Ok(())
+        build_for_musl(&folder.join(".pythons/musl"))
     })
+}
+
+fn build_for_musl(prefix: &Path) -> Result<()> {
+    step("Building Python for musl");
+    apt::ensure_tools(&[
+        ("musl-gcc", "musl-tools"),
+        ("make", "make"),
+        ("xz", "xz-utils"),
+    ])?;
+    let scratch = prefix.join("scratch");
+    Suite::open("trixie", "amd64", &scratch)?.download_source("python3.13")?;
+    command("sh -ec")
+        .arg(BUILD_FOR_MUSL)
+        .current_dir(scratch)
+        .run()
 }

@@ -147,6 +147,7 @@ fn compile(runtimes: &Path) -> Result<PathBuf> {
         &format!("cc {C_FLAGS} -DPLUGIN -shared -fPIC -o plugin.so plugins.c"),
         &format!("cc {C_FLAGS} -o sites sites.c"),
         &format!("cc {C_FLAGS} -pthread -o heaps-c heaps.c"),
+        &format!("cc {C_FLAGS} -pthread -shared -fPIC -o engine.so engine.c"),
         "strip -o sites-stripped sites",
         &format!("g++ {C_FLAGS} -o sites-cc sites.cc"),
         &format!("gfortran {C_FLAGS} -fno-inline -o sites-f90 sites.f90"),

@@ -55,10 +55,10 @@ pub fn run(guest: &Guest) -> Result<()> {
         "render_page (catalog.py:{})",
         line_with(CATALOG_PY, "# pages")
     );
-    ensure!(
-        show(&mut lab)?.contains(&line),
-        "oomwhy did not name {line}"
-    );
+    let text = show(&mut lab)?;
+    for name in [&line, "cache, a dict of"] {
+        ensure!(text.contains(name), "oomwhy did not name {name}");
+    }
     Ok(())
 }
 

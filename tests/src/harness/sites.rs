@@ -52,13 +52,24 @@ pub fn share_of_first(all: &Value, function: &str, line: Option<usize>) -> u64 {
     100 * bytes / number(&all["sampled_bytes"])
 }
 
-/// For a kill of `catalog.py` under a limit of 128 MiB. Gives the line's name, as people read it.
+/// For a kill of `catalog.py` under a limit of 128 MiB.
 #[track_caller]
-pub fn assert_catalog(lab: &mut Lab, kill: &Value) -> String {
+pub fn assert_catalog(lab: &mut Lab, kill: &Value) {
     let line = line_with(CATALOG_PY, "# pages");
     assert_first(kill, "render_page", Some(line), 77);
-    let line = format!("render_page (catalog.py:{line})");
-    lab.prove(kill, &Truth::Line(&line));
+    lab.prove(
+        kill,
+        &Truth::Line(&format!("render_page (catalog.py:{line})")),
+    );
     lab.prove(kill, &Truth::Cause("steady_growth"));
-    line
+}
+
+/// Asserts which of Python's variables holds the most.
+#[track_caller]
+pub fn assert_variable(event: &Value, name: &str) {
+    let all = &event["contents"];
+    let largest = list(&all["items"])
+        .iter()
+        .find(|item| item["kind"] == "variable");
+    assert!(largest.is_some_and(|item| item["name"] == name), "{all}");
 }

@@ -64,6 +64,23 @@ impl Version {
             ..layout
         })
     }
+
+    /// On x86-64, musl's struct for a thread points to the values of its keys. Where it has that
+    /// pointer on arm64 has not been tried.
+    pub fn layout_on_musl(self) -> Option<PythonLayout> {
+        let layout = self.layout().filter(|_| !IS_ARM64)?;
+        let has_a_key = layout.search_start == V3_8.search_start;
+        Some(if has_a_key {
+            PythonLayout {
+                search_start: 128,
+                search_stride: 8,
+                is_search_indirect: 1,
+                ..layout
+            }
+        } else {
+            layout
+        })
+    }
 }
 
 const V3_8: PythonLayout = PythonLayout {
@@ -71,6 +88,7 @@ const V3_8: PythonLayout = PythonLayout {
     // starts at the thread pointer. On arm64 it ends there, and its size depends on glibc's version.
     search_start: if IS_ARM64 { -1792 } else { 0x318 },
     search_stride: if IS_ARM64 { 8 } else { 16 },
+    is_search_indirect: 0,
     max_thread_distance: if IS_ARM64 { 4096 } else { 0 },
     state_thread_id: 176,
     state_frame: 24,

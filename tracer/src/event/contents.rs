@@ -16,6 +16,8 @@ pub struct Contents {
     pub runtime: Option<HeapRuntime>,
     /// The process's anonymous memory then. For a `heap_limit` warning, only its runtime's heap.
     pub sampled_bytes: u64,
+    /// By how much that has grown since an earlier reading, if there was one.
+    pub growth_bytes: Option<u64>,
     /// Largest first. The smallest are left out. A `variable` holds memory that other items count too.
     #[serde(default)]
     pub items: Vec<Item>,
@@ -39,6 +41,8 @@ pub struct Item {
     /// Of the type, the variable or the threads. For other kinds, whose memory it is, such as `malloc`.
     pub name: Option<String>,
     pub bytes: u64,
+    /// By how much it has grown since that earlier reading.
+    pub growth_bytes: Option<u64>,
     /// About how many objects, blocks, threads or goroutines it is. For a variable, its entries, and
     /// for free memory, the arenas.
     pub count: Option<u64>,
@@ -80,11 +84,17 @@ open_enum! {
 }
 
 impl Item {
+    /// Whether it is the room that any collector keeps for new objects.
+    pub fn is_headroom(&self) -> bool {
+        self.name.is_none() && matches!(self.kind, ItemKind::Young | ItemKind::Free)
+    }
+
     pub fn new(kind: ItemKind, name: Option<&str>, bytes: u64) -> Self {
         Self {
             kind,
             name: name.map(Into::into),
             bytes,
+            growth_bytes: None,
             count: None,
             type_name: None,
             held_by: Vec::new(),

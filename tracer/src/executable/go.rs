@@ -17,7 +17,12 @@ const NAME: usize = 4;
 const STACK_TABLE: usize = 16;
 const FILE_TABLE: usize = 20;
 const LINE_TABLE: usize = 24;
+const TABLE_COUNT: usize = 28;
 const UNIT: usize = 32;
+/// From Go 1.20. The offsets of the function's data follow these.
+const MORE_TABLES: usize = 44;
+const INLINED_INDEX: usize = 2;
+const INLINED_CALLS: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct PcLineTable<'a> {
@@ -114,6 +119,17 @@ impl Function<'_> {
 
     pub fn line(&self) -> Option<u32> {
         self.value(LINE_TABLE)
+    }
+
+    /// The name of the function that was inlined at this instruction. Its record is not in this table:
+    /// `read` gives the word at an offset in the program's data for functions.
+    pub fn inlined_name(&self, read: impl Fn(u64) -> Option<u32>) -> Option<String> {
+        let tables = usize::try_from(word(self.record, TABLE_COUNT)?).ok();
+        let tables = tables.filter(|&count| count > INLINED_INDEX)?;
+        let index = self.value(MORE_TABLES + 4 * INLINED_INDEX)?;
+        let calls = word(self.record, MORE_TABLES + 4 * (tables + INLINED_CALLS))?;
+        let name = read(u64::from(calls) + 16 * u64::from(index) + 4)?;
+        self.table.names.at(name)?.string()
     }
 
     /// How far the stack pointer is below the return address.

@@ -15,5 +15,5 @@ mod rules;
 mod symbols;
 
 pub use self::file::{ElfFile, Headers, Identity};
-pub use self::names::{bare_frame, look_up};
+pub use self::names::{bare_frame, go_frames, look_up};
 pub use self::rules::{UnwindRule, rule_at};

@@ -57,6 +57,23 @@ pub fn look_up(
     })
 }
 
+/// For a running Go program, whose memory also says what was inlined: see `inlined_name`.
+pub fn go_frames(
+    file: &ElfFile,
+    addresses: BTreeSet<u64>,
+    read: impl Fn(u64) -> Option<u32>,
+) -> BTreeMap<u64, Frame> {
+    let source = file.source(MAX_SYMBOL_READS);
+    let table = go::PcLineTable::read(&file.elf, &source);
+    let frame = |address| {
+        let function = table?.function(address)?;
+        let mut frame = go_frame(&function)?;
+        frame.function = function.inlined_name(&read).or(frame.function);
+        Some((address, frame))
+    };
+    addresses.into_iter().filter_map(frame).collect()
+}
+
 fn go_frame(function: &go::Function) -> Option<Frame> {
     Some(Frame {
         function: Some(function.name()?),

@@ -2,11 +2,15 @@
 
 use std::cmp::Reverse;
 
-use super::frames::{file_name, leading_frame, python_package};
+use super::frames::{file_name, leading_frame, library_frame, library_name, python_package};
+use super::names::shell_word;
 use super::size::{Size, whole};
 use crate::event::{Allocations, Frame, Language, Site};
 
 const CALLERS_SHOWN: usize = 2;
+const OFFSETS_NAMED: usize = 4;
+/// A longer name of a native function is shown without the arguments of its templates.
+const MAX_PLAIN_NAME_BYTES: usize = 48;
 /// A share is from a few hundred samples, and no more exact than this.
 const PERCENT_STEP: u64 = 5;
 
@@ -22,6 +26,8 @@ pub struct CodeLine<'a> {
     callers: &'a [Frame],
     /// The function of a Python package that all of its sites call.
     callee: Option<String>,
+    /// The library whose own threads took its largest site, while the main thread was at this line.
+    threads_of: Option<String>,
 }
 
 /// Largest first.
@@ -85,6 +91,11 @@ impl<'a> CodeLine<'a> {
             frame,
             callers,
             callee: inner.last().and_then(package_call),
+            threads_of: (inner.first())
+                .filter(|it| {
+                    it.language != frame.language && frame.language == Some(Language::Python)
+                })
+                .and_then(|it| Some(library_name(&library_frame(it.file.as_ref()?))?.into())),
         })
     }
 
@@ -92,6 +103,7 @@ impl<'a> CodeLine<'a> {
         self.age_ms = mean_age([(self.age_ms, self.bytes), (other.age_ms, other.bytes)]);
         if other.bytes > self.bytes {
             self.requested_bytes = other.requested_bytes;
+            self.threads_of.clone_from(&other.threads_of);
         }
         self.bytes = self.bytes.saturating_add(other.bytes);
         let pairs = self.callers.iter().zip(other.callers);
@@ -105,15 +117,52 @@ impl<'a> CodeLine<'a> {
     /// `load_shard (data.py:88)`, or `pandas.concat, called by merge_all (etl.py:12)`
     pub fn name(&self) -> String {
         let name = frame_name(self.frame);
-        match &self.callee {
+        let call = match &self.callee {
+            _ if self.is_unnamed() => format!("a place in {} that has no name", self.file()),
             Some(callee) => format!("{callee}, called by {name}"),
             None => name,
+        };
+        match &self.threads_of {
+            Some(library) => format!("threads of {library}, while the main thread was in {call}"),
+            None => call,
         }
+    }
+
+    pub fn is_unnamed(&self) -> bool {
+        self.frame.function.is_none() && self.frame.offset.is_some()
+    }
+
+    fn file(&self) -> &str {
+        file_name(self.frame.file.as_deref().unwrap_or("?"))
+    }
+
+    /// For a stripped program: a sentence, and the command that names the place and its callers.
+    pub fn how_to_name(&self) -> Option<(String, String)> {
+        let in_same_file = |it: &&Frame| it.file == self.frame.file;
+        let frames = std::iter::once(self.frame)
+            .chain(self.callers)
+            .take_while(in_same_file);
+        let offsets = frames.map_while(|it| Some(format!("{:#x}", it.offset?)));
+        let offsets = offsets.take(OFFSETS_NAMED).collect::<Vec<_>>().join(" ");
+        let build = (self.frame.build_id.as_ref())
+            .map(|id| format!(", whose build id starts with {id:.8}"));
+        let symbols = shell_word(&format!("./{}.debug", self.file())).to_string();
+        self.is_unnamed().then(|| {
+            (
+                format!(
+                    "Name it with the unstripped {}{}:",
+                    self.file(),
+                    build.unwrap_or_default()
+                ),
+                format!("addr2line -fCe {symbols} {offsets}"),
+            )
+        })
     }
 
     /// Its name, and then ` ← run (actor.py:41)` for each of the nearest callers.
     pub fn name_with_callers(&self) -> String {
-        let callers = self.callers.iter().take(CALLERS_SHOWN).map(frame_name);
+        let known = self.callers.iter().take_while(|it| it.function.is_some());
+        let callers = known.take(CALLERS_SHOWN).map(frame_name);
         let names: Vec<_> = std::iter::once(self.name()).chain(callers).collect();
         names.join(" ← ") + &self.block()
     }
@@ -152,7 +201,7 @@ fn package_call(frame: &Frame) -> Option<String> {
 
 /// `load_shard (data.py:88)`, `load_mesh (solver)` or `solver+0x1a2b`
 pub fn frame_name(frame: &Frame) -> String {
-    let file = frame.file.as_deref().map(file_name);
+    let file = library_name(frame).or(frame.file.as_deref().map(file_name));
     let place = match (file, frame.line, frame.offset) {
         (Some(file), Some(line), _) => Some(format!("{file}:{line}")),
         (Some(file), None, Some(offset)) if frame.function.is_none() => {
@@ -160,9 +209,48 @@ pub fn frame_name(frame: &Frame) -> String {
         }
         _ => file.map(Into::into),
     };
-    match (&frame.function, place) {
+    let function = frame.function.as_ref().map(|name| {
+        let is_long = frame.language == Some(Language::Native) && name.len() > MAX_PLAIN_NAME_BYTES;
+        if is_long {
+            without_templates(name)
+        } else {
+            name.clone()
+        }
+    });
+    match (function, place) {
         (Some(function), Some(place)) => format!("{function} ({place})"),
-        (Some(function), None) => function.clone(),
-        (None, place) => place.unwrap_or_else(|| "unknown".into()),
+        (function, place) => function.or(place).unwrap_or_else(|| "unknown".into()),
+    }
+}
+
+/// Rust's `<Table as Clone>::clone` keeps its outer brackets, which follow no name.
+fn without_templates(name: &str) -> String {
+    let (mut short, mut depth) = (String::new(), 0);
+    for character in name.chars() {
+        let follows_a_name = short.ends_with(|it: char| it.is_alphanumeric() || it == '_')
+            && !short.ends_with("operator");
+        match character {
+            '<' if depth > 0 || follows_a_name => depth += 1,
+            '>' if depth > 0 => depth -= 1,
+            _ if depth == 0 => short.push(character),
+            _ => {}
+        }
+    }
+    short
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn templates_lose_their_arguments() {
+        for (long, short) in [
+            ("db::Scan<db::Less<int>, 4>::Next<true>", "db::Scan::Next"),
+            ("<Vec<T> as Extend<U>>::extend", "<Vec as Extend>::extend"),
+            ("Log<char>::operator<<", "Log::operator<<"),
+        ] {
+            assert_eq!(without_templates(long), short);
+        }
     }
 }

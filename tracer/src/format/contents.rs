@@ -9,6 +9,7 @@ const ITEMS_SHOWN: usize = 4;
 const NOTABLE_PERCENT: u64 = 10;
 /// Python's variables take the place of its types if they hold this much.
 const VARIABLES_PERCENT: u64 = 30;
+const EXPLAINING_PERCENT: u64 = 30;
 
 /// The items that matter, largest first, each with its share in percent. No memory is in two of them.
 pub fn notable_items(contents: &Contents) -> Vec<(u64, &Item)> {
@@ -17,9 +18,12 @@ pub fn notable_items(contents: &Contents) -> Vec<(u64, &Item)> {
     let notable = (contents.items.iter()).filter(|item| percent(item.bytes) >= NOTABLE_PERCENT);
     let in_variables = notable.clone().filter(|item| is_variable(item));
     let in_variables = in_variables.fold(0, |sum, item| item.bytes.saturating_add(sum));
-    let is_shown = |item: &&Item| match percent(in_variables) >= VARIABLES_PERCENT {
-        true => is_variable(item) || matches!(item.kind, ItemKind::Threads | ItemKind::Free),
-        false => !is_variable(item),
+    let is_shown = |item: &&Item| {
+        if percent(in_variables) >= VARIABLES_PERCENT {
+            is_variable(item) || matches!(item.kind, ItemKind::Threads | ItemKind::Free)
+        } else {
+            !is_variable(item)
+        }
     };
     let shown = notable.filter(is_shown).take(ITEMS_SHOWN);
     let shown: Vec<_> = shown.map(|item| (percent(item.bytes), item)).collect();
@@ -27,12 +31,31 @@ pub fn notable_items(contents: &Contents) -> Vec<(u64, &Item)> {
     if has_a_name { shown } else { Vec::new() }
 }
 
+/// The largest item that says what keeps the memory, or why it is not given back. It is worth more
+/// than the line that first touched it.
+pub fn explaining_item(contents: &Contents) -> Option<&Item> {
+    let mut items = notable_items(contents).into_iter();
+    let explains = |item: &Item| match item.kind {
+        ItemKind::Variable | ItemKind::Site | ItemKind::Threads => true,
+        ItemKind::Goroutines => !item.frames.is_empty(),
+        ItemKind::Type => !item.held_by.is_empty(),
+        ItemKind::Free => item.name.is_some(),
+        _ => false,
+    };
+    Some(
+        items
+            .find(|&(percent, item)| percent >= EXPLAINING_PERCENT && explains(item))?
+            .1,
+    )
+}
+
 /// One sentence on the largest item, for where there is little room. Memory that has no more to it than
 /// its allocator is better told by the line that took it.
 pub fn largest_part(contents: Option<&Contents>, code: Option<&Allocations>) -> Option<String> {
     let line = code.and_then(largest_code_line);
     let of_contents = contents.and_then(|contents| {
-        let (percent, item) = *notable_items(contents).first()?;
+        let mut items = notable_items(contents).into_iter();
+        let (percent, item) = items.find(|&(percent, item)| percent > 60 || !item.is_headroom())?;
         let (name, whole) = (item_name(item, contents), Size(contents.sampled_bytes));
         let is_vague = matches!(item.kind, ItemKind::Blocks | ItemKind::Buffers) && line.is_some();
         (item.kind != ItemKind::Unnamed && !is_vague)
@@ -43,7 +66,7 @@ pub fn largest_part(contents: Option<&Contents>, code: Option<&Allocations>) -> 
 
 /// `byte[], referred to by Session.cart ← static Store.SESSIONS`
 pub fn item_name(item: &Item, contents: &Contents) -> String {
-    let name = item.name.as_deref().unwrap_or("?");
+    let name = without_jdk_package(item.name.as_deref().unwrap_or("?"));
     let about = item.count.map(About);
     let each = (item.count).and_then(|count| Some(Size(item.bytes.checked_div(count)?)));
     let place = Some(frames_with_callers(&item.frames)).filter(|place| !place.is_empty());
@@ -78,7 +101,7 @@ pub fn item_name(item: &Item, contents: &Contents) -> String {
             (Some(name), _) => format!("free, in {name}'s heap"),
             (None, _) => format!("free or garbage, in {} heap", owner(contents)),
         },
-        ItemKind::Young => "the young generation, which is mostly garbage".into(),
+        ItemKind::Young => "new objects and garbage, not yet collected".into(),
         ItemKind::Unnamed if item.name.is_some() => format!("{name}, which can't be read"),
         ItemKind::Unnamed => "unnamed".into(),
         ItemKind::Runtime | ItemKind::Other(_) => name.into(),
@@ -102,6 +125,14 @@ fn variable_name(item: &Item) -> String {
         .flatten()
         .collect();
     parts.join(", ")
+}
+
+/// `String`, for `java.lang.String`
+fn without_jdk_package(name: &str) -> &str {
+    let last = name
+        .strip_prefix("java.")
+        .and_then(|_| name.rsplit('.').next());
+    last.unwrap_or(name)
 }
 
 fn owner(contents: &Contents) -> &'static str {

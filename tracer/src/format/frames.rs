@@ -26,6 +26,11 @@ const STANDARD_LIBRARIES: &[&str] = &[
     "libtcmalloc",
     "libmimalloc",
 ];
+/// The programs and libraries of interpreters and virtual machines, without their versions.
+const INTERPRETERS: &[&str] = &[
+    "python", "java", "jvm", "ruby", "php", "php-fpm", "php-cgi", "perl", "R", "lua", "luajit",
+    "tcl", "beam.smp",
+];
 /// For static executables, where the file does not tell.
 const STANDARD_PREFIXES: &[&str] = &[
     "std::",
@@ -113,9 +118,7 @@ fn go_origin(file: &str, function: &str) -> Origin {
 fn native_origin(file: &str, function: &str) -> Origin {
     let name = file_name(file);
     let is_shared_library = name.contains(".so");
-    // Its own frames show only where a thread runs no Python code, as while it starts.
-    let is_interpreter = name.trim_start_matches("lib").starts_with("python3");
-    if is_interpreter
+    if is_interpreter(file)
         || STANDARD_FOLDERS.iter().any(|folder| file.contains(folder))
         || is_shared_library && STANDARD_LIBRARIES.iter().any(|lib| name.starts_with(lib))
         || STANDARD_PREFIXES
@@ -134,8 +137,45 @@ fn native_origin(file: &str, function: &str) -> Origin {
     }
 }
 
+/// For the path of a program or a library.
+pub fn is_interpreter(path: &str) -> bool {
+    let name = file_name(path);
+    let stem = match name.split_once(".so") {
+        Some((stem, _)) => stem.strip_prefix("lib").unwrap_or_default(),
+        None => name,
+    };
+    let mut versions = INTERPRETERS
+        .iter()
+        .filter_map(|name| stem.strip_prefix(name));
+    // The JDK's `libjava.so` is an ordinary library.
+    name != "libjava.so"
+        && versions.any(|version| {
+            version.is_empty()
+                || (version.trim_start_matches('-')).starts_with(|it: char| it.is_ascii_digit())
+        })
+}
+
+/// A frame that stands for all the code in a file.
+pub fn library_frame(path: &str) -> Frame {
+    Frame {
+        file: Some(path.into()),
+        language: Some(Language::Native),
+        ..Frame::default()
+    }
+}
+
+/// `duckdb` or `libruby`, if the frame stands for a whole file.
+pub fn library_name(frame: &Frame) -> Option<&str> {
+    let file = frame
+        .file
+        .as_deref()
+        .filter(|path| *frame == library_frame(path))?;
+    let name = python_package(file).map(|name| name.trim_start_matches('_'));
+    name.or_else(|| file_name(file).split(".so").next())
+}
+
 /// `pandas`, for a file that is installed with that package.
-pub(super) fn python_package(file: &str) -> Option<&str> {
+pub fn python_package(file: &str) -> Option<&str> {
     let inside = (PYTHON_PACKAGES.iter()).find_map(|folder| file.rsplit_once(folder))?;
     inside.1.split(['/', '.']).next()
 }

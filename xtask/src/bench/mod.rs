@@ -1,6 +1,7 @@
 //! The measurements behind docs/performance.md. Each fails if it misses its target.
 
 mod builds;
+mod contents;
 mod logs;
 mod sizes;
 
@@ -15,6 +16,8 @@ pub enum Part {
     Peers,
     /// What sampling stacks costs real programs, beside memray, and the agent
     Stacks,
+    /// What reading a heap costs
+    Contents,
     /// The memory of `trace` on every kernel
     Memory,
     /// 500 idle cgroups, 5,000 with churn and in `top`, and the history of 250 pods
@@ -48,6 +51,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
         .map(|part| match part {
             Part::Peers => in_debian("bench-peers"),
             Part::Stacks => runtimes::run(&["bench_"]),
+            Part::Contents => contents::run(),
             Part::Memory => guests::bench_every_kernel(),
             Part::Scale => in_debian("bench-scale"),
             Part::Pods => in_debian("kubernetes/bench"),

@@ -30,7 +30,7 @@ groups:
           summary: "A workload on {{ or $labels.node $labels.instance }} hangs for memory: {{ $labels.kind }}"
           description: It makes no progress and may never end. The agent's log names it.
       - alert: OomwhyLosingEvents
-        expr: increase(oomwhy_lost_total{what!~"details|signals|stacks"}[15m]) > 0
+        expr: increase(oomwhy_lost_total{what!~"details|signals|stacks|contents"}[15m]) > 0
         labels:
           severity: info
         annotations:

@@ -3,6 +3,7 @@
 
 mod advice;
 mod bench;
+mod contents;
 mod guest;
 mod harm;
 mod hooks;
@@ -29,6 +30,7 @@ const ALL: &[&[Scenario]] = &[
     hooks::ALL,
     top::ALL,
     stacks::ALL,
+    contents::ALL,
     harm::ALL,
     sizes::ALL,
     bench::ALL,

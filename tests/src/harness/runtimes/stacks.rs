@@ -12,6 +12,8 @@ scenarios! {
     stacks_of_every_python: One + OwnAgent,
     stacks_of_writers_to_tmpfs: One + OwnAgent,
     stacks_through_pandas: One + OwnAgent,
+    stacks_of_a_librarys_threads: One + OwnAgent,
+    stacks_of_interpreters: One + OwnAgent,
     stacks_of_a_slow_leak: One + OwnAgent,
     stacks_of_c: One + OwnAgent,
     stacks_of_compiled_languages: One + OwnAgent,
@@ -36,7 +38,7 @@ pub fn warm_up(lab: &mut Lab) {
 }
 
 /// Runs a command in a cgroup of its own until it is killed.
-fn kill(lab: &mut Lab, cgroup: &str, limit: &str, command: &str) -> Value {
+pub fn kill(lab: &mut Lab, cgroup: &str, limit: &str, command: &str) -> Value {
     warm_up(lab);
     lab.cgroup(cgroup, limit);
     lab.sh(&format!(
@@ -46,7 +48,7 @@ fn kill(lab: &mut Lab, cgroup: &str, limit: &str, command: &str) -> Value {
 }
 
 /// What `report` prints of one event, on one line.
-fn report(lab: &mut Lab, event: &Value, format: &str) -> String {
+pub fn report(lab: &mut Lab, event: &Value, format: &str) -> String {
     lab.write("/tmp/event", &event.to_string());
     let text = lab.sh(&format!("oomwhy report -o {format} /tmp/event"));
     text.split_whitespace().collect::<Vec<_>>().join(" ")
@@ -77,11 +79,11 @@ fn stacks_of_python(lab: &mut Lab) {
     assert_first(&huge, "huge_pages", Some(line_with(SITES_PY, "# huge")), 68);
 }
 
-/// conda-forge's builds, each in a second thread.
+/// conda-forge's builds and one for musl, each in a second thread.
 fn stacks_of_every_python(lab: &mut Lab) {
     lab.start_agent(AGENT);
     let versions = lab.sh("ls /disk/.pythons");
-    assert_eq!(versions.lines().count(), 10, "{versions}");
+    assert_eq!(versions.lines().count(), 11, "{versions}");
     for version in versions.lines() {
         let python = format!("/disk/.pythons/{version}/bin/python");
         lab.sh(&format!(
@@ -134,6 +136,59 @@ fn stacks_through_pandas(lab: &mut Lab) {
     assert_contains(&report(lab, &kill, "text"), &text);
 }
 
+fn stacks_of_a_librarys_threads(lab: &mut Lab) {
+    lab.start_agent(AGENT);
+    let library = "/disk/lib/site-packages/engine/_core.so";
+    lab.sh(&format!(
+        "install -D /programs/engine.so {library}; python3 -c 'import ctypes'"
+    ));
+    let kill = kill(
+        lab,
+        "engine",
+        "128M",
+        &format!("python3 query.py {library}"),
+    );
+    let line = line_with(include_str!("../../../runtimes/query.py"), "# waits");
+    assert_first(&kill, "report", Some(line), 95);
+    assert_contains(
+        &report(lab, &kill, "text"),
+        &format!("threads of engine, while the main thread was in report (query.py:{line})"),
+    );
+}
+
+fn stacks_of_interpreters(lab: &mut Lab) {
+    lab.start_agent(AGENT);
+    lab.sh("cat /usr/lib/*/libruby* >/dev/null; /usr/bin/ruby -e 0");
+    let ruby = |code| format!("/usr/bin/ruby -e '{code}'");
+    let grown = kill(
+        lab,
+        "ruby",
+        "96M",
+        &ruby("a = []; loop { a << \"x\" * 9000; sleep 0.001 }"),
+    );
+    assert_json!(grown, { "allocations": null });
+    let block = kill(lab, "block", "96M", &ruby("sleep 1; \"x\" * (600 << 20)"));
+    assert_contains(
+        &report(lab, &block, "text"),
+        "libruby-3.3, filling one block of 600 MiB",
+    );
+
+    // `venv --copies` leaves an interpreter whose name has no version.
+    lab.sh("install -D /usr/bin/python3 /disk/venv/bin/python");
+    let copied = kill(
+        lab,
+        "venv",
+        "128M",
+        "/disk/venv/bin/python sites.py in_a_thread",
+    );
+    assert_first(
+        &copied,
+        "records",
+        Some(line_with(SITES_PY, "# records")),
+        66,
+    );
+}
+
 /// The largest site is not the one that grows.
 fn stacks_of_a_slow_leak(lab: &mut Lab) {
     lab.start_agent(AGENT);
@@ -169,9 +224,19 @@ fn stacks_of_c(lab: &mut Lab) {
         .find(|frame| frame["file"] == "/programs/sites-stripped");
     let own = own.expect("a frame of its own");
     assert_json!(own, { "function": null, "line": null });
-    let (offset, id) = (number(&own["offset"]), own["build_id"].as_str());
+    let text = report(lab, &stripped, "text");
+    let (_, offsets) = text
+        .split_once("./sites-stripped.debug")
+        .expect("a command");
+    let offsets = offsets
+        .split_whitespace()
+        .take_while(|word| word.starts_with("0x"));
+    let (offsets, id) = (
+        offsets.collect::<Vec<_>>().join(" "),
+        own["build_id"].as_str(),
+    );
     let told = lab.sh(&format!(
-        "/usr/bin/addr2line -e /programs/sites {offset:x}; /usr/bin/readelf -n /programs/sites"
+        "/usr/bin/addr2line -fCe /programs/sites {offsets}; /usr/bin/readelf -n /programs/sites"
     ));
     assert_contains(
         &told,
@@ -208,12 +273,15 @@ fn stacks_of_go(lab: &mut Lab) {
     assert_contains(&report(lab, &kill, "text"), "(service.go:");
 }
 
-/// Their collectors would get the blame.
+/// Their collectors would get the blame. A library that the JVM calls has frames of its own.
 fn stacks_of_jit_runtimes(lab: &mut Lab) {
     lab.start_agent(AGENT);
     lab.sh("cd /programs; java Service cache 0 2>/dev/null || :; node -e 0");
-    let java = kill(lab, "java", "96M", "java -Xmx1g Service leak 40");
-    assert_json!(java, { "allocations": null });
+    let java = kill(lab, "java", "96M", "java -Xmx1g Heaps tickets 500 20");
+    assert!(!report(lab, &java, "text").contains(" code "), "{java}");
+    lab.sh("cat /usr/lib/*/libz.so.1 /usr/lib/jvm/*/lib/lib[jz][vi][mp].so >/dev/null");
+    let zlib = kill(lab, "zlib", "160M", "java -Xmx32m Heaps deflaters 500 20");
+    assert!(share_of_first(&zlib["allocations"], "deflateInit2_", None) > 50);
     let node = kill(
         lab,
         "node",

@@ -134,7 +134,9 @@ fn rows(event: &Event, facts: &Situation) -> Markup {
         @if let Some(allocations) = facts.allocations.as_ref().filter(|_| !stacks.is_empty()) {
             dt { "Code" }
             dd {
-                @for line in code::of_situation(facts) { p.spaced { (Harmless(&line)) } }
+                @let row = code::of_situation(facts);
+                @for line in row.lines { p.spaced { (Harmless(&line)) } }
+                @if let Some(command) = row.command { pre { (Harmless(&command)) } }
                 (flame::figure(&stacks, allocations.sampled_bytes.saturating_add(allocations.shared_bytes())))
             }
         }

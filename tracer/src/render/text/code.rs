@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use crate::event::{Allocations, Language, Site, Situation, Summary};
-use crate::format::{Size, code_lines, sampled_percent};
+use crate::event::{Allocations, Contents, ItemKind, Language, Site, Situation, Summary};
+use crate::format::{Size, code_lines, explaining_item, sampled_percent};
 
 const LINES_SHOWN: usize = 3;
 /// A smaller share than this is shown only if it is the largest.
@@ -11,8 +11,15 @@ const NOTABLE_PERCENT: u64 = 10;
 /// Samples that cover this much are as good as complete, given their noise.
 const COMPLETE_PERCENT: u64 = 85;
 
-/// The lines for a kill or a warning.
-pub fn of_situation(situation: &Situation) -> Vec<String> {
+#[derive(Default)]
+pub struct Row {
+    pub lines: Vec<String>,
+    /// It names the code of a stripped program.
+    pub command: Option<String>,
+}
+
+/// For a kill or a warning.
+pub fn of_situation(situation: &Situation) -> Row {
     let memory = situation.memory.as_ref();
     let consumers = situation.top_consumers.iter();
     let of_consumers = consumers.filter_map(|process| process.anon_rss_bytes);
@@ -24,14 +31,17 @@ pub fn of_situation(situation: &Situation) -> Vec<String> {
         shmem_bytes.map(|bytes| (bytes, "it")),
     ];
     let allocations = situation.allocations.as_ref();
-    allocations.map_or_else(Vec::new, |all| lines(all, wholes, "that was still there"))
+    let contents = situation.contents.as_ref();
+    allocations.map_or_else(Row::default, |all| {
+        row(all, contents, wholes, "that was still there")
+    })
 }
 
-/// The lines for the summary of a command. After a kill they would repeat those of the kill.
-pub fn at_peak(summary: &Summary) -> Vec<String> {
+/// For the summary of a command. After a kill it would repeat that of the kill.
+pub fn at_peak(summary: &Summary) -> Row {
     let allocations = summary.allocations.as_ref();
     let Some(all) = allocations.filter(|_| summary.kills < Some(1)) else {
-        return Vec::new();
+        return Row::default();
     };
     let rest = summary
         .peak_working_set_bytes
@@ -39,7 +49,12 @@ pub fn at_peak(summary: &Summary) -> Vec<String> {
             0 => (bytes, "the peak"),
             shared => (bytes.saturating_sub(shared), "the rest of the peak"),
         });
-    lines(all, [rest, None], "that was in use at the peak")
+    row(
+        all,
+        summary.contents.as_ref(),
+        [rest, None],
+        "that was in use at the peak",
+    )
 }
 
 /// The memory that samples could have covered, and its name.
@@ -54,7 +69,12 @@ struct Part<'a> {
 }
 
 /// Anonymous and shared memory are shown apart: the larger first, and the other if it matters.
-fn lines(all: &Allocations, [anonymous, shared]: [Whole; 2], when: &str) -> Vec<String> {
+fn row(
+    all: &Allocations,
+    contents: Option<&Contents>,
+    [anonymous, shared]: [Whole; 2],
+    when: &str,
+) -> Row {
     let mut parts = vec![Part {
         sites: &all.sites,
         sampled_bytes: all.sampled_bytes,
@@ -70,35 +90,50 @@ fn lines(all: &Allocations, [anonymous, shared]: [Whole; 2], when: &str) -> Vec<
     let total = all.sampled_bytes.saturating_add(all.shared_bytes());
     parts.retain(|part| sampled_percent(part.sampled_bytes, total) >= Some(NOTABLE_PERCENT));
     parts.sort_by_key(|part| Reverse(part.sampled_bytes));
-    parts.iter().flat_map(|part| part.lines(when)).collect()
+    let holder = contents.and_then(explaining_item).map(|item| &item.kind);
+    // The code that filled free memory, a stack or Go's garbage would only mislead.
+    let is_kept = matches!(holder, None | Some(ItemKind::Variable | ItemKind::Type));
+    parts.retain(|part| part.is_shared || is_kept);
+    let mut row = Row::default();
+    for part in parts {
+        part.add_to(&mut row, when, holder.is_some());
+    }
+    row
 }
 
 impl Part<'_> {
-    fn lines(&self, when: &str) -> Vec<String> {
+    fn add_to(&self, row: &mut Row, when: &str, has_holder: bool) {
         let code = code_lines(self.sites);
         let mut lines = Vec::new();
         for line in code.iter().take(LINES_SHOWN) {
             match sampled_percent(line.bytes, self.sampled_bytes) {
+                _ if line.is_unnamed() && !lines.is_empty() => {}
                 Some(percent) if percent >= NOTABLE_PERCENT || lines.is_empty() && percent > 0 => {
                     lines.push(format!("{percent}%  {}", line.name_with_callers()));
                 }
                 _ => break,
             }
         }
-        let subject = match lines.len() {
-            0 => return lines,
-            1 => "This line",
-            _ => "These lines",
+        let (subject, does) = match lines.len() {
+            0 => return,
+            1 => ("This line", "is"),
+            _ => ("These lines", "are"),
         };
         let claim = if self.is_shared {
             format!("{subject} first wrote the tmpfs or shared memory {when}.")
         } else if code[0].frame.language == Some(Language::Go) {
-            format!("{subject} allocated the memory {when}, garbage too.")
+            format!("{subject} allocated the memory {when}, garbage too, and need not keep it.")
+        } else if has_holder {
+            format!("{subject} {does} where that memory was first touched, not what keeps it.")
         } else {
             format!("{subject} first touched the memory {when}.")
         };
-        lines.push(format!("{claim} {}", self.coverage()));
-        lines
+        row.lines.extend(lines);
+        row.lines.push(format!("{claim} {}", self.coverage()));
+        if let Some((sentence, command)) = code[0].how_to_name().filter(|_| row.command.is_none()) {
+            row.lines.push(sentence);
+            row.command = Some(command);
+        }
     }
 
     fn coverage(&self) -> String {
@@ -133,7 +168,8 @@ mod tests {
             "memory": { "anon_bytes": anon_bytes },
             "allocations": { "sampled_bytes": 1000, "sites": sites },
         });
-        of_situation(&serde_json::from_value(situation).unwrap())
+        let row = of_situation(&serde_json::from_value(situation).unwrap());
+        row.lines.into_iter().chain(row.command).collect()
     }
 
     #[test]
@@ -164,7 +200,8 @@ mod tests {
         let sites =
             json!([{ "bytes": 1000, "frames": [{ "file": "/bin/server", "offset": 255 }] }]);
         let lines = rendered(&sites, 5000);
-        assert_eq!(lines[0], "100%  server+0xff");
+        assert_eq!(lines[0], "100%  a place in server that has no name");
+        assert_eq!(lines[3], "addr2line -fCe ./server.debug 0xff");
         assert!(lines[1].contains("only 20% of the heap"), "{lines:?}");
     }
 
@@ -179,7 +216,7 @@ mod tests {
             all["shared_memory"] = part(700, "spill");
             let memory = json!({ "anon_bytes": heap_bytes, "shmem_bytes": 1400 });
             let situation = json!({ "scope": {}, "memory": memory, "allocations": all });
-            of_situation(&serde_json::from_value(situation).unwrap())
+            of_situation(&serde_json::from_value(situation).unwrap()).lines
         };
         let shared = [
             "100%  spill (a.py:1)",

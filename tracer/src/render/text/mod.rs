@@ -282,7 +282,7 @@ fn summary(page: &mut Page, when: &str, summary: &Summary) {
     page.row("limit", situation::limit(&summary.scope));
     page.row("memory", sparkline::describe(&summary.timeline, None));
     page.row("holds", holds::at_peak(summary));
-    page.row("code", code::at_peak(summary));
+    situation::code_row(page, code::at_peak(summary));
     page.row(
         "do",
         summary.advice.iter().map(|advice| advice.text.clone()),

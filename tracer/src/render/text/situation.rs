@@ -27,11 +27,18 @@ pub fn rows(page: &mut Page, situation: &Situation) {
     page.row("made of", situation.memory.as_ref().and_then(split));
     page.row("used by", consumers(&situation.top_consumers));
     page.row("holds", super::holds::of_situation(situation));
-    page.row("code", super::code::of_situation(situation));
+    code_row(page, super::code::of_situation(situation));
     if let Some(diagnosis) = &situation.diagnosis {
         reasons_and_advice(page, diagnosis);
     }
     page.gap();
+}
+
+pub fn code_row(page: &mut Page, row: super::code::Row) {
+    page.row("code", row.lines);
+    if let Some(command) = row.command {
+        page.command(&command);
+    }
 }
 
 pub fn reasons_and_advice(page: &mut Page, diagnosis: &Diagnosis) {

@@ -8,6 +8,7 @@
 //! names what lies over each, and keeps a `tally`.
 
 mod go;
+mod growth;
 mod heap;
 mod hotspot;
 mod native;

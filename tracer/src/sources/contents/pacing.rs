@@ -31,9 +31,10 @@ impl Pacing {
             cost: Duration::ZERO,
             at: now,
             cpu_time,
-            wait: match has_grown {
-                true => FIRST_WAIT,
-                false => (self.wait * WAIT_FACTOR).clamp(FIRST_WAIT, longest),
+            wait: if has_grown {
+                FIRST_WAIT
+            } else {
+                (self.wait * WAIT_FACTOR).clamp(FIRST_WAIT, longest)
             },
         };
     }

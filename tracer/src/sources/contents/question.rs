@@ -71,8 +71,9 @@ pub fn read(target: &Target, mut send: impl FnMut(Contents, bool) -> Option<()>)
     let mut heap = find_heap(target);
     let mut rest = Space::resident(memory, &target.regions.writable, target.anon_bytes);
     let mut tally = Tally::default();
-    heap.iter_mut()
-        .for_each(|it| it.count(&mut rest, &mut tally));
+    if let Some(heap) = &mut heap {
+        heap.count(&mut rest, &mut tally);
+    }
     native::count(target, &rest, heap.as_deref(), &mut tally);
 
     let runtime = heap.as_ref().map(|heap| heap.runtime());

@@ -183,9 +183,12 @@ fn growers(incident: &Incident) -> Vec<&Process> {
     }
     let growth = |process: &Process| u64::try_from(process.facts.growth_bytes?).ok();
     let has_grower = all.iter().any(|it| growth(it) > Some(it.heap_bytes() / 4));
-    let weight = |process: &Process| match has_grower {
-        true => growth(process).unwrap_or(0),
-        false => process.heap_bytes(),
+    let weight = |process: &Process| {
+        if has_grower {
+            growth(process).unwrap_or(0)
+        } else {
+            process.heap_bytes()
+        }
     };
     all.sort_by_key(|process| std::cmp::Reverse(weight(process)));
     let most = all.first().map_or(0, |first| weight(first));

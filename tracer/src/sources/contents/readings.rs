@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::growth::Baseline;
 use super::pacing::Pacing;
 use super::question::{Answer, fit};
 use crate::event::Contents;
@@ -43,6 +44,7 @@ pub struct ReadProcess {
     started: Duration,
     share: QuotaKey,
     asked_at: Duration,
+    baseline: Option<Baseline>,
     pub pacing: Pacing,
     pub pending: Option<Pending>,
     pub latest: Option<Arc<Reading>>,
@@ -101,6 +103,7 @@ impl Readings {
             started,
             share,
             asked_at: now,
+            baseline: None,
             pacing: Pacing::default(),
             pending: None,
             latest: None,
@@ -115,6 +118,7 @@ impl Readings {
             return;
         };
         let cost = answer.cost.min(BURST);
+        log::debug!("reading process {pid} took {} ms", millis(cost));
         process.pacing.cost += cost;
         let debt = self.debts.entry(process.share).or_default();
         *debt = asked_at.max(*debt) + cost * PAYOFF;
@@ -127,6 +131,14 @@ impl Readings {
         if !process.latest.as_ref().is_some_and(is_still_better) {
             answer.contents.pid = Some(pid);
             fit(&mut answer.contents);
+            if answer.is_whole {
+                process
+                    .baseline
+                    .take_if(|it| !it.is_below(&answer.contents));
+                let baseline =
+                    (process.baseline).get_or_insert_with(|| Baseline::of(&answer.contents));
+                baseline.add_growth_to(&mut answer.contents);
+            }
             process.latest = Some(Arc::new(Reading {
                 contents: answer.contents,
                 anon_bytes: answer.anon_bytes,

@@ -14,7 +14,7 @@ use super::known_file::KnownFile;
 use super::stack::Call;
 use super::unwind::Registers;
 use super::workload_code::WorkloadCode;
-use super::{holds, python};
+use super::{holds, hosted, python};
 use crate::host::IS_ARM64;
 use crate::host::{self, Procfs};
 use crate::incident::QuotaKey;
@@ -72,10 +72,10 @@ impl Decoder {
         sample: &Sample,
         tail: &[u8],
     ) -> Result<Decoded, LeftOut> {
-        if sample.python_minor != 0 {
+        if sample.python_minor != 0 && sample.main_thread_bytes == 0 {
             let (frames, is_whole) = python::frames(sample, tail);
             return Ok(Decoded {
-                calls: frames.into_iter().map(Call::Python).collect(),
+                calls: frames.into_iter().map(Call::Named).collect(),
                 is_whole,
                 runtime: None,
             });
@@ -86,9 +86,15 @@ impl Decoder {
         let code = (self.workloads.entry(share))
             .or_insert_with(|| WorkloadCode::new(share, self.budget.sibling()));
         let held_before = code.held;
-        let decoded = decode_native(code, sample, tail, self.held < MAX_HELD);
+        let python_bytes = usize::try_from(sample.main_thread_bytes).unwrap_or(usize::MAX);
+        let (of_python, stack) = tail.split_at(python_bytes.min(tail.len()));
+        let decoded = decode_native(code, sample, stack, self.held < MAX_HELD);
         self.held += code.held - held_before;
-        decoded
+        let mut decoded = decoded?;
+        let main_thread =
+            (sample.runtime == RuntimeKind::PYTHON).then(|| python::frames(sample, of_python).0);
+        hosted::simplify(&mut decoded.calls, main_thread);
+        Ok(decoded)
     }
 
     pub fn holds_files(&self) -> bool {

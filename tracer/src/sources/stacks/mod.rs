@@ -14,6 +14,7 @@ mod deaths;
 mod decoder;
 mod file_questions;
 mod holds;
+mod hosted;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod hostile;
 mod known_file;

@@ -63,7 +63,7 @@ pub fn look_up<'a>(stacks: impl Iterator<Item = &'a Stack>, deadline: Duration) 
 /// Innermost first.
 pub fn frames(stack: &Stack) -> Vec<Frame> {
     let frames = |call: &Arc<Call>| match &**call {
-        Call::Python(frame) => vec![frame.clone()],
+        Call::Named(frame) => vec![frame.clone()],
         Call::Native {
             location,
             function_start,

@@ -5,7 +5,7 @@ use oomwhy_stacks_common::{Runtime, RuntimeKind};
 use serde::{Deserialize, Serialize};
 
 use crate::cpython::{Version, interpreter_among, version_of};
-use crate::event::Lost;
+use crate::event::{Lost, ManagedRuntime};
 use crate::executable::ElfFile;
 use crate::host::Procfs;
 use crate::incident::managed_runtime;
@@ -28,7 +28,10 @@ pub enum ProcessPart {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Detected {
     Native,
-    Python(Version),
+    Python {
+        version: Version,
+        is_on_musl: bool,
+    },
     /// A collector's threads are the first to touch much of its heap, and its compiled code has no
     /// names. Any frames would blame the wrong code.
     Opaque,
@@ -63,12 +66,20 @@ fn detect(pid: u32, mappings: &[Mapping]) -> Option<Detected> {
         if file.symbols_starting_with(&["PyType_Type"]).is_empty() {
             return Some(Detected::Native);
         }
-        return Some(
-            version_of(&file, python, mappings).map_or(Detected::Opaque, Detected::Python),
-        );
+        let is_on_musl = mappings
+            .iter()
+            .any(|it| it.path.contains("/ld-musl-") || it.path.contains("-musl/"));
+        let python = version_of(&file, python, mappings).map(|version| Detected::Python {
+            version,
+            is_on_musl,
+        });
+        return Some(python.unwrap_or(Detected::Opaque));
     }
-    let is_managed =
-        (mappings.iter()).any(|mapping| managed_runtime(mapping.file_name()).is_some());
+    // The JVM's own frames are left out, and those of the libraries that it calls are worth having.
+    let mut managed = mappings
+        .iter()
+        .filter_map(|mapping| managed_runtime(mapping.file_name()));
+    let is_managed = managed.any(|runtime| runtime != ManagedRuntime::Jvm);
     let program = mappings
         .first()
         .and_then(|first| ElfFile::new(open_handle(&first.find(pid)?)?));
@@ -83,12 +94,18 @@ fn detect(pid: u32, mappings: &[Mapping]) -> Option<Detected> {
 
 impl Detected {
     pub fn for_probes(self) -> Runtime {
-        let (kind, python) = match self {
-            Self::Native => (RuntimeKind::NATIVE, None),
-            Self::Python(version) if let Some(layout) = version.layout() => {
-                (RuntimeKind::PYTHON, Some(layout))
-            }
-            Self::Python(_) | Self::Opaque => (RuntimeKind::OPAQUE, None),
+        let python = match self {
+            Self::Python {
+                version,
+                is_on_musl: true,
+            } => version.layout_on_musl(),
+            Self::Python { version, .. } => version.layout(),
+            Self::Native | Self::Opaque => None,
+        };
+        let kind = match self {
+            Self::Native => RuntimeKind::NATIVE,
+            _ if python.is_some() => RuntimeKind::PYTHON,
+            _ => RuntimeKind::OPAQUE,
         };
         Runtime {
             kind,

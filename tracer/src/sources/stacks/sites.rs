@@ -11,9 +11,9 @@ use super::deaths::FailedAllocation;
 use super::mirror::Counted;
 use super::naming;
 use super::survivors::Survivors;
-use crate::event::{Allocations, Frame, LastAllocation, SharedMemory, Site};
+use crate::event::{Allocations, Frame, Language, LastAllocation, SharedMemory, Site};
 use crate::format::frame_text;
-use crate::format::{leading_frame, mean_age};
+use crate::format::{is_interpreter, leading_frame, mean_age};
 
 /// The smaller stacks are counted in `sampled_bytes` only.
 const MAX_STACKS: usize = 512;
@@ -40,22 +40,23 @@ pub fn describe(survivors: &Survivors, deadline: Duration) -> Option<Allocations
     sampled.sort_by_cached_key(|pages| Reverse(bytes(pages)));
     let sampled = sampled.iter().map(|pages| &*pages[0].page.stack);
     naming::look_up(sampled.chain(failed.map(|last| &*last.stack)), deadline);
-    Some(Allocations {
+    let all = Allocations {
         sampled_bytes: anonymous.bytes,
         sites: largest(anonymous.sites(), MAX_EVENT_BYTES),
-        last: failed.map(|FailedAllocation { pid, stack }| {
+        last: failed.and_then(|FailedAllocation { pid, stack }| {
             let (frames, truncated) = shortened(naming::frames(stack), stack.is_whole);
-            LastAllocation {
+            (!is_interpreters_own(&frames)).then_some(LastAllocation {
                 pid: Some(*pid),
                 frames,
                 truncated,
-            }
+            })
         }),
         shared_memory: (!shared.stacks.is_empty()).then(|| SharedMemory {
             sampled_bytes: shared.bytes,
             sites: largest(shared.sites(), MAX_EVENT_BYTES / 3),
         }),
-    })
+    };
+    Some(all).filter(|all| !all.sites.is_empty() || all.shared_memory.is_some())
 }
 
 /// The samples of one kind of memory.
@@ -85,7 +86,7 @@ impl<'a> Samples<'a> {
     }
 
     fn sites(&self) -> Vec<Site> {
-        merged(self.stacks.iter().map(|pages| {
+        let all = self.stacks.iter().map(|pages| {
             let (page, ages) = (&pages[0].page, pages.iter().map(|counted| counted.age_ms));
             let (frames, truncated) = shortened(naming::frames(&page.stack), page.stack.is_whole);
             Site {
@@ -96,8 +97,22 @@ impl<'a> Samples<'a> {
                 frames,
                 truncated,
             }
-        }))
+        });
+        // That an interpreter took the memory says nothing, unless it was for one block.
+        merged(
+            all.filter(|site| site.requested_bytes.is_some() || !is_interpreters_own(&site.frames)),
+        )
     }
+}
+
+fn is_interpreters_own(frames: &[Frame]) -> bool {
+    matches!(frames, [Frame { file: Some(path), function: None, .. }] if is_interpreter(path))
+}
+
+/// Its inner frames are those of a library's own thread, and its outer ones those of Python's main thread.
+fn spans_threads(frames: &[Frame]) -> bool {
+    let is_python = |frame: &Frame| frame.language == Some(Language::Python);
+    frames.last().is_some_and(is_python) && !frames.first().is_some_and(is_python)
 }
 
 /// The size of the block that most of these pages are in. A later mapping can merge with the block's and
@@ -122,7 +137,8 @@ fn shortened(mut frames: Vec<Frame>, is_whole: bool) -> (Vec<Frame>, Option<bool
     let (lead, len) = (leading_frame(&frames), frames.len());
     frames.truncate(lead + 1 + MAX_CALLERS);
     let is_truncated = !is_whole || frames.len() < len;
-    frames.drain(..lead.saturating_sub(MAX_CALLEES));
+    let kept = usize::from(spans_threads(&frames));
+    frames.drain(kept..lead.saturating_sub(MAX_CALLEES).max(kept));
     frames.shrink_to_fit();
     (frames, is_truncated.then_some(true))
 }
@@ -133,7 +149,11 @@ fn merged(stacks: impl Iterator<Item = Site>) -> Vec<Site> {
     for stack in stacks {
         let own = &stack.frames[leading_frame(&stack.frames)..];
         let is_same = |(len, site): &&mut (usize, Site)| {
-            site.pid == stack.pid && *len == own.len() && site.frames.ends_with(own)
+            let is_apart = spans_threads(&site.frames) || spans_threads(&stack.frames);
+            site.pid == stack.pid
+                && *len == own.len()
+                && site.frames.ends_with(own)
+                && (!is_apart || site.frames == stack.frames)
         };
         match sites.iter_mut().find(is_same) {
             Some((_, site)) => {
@@ -183,7 +203,6 @@ fn largest(mut sites: Vec<Site>, max_json_bytes: usize) -> Vec<Site> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::Language;
 
     fn site(bytes: u64, pid: u32, calls: &[(&str, &str, u32)]) -> Site {
         let frame = |&(function, file, line): &(&str, &str, u32)| Frame {

@@ -13,7 +13,8 @@ const OVERHEAD_BYTES: usize = 48;
 
 #[derive(PartialEq, Eq, Hash)]
 pub enum Call {
-    Python(Frame),
+    /// A line of Python, or a whole library.
+    Named(Frame),
     Native {
         location: Arc<Location>,
         /// For the innermost call. A loop touches memory with many instructions, and without source
@@ -34,14 +35,14 @@ impl Call {
     pub fn location(&self) -> Option<&Arc<Location>> {
         match self {
             Self::Native { location, .. } => Some(location),
-            Self::Python(_) => None,
+            Self::Named(_) => None,
         }
     }
 
     fn bytes(&self) -> usize {
         let text = |text: &Option<String>| text.as_ref().map_or(0, String::capacity);
         let texts = match self {
-            Self::Python(frame) => text(&frame.function) + text(&frame.file),
+            Self::Named(frame) => text(&frame.function) + text(&frame.file),
             Self::Native { .. } => 0,
         };
         OVERHEAD_BYTES + size_of::<Self>() + texts

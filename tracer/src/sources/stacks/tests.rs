@@ -23,7 +23,7 @@ fn add(mirror: &mut Mirror, table: u32, slot: u16, pid: u32, functions: &[String
     sample.placement.slots = [NO_SLOT; _];
     sample.placement.slots[0] = slot;
     let call = |function: &String| {
-        Call::Python(Frame {
+        Call::Named(Frame {
             function: Some(function.clone()),
             ..Frame::default()
         })

@@ -16,13 +16,16 @@ use super::runtime::{ProcessPart, ReadProcess};
 use super::stack::Call;
 use super::unwind::{Registers, unwind};
 use crate::executable::UnwindRule;
+use crate::format::is_interpreter;
 use crate::host;
-use crate::incident::QuotaKey;
+use crate::incident::{QuotaKey, managed_runtime};
 use crate::inspector::Mapping;
 
 const MAX_HELD: usize = 64;
 /// A workload that has less room than this gives up what it only keeps to save questions.
 const ROOM_FOR_A_SAMPLE: usize = 16 << 10;
+/// Compiled Java is in no file. So such an address has a JVM's mappings read again only this often.
+const JIT_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct WorkloadCode {
     pub asker: Asker,
@@ -36,6 +39,7 @@ pub struct WorkloadCode {
 struct Process {
     read_at: Duration,
     runtime: Runtime,
+    has_jit: bool,
     /// A file is opened when a stack first goes through it.
     mappings: Vec<(Mapping, Opened)>,
     _charge: Charge,
@@ -97,6 +101,9 @@ impl WorkloadCode {
                         _charge: self.budget.charge(bytes).ok_or_else(LeftOut::counted)?,
                         read_at,
                         runtime: detected.for_probes(),
+                        has_jit: mappings
+                            .iter()
+                            .any(|(it, _)| managed_runtime(it.file_name()).is_some()),
                         mappings,
                     };
                     self.processes.insert(sample.owner, process);
@@ -125,12 +132,16 @@ impl WorkloadCode {
             let process = self.processes.get(&owner)?;
             let index = (process.mappings.iter())
                 .position(|(mapping, _)| mapping.addresses.contains(&address));
-            is_mapped &= index.is_some();
+            is_mapped &= index.is_some() || process.has_jit && now < process.read_at + JIT_PAUSE;
             let located = self
                 .locate(owner, index?, address, may_hold_more, now)
                 .and_then(|location| {
                     location
                         .map(|location| {
+                            // No frame of an interpreter's is kept, or any beyond it.
+                            if is_interpreter(&location.binary.path) {
+                                return Ok((UnwindRule::Outermost, location));
+                            }
                             Ok((rule_of(&mut self.asker, &location, &mut new)?, location))
                         })
                         .transpose()

@@ -1,4 +1,4 @@
-//! The line of code that took a pod's memory, with only the capabilities that the chart gives.
+//! The variable that holds, and the line of code that took, a pod's memory, with only the capabilities that the chart gives.
 
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use super::workloads::{TENANT, container, kill_in, pod, run_once};
 use crate::checks::{assert_contains, assert_json};
 use crate::lab::Lab;
 use crate::scenarios::inspector::stall_an_inspector;
-use crate::sites::{CATALOG_PY, COPY_CATALOG, assert_catalog};
+use crate::sites::{CATALOG_PY, COPY_CATALOG, assert_catalog, assert_variable};
 
 pub fn stacks_of_a_pod(lab: &mut Lab) {
     const IMAGE: &str = "localhost/catalog:1";
@@ -19,13 +19,19 @@ pub fn stacks_of_a_pod(lab: &mut Lab) {
 
     let mut app = container("app", "", "128Mi");
     app["image"] = json!(IMAGE);
-    app["command"] = json!(["/usr/bin/python3.13", "/srv/catalog.py", "0.01"]);
+    app["command"] = json!(["/usr/bin/python3.13", "/srv/catalog.py", "0.2"]);
     app["securityContext"] = json!({ "runAsUser": 1000 });
+    let mut private = pod("private", &[app.clone()]);
+    private["metadata"]["annotations"] = json!({ "oomwhy/contents": "off" });
+    let private = run_once(lab, TENANT, private);
+    assert_json!(kill_in(lab, &private, 0), { "contents": null });
+
     let catalog = run_once(lab, TENANT, pod("catalog", &[app]));
     let kill = kill_in(lab, &catalog, 0);
-    let line = assert_catalog(lab, &kill);
+    assert_catalog(lab, &kill);
+    assert_variable(&kill, "cache");
     let event = api::wait_for_event(lab, &catalog, KILLED);
-    assert_contains(text(&event["message"]), &line);
+    assert_contains(text(&event["message"]), "cache, a dict of");
 }
 
 /// An inspector that is left behind counts against the pod's 64Mi, beside the two that go on.

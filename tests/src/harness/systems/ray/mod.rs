@@ -8,7 +8,7 @@ use crate::checks::{MIB, assert_contains, assert_json, list, number};
 use crate::lab::Lab;
 use crate::recorder::Truth;
 use crate::scenarios::scenarios;
-use crate::sites::{line_with, share_of_first};
+use crate::sites::{assert_variable, line_with, share_of_first};
 
 pub const SYSTEM: System = System {
     name: "ray",
@@ -160,6 +160,7 @@ fn warned_and_killed_by_the_kernel(lab: &mut Lab) {
         lab.of_type("warning").into_iter().find(is_near)
     });
     assert_json!(warning, { "top_consumers": [{ "workload": { "ray": ids } }] });
+    lab.sh("sleep 20");
     let last = list(&warning["timeline"]).last().expect("a timeline");
     assert!(number(&last["working_set_bytes"]) < LIMIT / 100 * 95);
     assert_contains(
@@ -173,6 +174,7 @@ fn warned_and_killed_by_the_kernel(lab: &mut Lab) {
     // Died, or unavailable if the driver notices before raylet does.
     assert_contains(&answer(lab).to_string(), "Actor");
     assert_json!(kill, { "killer": { "kind": "kernel" }, "victims": [{ "workload": { "ray": ids } }] });
+    assert_variable(&kill, "self.held");
     assert_contains(
         &kill["diagnosis"]["advice"].to_string(),
         "a larger worker pod",

@@ -1,17 +1,18 @@
-//! The line of code that took a job's memory, under the unit that ships.
+//! The variable that holds, and the line of code that took, a job's memory, under the unit that ships.
 
 use super::cluster::{kill_in, once_it_says, submit};
 use crate::lab::Lab;
-use crate::sites::{CATALOG_PY, assert_catalog};
+use crate::sites::{CATALOG_PY, assert_catalog, assert_variable};
 
 pub fn stacks_of_a_job(lab: &mut Lab) {
     lab.write("/home/user/catalog.py", CATALOG_PY);
-    let job = submit(lab, "user", "--mem=128M", "python3 catalog.py 0.01");
+    let job = submit(lab, "user", "--mem=128M", "python3 catalog.py 0.2");
     let kill = kill_in(lab, job);
-    let line = assert_catalog(lab, &kill);
+    assert_catalog(lab, &kill);
+    assert_variable(&kill, "cache");
     once_it_says(
         lab,
         &format!("cat /home/user/slurm-{job}.out.oomwhy"),
-        &line,
+        "cache, a dict of",
     );
 }

@@ -1,33 +1,97 @@
-//! Where memory keeps growing: whether a higher limit has been tried, and the line of code that it grows at.
+//! Where memory keeps growing: whether a higher limit has been tried, and what holds it, or else the line
+//! of code that it grows at.
 
 use std::time::Duration;
 
 use crate::diagnosis::facts::Facts;
 use crate::diagnosis::finding::{Finding, Premise, Strength};
 use crate::diagnosis::remedy::Remedy;
-use crate::event::{Allocations, Cause, Language};
-use crate::format::{CodeLine, Size, code_lines, frame_name, process_name, span, whole};
+use crate::event::{Allocations, Cause, Contents, Frame, Item, ItemKind, Language};
+use crate::format::{
+    CodeLine, Size, code_lines, explaining_item, frame_name, process_name, span, whole,
+};
 use crate::incident::{Growth, Pattern};
 
 /// Memory that came evenly during a rise is half as old as the rise, on average. What is much older
 /// was there before it, and what is much younger is a temporary.
 const AGES: std::ops::Range<f64> = 0.15..0.8;
-/// A line must account for this much of the rise.
+/// A line or an item must account for this much of the rise.
 const MIN_SHARE: f64 = 0.4;
+/// Where its growth is unknown, an item must be this much of its process.
+const MIN_SHARE_OF_ALL: f64 = 0.6;
 
 pub fn find(facts: &Facts) -> Option<Finding> {
     let finding = Finding::new(Premise::If(&[Cause::SteadyGrowth]));
-    Some(match (site(facts), raise_only_delayed(facts)) {
-        (Some(site), why) => {
-            finding.propose(Strength::Read, "find_leak", site, why.unwrap_or_default())
-        }
-        (None, why) => finding.advise(Strength::Inferred, "find_leak", why?),
-    })
+    let contents = facts.incident.contents.as_ref();
+    if let Some(text) = contents.and_then(what_grows) {
+        let why = raise_only_delayed(facts).map(|why| why + " ");
+        return Some(finding.advise(Strength::Read, "find_leak", why.unwrap_or_default() + &text));
+    }
+    let is_free = contents
+        .and_then(explaining_item)
+        .is_some_and(|it| it.kind == ItemKind::Free);
+    Some(
+        match (site(facts).filter(|_| !is_free), raise_only_delayed(facts)) {
+            (Some(site), why) => {
+                finding.propose(Strength::Read, "find_leak", site, why.unwrap_or_default())
+            }
+            (None, why) => finding.advise(Strength::Inferred, "find_leak", why?),
+        },
+    )
 }
 
 pub fn how_to_look(facts: &Facts) -> Option<Finding> {
     let finding = Finding::new(Premise::If(&[Cause::SteadyGrowth]));
     Some(finding.advise(Strength::Check, "find_holder", facts.runtime()?.on_growth?))
+}
+
+/// The item that has most of the growth.
+fn what_grows(contents: &Contents) -> Option<String> {
+    let has_growth = contents.growth_bytes.is_some();
+    let bytes = |item: &Item| {
+        item.growth_bytes
+            .filter(|_| has_growth)
+            .unwrap_or(item.bytes)
+    };
+    let headroom = contents
+        .items
+        .iter()
+        .filter(|it| it.is_headroom())
+        .map(bytes);
+    let all = headroom.fold(
+        contents.growth_bytes.unwrap_or(contents.sampled_bytes),
+        u64::saturating_sub,
+    );
+    let least = all as f64
+        * if has_growth {
+            MIN_SHARE
+        } else {
+            MIN_SHARE_OF_ALL
+        };
+    let has_most = |item: &&Item| bytes(item) as f64 > least;
+    contents.items.iter().filter(has_most).find_map(|item| {
+        let place = frame_name(item.frames.first().unwrap_or(&Frame::default()));
+        Some(match (&item.kind, &item.name) {
+            (ItemKind::Variable, Some(name)) => {
+                format!("What grows is {name}, in {place}. Check what removes entries from it.")
+            }
+            (ItemKind::Type, _) => {
+                let field = item.held_by.last()?;
+                let field = field.strip_prefix("static ").unwrap_or(field);
+                format!("What grows is under {field}. Check what removes entries from it.")
+            }
+            (ItemKind::Site, _) if !item.frames.is_empty() => {
+                format!("What {place} allocates is kept. Check what removes it.")
+            }
+            (ItemKind::Goroutines, _) if !item.frames.is_empty() => {
+                format!("Goroutines pile up in {place}. Check what ends their wait there.")
+            }
+            (ItemKind::Threads, Some(name)) => {
+                format!("Threads named {name} pile up. Check what shuts them down.")
+            }
+            _ => return None,
+        })
+    })
 }
 
 /// A raise that only bought time is what tells a leak from too small a limit.

@@ -102,9 +102,10 @@ fn telling(mut frames: Vec<Frame>) -> Vec<Frame> {
     if frames.len() > 1 {
         frames.pop_if(is_wrapper);
     }
-    let first = match frames.iter().all(is_standard) {
-        true => frames.len().saturating_sub(1),
-        false => leading_frame(&frames),
+    let first = if frames.iter().all(is_standard) {
+        frames.len().saturating_sub(1)
+    } else {
+        leading_frame(&frames)
     };
     frames.drain(first..).take(2).collect()
 }

@@ -1,12 +1,9 @@
 //! A Go program's record of itself, `moduledata`: where its code, its variables and its types are.
 
-use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
-use std::time::Duration;
 
 use crate::event::Frame;
-use crate::executable::look_up;
-use crate::host;
+use crate::executable::go_frames;
 use crate::sources::contents::process::{Library, Target};
 
 /// It starts the table of lines, to which the record's first word points.
@@ -17,9 +14,10 @@ const TEXT: u64 = 176;
 const BSS: u64 = 224;
 const BSS_WITHOUT_POINTERS: u64 = 240;
 const TYPES: u64 = 296;
+/// It has no end.
+const FUNCTION_DATA: u64 = 320;
 /// The linker puts small variables first, so the runtime's are early in each section.
 const MAX_SCANNED_BYTES: u64 = 8 << 20;
-const TIME_FOR_NAMES: Duration = Duration::from_secs(2);
 
 // In a type.
 const TYPE_FLAGS: u64 = 20;
@@ -33,6 +31,7 @@ pub struct Module<'a> {
     program: Library,
     variables: [Range<u64>; 2],
     types: Range<u64>,
+    function_data: u64,
 }
 
 impl<'a> Module<'a> {
@@ -61,6 +60,7 @@ impl<'a> Module<'a> {
             text: range(TEXT)?,
             variables: [range(BSS)?, range(BSS_WITHOUT_POINTERS)?],
             types: range(TYPES)?,
+            function_data: memory.pointer(record + FUNCTION_DATA)?,
         })
     }
 
@@ -88,15 +88,14 @@ impl<'a> Module<'a> {
         stacks: impl Iterator<Item = &'s Vec<u64>> + Clone,
     ) -> Vec<Vec<Frame>> {
         let call_before = |address: &u64| address.wrapping_sub(self.program.bias).wrapping_sub(1);
-        let calls = BTreeSet::from_iter(stacks.clone().flatten().map(call_before));
-        let (file, path) = (&self.program.file, &self.program.mapping.path);
-        let (calls, deadline) = (Vec::from_iter(calls), host::uptime() + TIME_FOR_NAMES);
-        let named: HashMap<_, _> = look_up(file, path, &calls, false, deadline).collect();
+        let calls = stacks.clone().flatten().map(call_before).collect();
+        let read = |offset| self.target.memory.read(self.function_data + offset);
+        let named = go_frames(&self.program.file, calls, read);
         let frames = |stack: &Vec<u64>| {
             let frames = stack.iter().filter_map(|it| named.get(&call_before(it)));
             let is_kept =
                 |it: &&Frame| (it.function.as_ref()).is_some_and(|it| !it.starts_with("runtime."));
-            frames.flatten().filter(is_kept).cloned().collect()
+            frames.filter(is_kept).cloned().collect()
         };
         stacks.map(frames).collect()
     }

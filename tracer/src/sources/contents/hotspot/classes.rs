@@ -121,9 +121,10 @@ impl<'a> Classes<'a> {
                 (_, Some(false)) => Header::Wide,
                 _ => Header::Compressed(of_classes),
             },
-            references: match is_on("UseCompressedOops")? {
-                true => Some(compression("CompressedOops", "_narrow_oop")?),
-                false => None,
+            references: if is_on("UseCompressedOops")? {
+                Some(compression("CompressedOops", "_narrow_oop")?)
+            } else {
+                None
             },
             alignment: alignment.filter(|it| it.is_power_of_two() && (8..=256).contains(it))?,
             offsets: KlassOffsets {

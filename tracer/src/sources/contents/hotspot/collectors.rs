@@ -254,9 +254,10 @@ fn contiguous(
         old: vec![old, survivors],
         ..Generations::default()
     };
-    match is_full {
-        true => found.old.push(eden),
-        false => found.eden.push(eden),
+    if is_full {
+        found.old.push(eden);
+    } else {
+        found.eden.push(eden);
     }
     found
 }

@@ -72,7 +72,7 @@ pub fn of_samples(nodes: &[Node], samples: &[usize]) -> Holders {
             .max_by_key(|vote| vote.distance)
             .map(|vote| vote.choice)
     };
-    let last: Option<Rc<str>> = match root {
+    let outermost: Option<Rc<str>> = match root {
         Some(root) => root.choice.field.clone(),
         None if nearest.is_none() => of_jdk(),
         None => None,
@@ -81,10 +81,10 @@ pub fn of_samples(nodes: &[Node], samples: &[usize]) -> Holders {
         Some(root) if 4 * root.samples >= 3 * under.len() => Certainty::Settled,
         Some(_) => Certainty::Root,
         None if nearest.is_some() => Certainty::NearestField,
-        None if last.is_some() => Certainty::FieldOfJdk,
+        None if outermost.is_some() => Certainty::FieldOfJdk,
         None => Certainty::Nothing,
     };
-    let fields = nearest.map(|vote| vote.choice).into_iter().chain(last);
+    let fields = nearest.map(|vote| vote.choice).into_iter().chain(outermost);
     let mut fields: Vec<_> = fields.map(|field| field.to_string()).collect();
     fields.dedup();
     Holders { fields, certainty }

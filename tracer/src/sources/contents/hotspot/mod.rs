@@ -129,9 +129,10 @@ impl Heap for Jvm<'_> {
             ));
         };
         let [old, eden] = [&generations.old, &generations.eden].map(|it| Space::of(it.clone()));
-        let [old, eden] = match generations.is_z {
-            true => [old, eden],
-            false => [heap.take(&old), heap.take(&eden)],
+        let [old, eden] = if generations.is_z {
+            [old, eden]
+        } else {
+            [heap.take(&old), heap.take(&eden)]
         };
         tally.add(Item::new(ItemKind::Young, None, eden.bytes()));
         tally.add(Item::new(ItemKind::Free, None, heap.bytes()));

@@ -60,7 +60,7 @@ pub struct Referrers<'a> {
     /// By the value that a reference to each has.
     indices: HashMap<u64, usize>,
     /// A bit for the hash of each such value.
-    filter: Box<[u64; 1 << (FILTER_BITS - 6)]>,
+    filter: Vec<u64>,
     buffer: Vec<u64>,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Referrers<'a> {
             walker: Walker::default(),
             nodes: Vec::new(),
             indices: HashMap::new(),
-            filter: Box::new([0; _]),
+            filter: vec![0; 1 << (FILTER_BITS - 6)],
             buffer: Vec::new(),
         }
     }

@@ -69,9 +69,10 @@ fn commonest(names: &[String]) -> Option<(String, usize)> {
         (largest.iter()).max_by_key(|parts| (parts.len(), parts.last().map(|it| it.len())))?;
     let pattern = longest.iter().enumerate().map(|(index, &part)| {
         let mut others = largest.iter().filter_map(|parts| parts.get(index));
-        match part[0].is_ascii_digit() && others.any(|&other| other != part) {
-            true => b"N",
-            false => part,
+        if part[0].is_ascii_digit() && others.any(|&other| other != part) {
+            b"N"
+        } else {
+            part
         }
     });
     let pattern = String::from_utf8_lossy(&pattern.collect::<Vec<_>>().concat()).into_owned();

@@ -31,6 +31,9 @@ const WORK_BETWEEN_CLOCKS: u64 = 1 << 16;
 pub const MAX_ADDRESS: u64 = 1 << 56;
 const MAX_NAME_BYTES: usize = 256;
 
+#[cfg(test)]
+type Damage = dyn Fn(&mut [u8]);
+
 struct Line {
     number: u64,
     is_readable: bool,
@@ -52,7 +55,7 @@ pub struct Memory {
     is_late: Cell<bool>,
     /// Changes what was read, as a hostile process would.
     #[cfg(test)]
-    pub damage: Option<Box<dyn Fn(&mut [u8])>>,
+    pub damage: Option<Box<Damage>>,
 }
 
 impl Memory {

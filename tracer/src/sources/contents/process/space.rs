@@ -89,7 +89,7 @@ impl Space {
         let (mut kept, mut taken) = (Vec::new(), Vec::new());
         for mut range in std::mem::take(&mut self.ranges) {
             let first = other.ranges.partition_point(|cut| cut.end <= range.start);
-            for cut in other.ranges[first..].iter() {
+            for cut in &other.ranges[first..] {
                 if cut.start >= range.end {
                     break;
                 }

@@ -105,9 +105,12 @@ fn starts_chain(blocks: &impl Blocks, heap: &Range<u64>, start: u64) -> bool {
     let Some(first) = block_at(blocks, heap, start) else {
         return false;
     };
-    let next = |end| match end == heap.end {
-        true => Some(end),
-        false => block_at(blocks, heap, end).map(|block| block.end),
+    let next = |end| {
+        if end == heap.end {
+            Some(end)
+        } else {
+            block_at(blocks, heap, end).map(|block| block.end)
+        }
     };
     blocks.is_credible(start, first.end - start)
         && (0..CHAIN).try_fold(first.end, |end, _| next(end)).is_some()

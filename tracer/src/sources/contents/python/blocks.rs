@@ -28,10 +28,11 @@ pub fn in_pool(objects: &Objects, address: u64) -> Option<Sample> {
         || offset >= u64::from(used_end.min(last_start + 1))
         || free.take(1024).any(|block| block == pool + offset);
     let block = pool + offset..pool + offset + bytes;
-    Some(match is_free {
-        true => Sample::named(ItemKind::Free, PYMALLOC, None),
-        false => in_block(objects, &block)
-            .unwrap_or_else(|| Sample::named(ItemKind::Blocks, PYMALLOC, Some(bytes))),
+    Some(if is_free {
+        Sample::named(ItemKind::Free, PYMALLOC, None)
+    } else {
+        in_block(objects, &block)
+            .unwrap_or_else(|| Sample::named(ItemKind::Blocks, PYMALLOC, Some(bytes)))
     })
 }
 

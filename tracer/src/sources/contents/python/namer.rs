@@ -47,9 +47,9 @@ impl<'a> Namer<'a> {
         own_frames: &[RunningCode],
     ) -> Self {
         let mut names = CodeNames::new(objects);
-        own_frames
-            .iter()
-            .for_each(|running| names.add_code(running.code));
+        for running in own_frames {
+            names.add_code(running.code);
+        }
         (namespaces.iter().filter(|it| it.is_own)).for_each(|it| names.add_namespace(it.dict));
         Self {
             objects,

@@ -387,9 +387,10 @@ impl<'a> Sizes<'a> {
     /// `columns` have the same length. Returns the size of the first.
     fn add_entries(&mut self, sum: &mut Sum, columns: &[Slots], visit: Visit) -> u64 {
         let Slots { len, stride, .. } = columns[0];
-        let most = match len <= visit.allowance.min(MAX_READ_WHOLE) {
-            true => len,
-            false => (visit.allowance / OVERBOOKING).clamp(2, MAX_SAMPLED),
+        let most = if len <= visit.allowance.min(MAX_READ_WHOLE) {
+            len
+        } else {
+            (visit.allowance / OVERBOOKING).clamp(2, MAX_SAMPLED)
         };
         let mut entries = self.of_entries(columns, most, visit);
         if most < len.min(MAX_SAMPLED) && !visit.is_sampled && entries.bytes >= self.notable_bytes {

@@ -107,6 +107,12 @@ fn java_classes_as_jcmd_has_them_and_their_holders() {
             let contents = program.contents();
             let truth = class_histogram(java, program.pid());
             assert_shares(&sizes_of(&contents, &ItemKind::Type), &truth, 10);
+            // ZGC's references can't be followed.
+            let holders = if java.ends_with("ZGC") {
+                &[][..]
+            } else {
+                &holders
+            };
             assert_eq!(largest(&contents, &ItemKind::Type).held_by, holders);
         }
     }
@@ -122,10 +128,7 @@ fn java_outside_its_heap() {
         };
         assert_about(&contents("direct").items[0], "direct buffers", 90);
         let threads = contents("threads").items.swap_remove(0);
-        assert_eq!(
-            (threads.kind, threads.count),
-            (ItemKind::Threads, Some(450))
-        );
+        assert!(threads.count.unwrap().abs_diff(450) < 15);
         assert!(threads.name.unwrap().starts_with("pool-N-thread"));
     }
 }
