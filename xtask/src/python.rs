@@ -25,7 +25,10 @@ const TRIM_VERSION: &str = "rm -rf include share conda-meta lib/libpython* lib/p
 /// Runs beside Debian's source. Alpine's images have such a build. The guest has no musl, so a script
 /// starts it with its own.
 const BUILD_FOR_MUSL: &str = r#"tar xf python*.orig.tar.xz --strip-components=1
-./configure -q --prefix=/ --disable-test-modules --without-ensurepip --without-mimalloc CC=musl-gcc OPT=-O0
+# musl-gcc gives the name of glibc's platform.
+sed -i 's/--print-multiarch/--no-such-option/' configure
+./configure -q --prefix=/ --disable-test-modules --without-ensurepip --without-mimalloc \
+    --with-pkg-config=no CC=musl-gcc OPT=-O0
 make -sj2 >/dev/null 2>&1
 make -s altbininstall libinstall sharedinstall DESTDIR="$PWD/.." >/dev/null 2>&1
 cd ..

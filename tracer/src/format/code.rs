@@ -106,10 +106,11 @@ impl<'a> CodeLine<'a> {
             self.threads_of.clone_from(&other.threads_of);
         }
         self.bytes = self.bytes.saturating_add(other.bytes);
-        let pairs = self.callers.iter().zip(other.callers);
-        self.callers = &self.callers[..pairs
-            .take_while(|(ours, theirs)| reads_the_same(ours, theirs))
-            .count()];
+        // A stack that merely ends sooner was cut, and says nothing against the other's callers.
+        let mut pairs = self.callers.iter().zip(other.callers);
+        if let Some(shared) = pairs.position(|(ours, theirs)| !reads_the_same(ours, theirs)) {
+            self.callers = &self.callers[..shared];
+        }
         self.callee
             .take_if(|callee| Some(&*callee) != other.callee.as_ref());
     }

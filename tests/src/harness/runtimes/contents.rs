@@ -134,7 +134,7 @@ fn contents_without_root(lab: &mut Lab) {
     warm_up(lab);
     let output = lab.sh(
         "scope=/proc/sys/kernel/yama/ptrace_scope; echo 1 >$scope; cd /programs
-        sleep 12 | hog uid=1000 exec oomwhy run -o json -- python3 heaps.py variables 60 100 2>&1 >/dev/null
+        sleep 12 | hog uid=1000 exec oomwhy run -o json -- python3 heaps.py variables 60 100 2>&1 | grep '^{'
         echo 0 >$scope",
     );
     let summary = &lab.parse_events(&output)[0];

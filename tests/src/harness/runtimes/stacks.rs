@@ -140,7 +140,7 @@ fn stacks_of_a_librarys_threads(lab: &mut Lab) {
     lab.start_agent(AGENT);
     let library = "/disk/lib/site-packages/engine/_core.so";
     lab.sh(&format!(
-        "install -D /programs/engine.so {library}; python3 -c 'import ctypes'"
+        "mkdir -p $(dirname {library}); cp /programs/engine.so {library}; python3 -c 'import ctypes'"
     ));
     let kill = kill(
         lab,
@@ -174,7 +174,7 @@ fn stacks_of_interpreters(lab: &mut Lab) {
     );
 
     // `venv --copies` leaves an interpreter whose name has no version.
-    lab.sh("install -D /usr/bin/python3 /disk/venv/bin/python");
+    lab.sh("mkdir -p /disk/venv/bin; cp /usr/bin/python3 /disk/venv/bin/python");
     let copied = kill(
         lab,
         "venv",
@@ -281,7 +281,7 @@ fn stacks_of_jit_runtimes(lab: &mut Lab) {
     assert!(!report(lab, &java, "text").contains(" code "), "{java}");
     lab.sh("cat /usr/lib/*/libz.so.1 /usr/lib/jvm/*/lib/lib[jz][vi][mp].so >/dev/null");
     let zlib = kill(lab, "zlib", "160M", "java -Xmx32m Heaps deflaters 500 20");
-    assert!(share_of_first(&zlib["allocations"], "deflateInit2_", None) > 50);
+    assert!(share_of_first(&zlib["allocations"], "deflateReset", None) > 50);
     let node = kill(
         lab,
         "node",

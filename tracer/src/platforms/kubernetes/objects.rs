@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use super::eviction_message;
 use super::notice::EVENTS_ANNOTATION;
-use super::privacy::CONTENTS_ANNOTATION;
 use crate::format::parse_quantity;
 use crate::incident::{Eviction, MemoryVolume, Owners, Pod, PodContainer, Reference, Resources};
 
+pub const CONTENTS_ANNOTATION: &str = "oomwhy/contents";
 /// The starts of the labels and annotations that a pod keeps.
 const KEPT_MARKS: &[&str] = &[EVENTS_ANNOTATION, CONTENTS_ANNOTATION, "ray.io/"];
 const MAX_MARK_BYTES: usize = 256;

@@ -1,9 +1,8 @@
 //! Pods that have asked that their memory not be read.
 
+use super::objects::CONTENTS_ANNOTATION;
 use super::store::Store;
 use crate::platforms::place::is_hex;
-
-pub const CONTENTS_ANNOTATION: &str = "oomwhy/contents";
 
 /// A pod that the API server has not told of yet may have asked too. The path may be from the root of
 /// the agent's own cgroup namespace, and so lack `kubepods`.

@@ -28,8 +28,9 @@ pub struct Page {
     start_boot_ns: u64,
     boot_ns: u64,
     pub stack: Arc<Stack>,
-    /// A block that malloc gave out, and that the page may be in.
-    pub chunk: Range<u64>,
+    /// How many pages of its chunk come before it, and how many that has. They are small numbers, so
+    /// that a cgroup's samples fit the least that a workload is allowed.
+    place_in_chunk: (u32, u32),
 }
 
 impl Page {
@@ -40,6 +41,13 @@ impl Page {
 
     pub fn address(&self) -> u64 {
         sampled_page(self.block) * PAGE_BYTES
+    }
+
+    /// The block from `malloc` that it is in, if its sample has seen the header.
+    pub fn chunk(&self) -> Option<Range<u64>> {
+        let [before, pages] = <[u32; 2]>::from(self.place_in_chunk).map(u64::from);
+        let start = self.address().checked_sub(before * PAGE_BYTES)?;
+        (before < pages).then_some(start..start.checked_add(pages * PAGE_BYTES)?)
     }
 }
 
@@ -118,8 +126,16 @@ impl Mirror {
             return false;
         }
         let stack = table.interner.intern(calls, is_whole);
-        let (chunk_start, chunk_bytes) =
-            (sample.placement.chunk_start, sample.placement.chunk_bytes);
+        let place_in_chunk = |block| {
+            let before =
+                sampled_page(block).checked_sub(sample.placement.chunk_start / PAGE_BYTES)?;
+            Some((
+                before.try_into().ok()?,
+                (sample.placement.chunk_bytes / PAGE_BYTES)
+                    .try_into()
+                    .ok()?,
+            ))
+        };
         table.pages.extend(placed.map(|(slot, block)| {
             let page = Page {
                 id: sample.placement.id,
@@ -129,7 +145,7 @@ impl Mirror {
                 start_boot_ns: sample.start_boot_ns,
                 boot_ns: sample.boot_ns,
                 stack: stack.clone(),
-                chunk: chunk_start..chunk_start.saturating_add(chunk_bytes),
+                place_in_chunk: place_in_chunk(block).unwrap_or_default(),
             };
             (slot, page)
         }));

@@ -17,6 +17,8 @@ use crate::format::{is_interpreter, leading_frame, mean_age};
 
 /// The smaller stacks are counted in `sampled_bytes` only.
 const MAX_STACKS: usize = 512;
+/// Where an interpreter took all but this part, the rest is only its start.
+const LEAST_PART: u64 = 20;
 /// How many frames a site keeps on each side of its leading one.
 const MAX_CALLEES: usize = 8;
 const MAX_CALLERS: usize = 15;
@@ -56,7 +58,8 @@ pub fn describe(survivors: &Survivors, deadline: Duration) -> Option<Allocations
             sites: largest(shared.sites(), MAX_EVENT_BYTES / 3),
         }),
     };
-    Some(all).filter(|all| !all.sites.is_empty() || all.shared_memory.is_some())
+    let in_sites: u64 = all.sites.iter().map(|site| site.bytes).sum();
+    Some(all).filter(|all| in_sites > all.sampled_bytes / LEAST_PART || all.shared_memory.is_some())
 }
 
 /// The samples of one kind of memory.
@@ -118,11 +121,8 @@ fn spans_threads(frames: &[Frame]) -> bool {
 /// The size of the block that most of these pages are in. A later mapping can merge with the block's and
 /// hide its header, so one page that has seen the header speaks for the others.
 fn requested_bytes(pages: &[&Counted]) -> Option<u64> {
-    let chunks = pages.iter().map(|counted| &counted.page);
-    let chunks = chunks.filter(|page| page.chunk.contains(&page.address()));
-    let chunk = &chunks
-        .max_by_key(|page| page.chunk.end - page.chunk.start)?
-        .chunk;
+    let chunks = pages.iter().filter_map(|counted| counted.page.chunk());
+    let chunk = chunks.max_by_key(|chunk| chunk.end - chunk.start)?;
     let inside = pages.iter().filter(|it| chunk.contains(&it.page.address()));
     (pages.len() >= MIN_SAMPLES as usize && 4 * inside.count() >= 3 * pages.len())
         .then_some(chunk.end - chunk.start)

@@ -16,8 +16,6 @@ use super::process::{Space, Target};
 use super::tally::{CENSUS, Sample, Tally};
 use crate::event::{HeapRuntime, Item, ItemKind};
 
-/// The name of the blocks that have no type.
-const GO: &str = "Go";
 /// Blocks of one size are an item of their own if they are this part of the samples.
 const NOTABLE_PART: usize = 20;
 

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::GO;
 use super::module::Module;
 use crate::event::ItemKind;
 use crate::sources::contents::process::Memory;
 use crate::sources::contents::tally::Sample;
 
+/// The name of the blocks that have no type.
+const GO: &str = "Go";
 const ARENA_BYTES: u64 = 64 << 20;
 const PAGE_BYTES: u64 = 8192;
 const MAX_ARENAS: usize = 16_384;

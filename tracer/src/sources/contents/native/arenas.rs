@@ -114,10 +114,11 @@ fn main_arena(target: &Target) -> Option<(Range<u64>, Range<u64>)> {
     let data = regions.data_of(libc.or(regions.code.first())?);
     let mut words =
         data.flat_map(|it| (it.start..it.end.min(it.start + MAX_DATA_BYTES)).step_by(8));
+    // The heap may have grown or shrunk since its mapping was read.
+    let reach = heap.start..heap.end + (heap.end - heap.start).max(HEAP_ALIGNMENT);
     let top = words.find(|&word| {
-        let chunk = memory.pointer(word).filter(|chunk| heap.contains(chunk));
+        let chunk = memory.pointer(word).filter(|chunk| reach.contains(chunk));
         let end = chunk.and_then(|chunk| Some(chunk + chunk_bytes(memory, chunk)?));
-        // The heap may have grown or shrunk since its mapping was read.
         end.is_some_and(|end| {
             end % 4096 == 0 && Some(end) > chunk && end >= heap.start.midpoint(heap.end)
         })

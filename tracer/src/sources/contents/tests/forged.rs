@@ -3,6 +3,8 @@
 use std::cell::Cell;
 
 use super::program::Program;
+use crate::event::ItemKind;
+use crate::sources::contents::process::RegionKind;
 use crate::sources::contents::question::read;
 
 const PROGRAMS: [&str; 8] = [
@@ -59,4 +61,20 @@ fn damage(seed: u64, rarity: u64) -> impl Fn(&mut [u8]) {
             words[at] = changed.to_ne_bytes();
         }
     }
+}
+
+#[test]
+#[ignore = "needs the runtimes of `cargo xtask heaps`"]
+fn a_heap_may_grow_after_its_mapping_was_read() {
+    let program = Program::start("./heaps-c blocks 32 0");
+    let mut target = program.target();
+    let mut regions = target.regions.writable.iter_mut();
+    let heap = regions.find(|it| it.kind == RegionKind::Break).unwrap();
+    heap.addresses.end -= 4 << 20;
+    let mut kinds = Vec::new();
+    read(&target, |mut contents, _| {
+        kinds.push(contents.items.swap_remove(0).kind);
+        Some(())
+    });
+    assert_eq!(kinds, [ItemKind::Blocks]);
 }
