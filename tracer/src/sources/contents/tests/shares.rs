@@ -103,7 +103,11 @@ fn java_classes_as_jcmd_has_them_and_their_holders() {
             ("tickets", ["Heaps$Ticket.history", "static Heaps.OPEN"]),
             ("scans", ["Heaps$Scan.image", "static Heaps.INBOX"]),
         ] {
-            let program = Program::start(&format!("{java} -Xmx96m -Xmn3m Heaps {kind} 40 0"));
+            let program = Program::start(&format!("{java} -Xmx256m -Xmn3m Heaps {kind} 40 0"));
+            // ZGC may not have collected yet, and jcmd makes it.
+            if java.ends_with("ZGC") {
+                class_histogram(java, program.pid());
+            }
             let contents = program.contents();
             let truth = class_histogram(java, program.pid());
             assert_shares(&sizes_of(&contents, &ItemKind::Type), &truth, 10);
