@@ -261,3 +261,20 @@ fn contiguous(
     }
     found
 }
+
+/// The objects in ZGC's pages. It aligns a large one to a size that depends on the heap's.
+pub struct Padded<'a>(pub &'a Classes<'a>);
+
+impl Blocks for Padded<'_> {
+    const ALIGNMENT: u64 = Classes::ALIGNMENT;
+    const LONGEST_SCAN: u64 = Classes::LONGEST_SCAN;
+
+    fn size_at(&self, start: u64) -> Option<u64> {
+        const MAX_UNPADDED_BYTES: u64 = 256 << 10;
+        let bytes = self.0.size_at(start)?;
+        let padded = [4096, 2048, 1024, 512].map(|alignment| bytes.next_multiple_of(alignment));
+        let ends_at_next =
+            |&padded: &u64| bytes > MAX_UNPADDED_BYTES && self.0.size_at(start + padded).is_some();
+        Some(padded.into_iter().find(ends_at_next).unwrap_or(bytes))
+    }
+}

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use self::classes::Classes;
-use self::collectors::Generations;
+use self::collectors::{Generations, Padded};
 use self::structs::VmStructs;
 use super::heap::Heap;
 use super::native::MALLOC;
@@ -52,7 +52,12 @@ impl<'a> Jvm<'a> {
     fn sample(&mut self, address: u64) -> Option<Sample> {
         let generations = self.generations.as_ref()?;
         let range = generations.range_of(address)?;
-        let Range { start, end } = self.walker.block_over(&self.classes, range, address)?;
+        let Range { start, end } = if generations.is_z {
+            self.walker
+                .block_over(&Padded(&self.classes), range, address)?
+        } else {
+            self.walker.block_over(&self.classes, range, address)?
+        };
         let class = self.classes.class_of(start)?;
         let ends_region = end == range.end && start != range.start && end.is_multiple_of(1 << 20);
         if class.is_filler()
