@@ -42,9 +42,14 @@ pub fn describe(survivors: &Survivors, deadline: Duration) -> Option<Allocations
     sampled.sort_by_cached_key(|pages| Reverse(bytes(pages)));
     let sampled = sampled.iter().map(|pages| &*pages[0].page.stack);
     naming::look_up(sampled.chain(failed.map(|last| &*last.stack)), deadline);
-    let all = Allocations {
+    let (sites, of_interpreters) = anonymous.sites();
+    if anonymous.bytes - of_interpreters < anonymous.bytes / LEAST_PART && shared.stacks.is_empty()
+    {
+        return None;
+    }
+    Some(Allocations {
         sampled_bytes: anonymous.bytes,
-        sites: largest(anonymous.sites(), MAX_EVENT_BYTES),
+        sites: largest(sites, MAX_EVENT_BYTES),
         last: failed.and_then(|FailedAllocation { pid, stack }| {
             let (frames, truncated) = shortened(naming::frames(stack), stack.is_whole);
             (!is_interpreters_own(&frames)).then_some(LastAllocation {
@@ -55,11 +60,9 @@ pub fn describe(survivors: &Survivors, deadline: Duration) -> Option<Allocations
         }),
         shared_memory: (!shared.stacks.is_empty()).then(|| SharedMemory {
             sampled_bytes: shared.bytes,
-            sites: largest(shared.sites(), MAX_EVENT_BYTES / 3),
+            sites: largest(shared.sites().0, MAX_EVENT_BYTES / 3),
         }),
-    };
-    let in_sites: u64 = all.sites.iter().map(|site| site.bytes).sum();
-    Some(all).filter(|all| in_sites > all.sampled_bytes / LEAST_PART || all.shared_memory.is_some())
+    })
 }
 
 /// The samples of one kind of memory.
@@ -88,7 +91,8 @@ impl<'a> Samples<'a> {
         }
     }
 
-    fn sites(&self) -> Vec<Site> {
+    /// Also gives the bytes that are left out as an interpreter's own.
+    fn sites(&self) -> (Vec<Site>, u64) {
         let all = self.stacks.iter().map(|pages| {
             let (page, ages) = (&pages[0].page, pages.iter().map(|counted| counted.age_ms));
             let (frames, truncated) = shortened(naming::frames(&page.stack), page.stack.is_whole);
@@ -102,9 +106,13 @@ impl<'a> Samples<'a> {
             }
         });
         // That an interpreter took the memory says nothing, unless it was for one block.
-        merged(
-            all.filter(|site| site.requested_bytes.is_some() || !is_interpreters_own(&site.frames)),
-        )
+        let mut left_out = 0;
+        let sites = merged(all.filter(|site| {
+            let is_kept = site.requested_bytes.is_some() || !is_interpreters_own(&site.frames);
+            left_out += if is_kept { 0 } else { site.bytes };
+            is_kept
+        }));
+        (sites, left_out)
     }
 }
 

@@ -174,7 +174,7 @@ fn warned_and_killed_by_the_kernel(lab: &mut Lab) {
     // Died, or unavailable if the driver notices before raylet does.
     assert_contains(&answer(lab).to_string(), "Actor");
     assert_json!(kill, { "killer": { "kind": "kernel" }, "victims": [{ "workload": { "ray": ids } }] });
-    assert_variable(&kill, "self.held");
+    assert_variable(&kill, "ConsumerActor.held");
     assert_contains(
         &kill["diagnosis"]["advice"].to_string(),
         "a larger worker pod",

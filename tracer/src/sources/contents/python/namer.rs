@@ -137,13 +137,15 @@ impl<'a> Namer<'a> {
         let text = self.names.text_if_named(attribute)?;
         let own_module =
             namespaces::of_class(self.objects, self.namespaces, class).filter(|it| it.is_own);
-        if let Some(module) = own_module.filter(|_| !named.is_own) {
+        let own_file = own_module
+            .map(|it| it.file.clone())
+            .or_else(|| self.names.own_file_of(class).map(Some));
+        if let Some(file) = own_file.clone().filter(|_| !named.is_own) {
             named.parts = vec![self.objects.types.name_of(class)?];
-            (named.frame, named.is_own, named.is_closed) =
-                (in_file(module.file.clone()), true, false);
+            (named.frame, named.is_own, named.is_closed) = (in_file(file), true, false);
         }
         // What is inside a library's object is of no use to the program that has it.
-        let is_useful = own_module.is_some() || !named.is_own && !text.starts_with('_');
+        let is_useful = own_file.is_some() || !named.is_own && !text.starts_with('_');
         (is_useful && !named.is_closed && named.parts.len() <= MAX_ATTRIBUTES).then(|| {
             named.parts.push(text);
             named.value = value;

@@ -3,11 +3,14 @@
 
 use std::collections::HashSet;
 
+use super::frames::file_of;
 use super::objects::Objects;
 use super::types::{self, Shape};
+use crate::format::is_own_python_file;
 
 const MAX_CODE_OBJECTS: usize = 20_000;
 const MAX_NAMES: usize = 50_000;
+const MAX_CLOSURE_CELLS: usize = 8;
 const MAX_NESTING: u32 = 4;
 /// Of a notebook, so many of the latest cells are searched, and this much of each.
 const MAX_CELLS: u64 = 256;
@@ -89,22 +92,38 @@ impl<'a> CodeNames<'a> {
         self.added.len() < MAX_CODE_OBJECTS && self.added.insert(object)
     }
 
+    /// The file of the first of its methods that the program's own code has. A class that Ray or Dask
+    /// has sent to a worker belongs to no module there. A dataclass's methods are from `<string>`.
+    pub fn own_file_of(&self, class: u64) -> Option<String> {
+        let methods = self
+            .objects
+            .types
+            .lineage(class)
+            .flat_map(|it| self.methods(it));
+        (methods.filter_map(|code| file_of(self.objects, code)))
+            .find(|file| !file.starts_with('<') && is_own_python_file(file))
+    }
+
     fn methods(&self, class: u64) -> Vec<u64> {
         let dict = self.objects.memory.pointer(class + types::DICT).into_iter();
         let values = dict.flat_map(|dict| self.objects.pairs(dict));
-        values
-            .filter_map(|(_, value)| self.code_of(value))
-            .collect()
+        values.flat_map(|(_, value)| self.code_of(value)).collect()
     }
 
-    /// A `staticmethod` and a `classmethod` have their function first.
-    fn code_of(&self, value: u64) -> Option<u64> {
-        let (objects, memory) = (self.objects, self.objects.memory);
-        let wrapped = || objects.with_shape(memory.pointer(value + 16)?, Shape::Function);
-        let function = objects
-            .with_shape(value, Shape::Function)
-            .or_else(wrapped)?;
-        memory.pointer(function + objects.layout.function_code)
+    /// Also that of the function which a decorator's wrapper has in its closure.
+    fn code_of(&self, value: u64) -> Vec<u64> {
+        let (objects, memory, layout) = (self.objects, self.objects.memory, &self.objects.layout);
+        // A `staticmethod`, a `classmethod` and a closure's cell have their function first.
+        let inside = |holder| objects.with_shape(memory.pointer(holder + 16)?, Shape::Function);
+        let outer = (objects.with_shape(value, Shape::Function)).or_else(|| inside(value));
+        let closure = outer.and_then(|it| memory.pointer(it + layout.function_data[1]));
+        let cells = closure
+            .into_iter()
+            .flat_map(|it| objects.items(it).take(MAX_CLOSURE_CELLS));
+        let functions = outer.into_iter().chain(cells.flatten().filter_map(inside));
+        functions
+            .filter_map(|it| memory.pointer(it + layout.function_code))
+            .collect()
     }
 
     /// The name of the one of a class's `__slots__` that is at an offset of its instances.
