@@ -18,6 +18,9 @@ import java.util.zip.Deflater;
  * direct     direct buffers
  * threads    executors that are never shut down
  * deflaters  zlib's streams, which are never ended
+ * window     large arrays, of which only the latest 48 MiB are kept
+ * caught     tickets, which are dropped at each OutOfMemoryError
+ * whole      one array of a GiB, in the fourth round
  * </pre>
  */
 public final class Heaps {
@@ -81,6 +84,21 @@ public final class Heaps {
                 for (int index = 0; index < 12; index++) {
                     HANDLES.add(new Deflater());
                 }
+                break;
+            case "window":
+                take("scans");
+                INBOX.subList(0, Math.max(0, INBOX.size() - 3 * 48)).clear();
+                break;
+            case "caught":
+                try {
+                    take("tickets");
+                } catch (OutOfMemoryError error) {
+                    OPEN.clear();
+                }
+                break;
+            case "whole":
+                RECENT[0] = new int[HANDLES.size() < 3 ? 1 : 256 * MIB];
+                HANDLES.add(kind);
                 break;
             default:
                 throw new IllegalArgumentException(kind);

@@ -4,6 +4,7 @@
 //   members    instances of a class, with strings
 //   listeners  closures that keep arrays of numbers
 //   buffers    Buffers
+//   window     listeners, of which only the latest 48 MiB are kept
 "use strict";
 
 const fs = require("node:fs");
@@ -40,6 +41,10 @@ const kinds = {
       const prices = new Array(4096).fill(index + 0.5);
       kept.push(() => prices.length);
     }
+  },
+  window() {
+    kinds.listeners();
+    kept.splice(0, kept.length - 32 * 48);
   },
   buffers() {
     for (let index = 0; index < 4; index++) kept.push(Buffer.alloc(1 << 18, 1));

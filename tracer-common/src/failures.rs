@@ -68,3 +68,21 @@ impl Parent {
     /// slurmstepd, wherever that is.
     pub const SLURM_STEP_DAEMON: Self = Self(2);
 }
+
+/// The addresses of the counters to read in a process as it ends, or 0.
+pub type CounterAddresses = [u64; 4];
+
+/// A process is ending whose runtime has a limit of its own, and its memory is still there.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+pub struct LastWords {
+    pub tag: Tag,
+    pub pid: u32,
+    pub boot_ns: u64,
+    pub anon_pages: u64,
+    /// As `wait` gives it.
+    pub status: u32,
+    pub padding: u32,
+    /// What was at each of its `CounterAddresses`.
+    pub counters: [u32; 4],
+}

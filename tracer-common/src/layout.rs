@@ -104,6 +104,7 @@ fields! {
     CounterParent = Offset(&["page_counter.parent"]),
 
     TaskExitCode = Offset(&["task_struct.exit_code"]),
+    SignalExitCode = Offset(&["signal_struct.group_exit_code"]),
     SignalPeakPages = Offset(&["signal_struct.maxrss"]),
     MmTotalPages = Offset(&["mm_struct.total_vm"]),
     MmDataPages = Offset(&["mm_struct.data_vm"]),

@@ -2,7 +2,7 @@
 //!
 //! The kernel decides under one lock, so the records of two decisions never interleave:
 //! `Decision`, the trigger, `Sweep`, `Trail`, the victims, `Verdict`. Only `Text`, `Signal`,
-//! `Refusal`, `Exit` and `CgroupEnd` come at any time.
+//! `Refusal`, `Exit`, `LastWords` and `CgroupEnd` come at any time.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -39,6 +39,7 @@ impl Tag {
     pub const SENDER: Self = Self(13);
     pub const REFUSAL: Self = Self(14);
     pub const EXIT: Self = Self(15);
+    pub const LAST_WORDS: Self = Self(16);
 }
 
 /// Indices of the counters of what found no room in the ring.

@@ -19,6 +19,7 @@ mod decision;
 mod exits;
 mod failures;
 mod kernel;
+mod last_words;
 mod log;
 mod process_text;
 mod recorder;
@@ -163,6 +164,9 @@ fn signal_generate(context: RawTracePointContext) -> i32 {
 fn signal_deliver(context: RawTracePointContext) -> i32 {
     if let number @ (SIGKILL | SIGTERM) = context.arg(0) {
         process_text::taking_signal(number == SIGKILL, decision::is_open());
+        if number == SIGKILL {
+            last_words::taking_sigkill();
+        }
     }
     0
 }

@@ -30,7 +30,7 @@ const ON_EACH_KERNEL: &[&str] = &[
     "reading_a_victim",
     "hook_runs_unprotected",
 ];
-const WITH_RUNTIMES: &[&str] = &["harm_"];
+const WITH_RUNTIMES: &[&str] = &["harm_", "own_limit_of_java"];
 const ON_A_NODE: &[&str] = &[
     "systemd/deb",
     "systemd/stalled_mount",

@@ -72,7 +72,6 @@ fn kinds() -> clap::builder::PossibleValuesParser {
     // Only a program's own output or a dead machine's log tells of these.
     let only_explained = [
         WarningKind::GpuMemory,
-        WarningKind::HeapLimit,
         WarningKind::ThreadLimit,
         WarningKind::Panic,
     ];

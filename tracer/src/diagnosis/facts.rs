@@ -144,6 +144,12 @@ impl<'a> Facts<'a> {
 
     /// The process that the advice is about: the one that grew, or else the largest.
     pub fn suspect(&self) -> Option<&'a Process> {
+        if let Some(own) = &self.incident.own_limit {
+            return self
+                .incident
+                .processes()
+                .find(|it| it.facts.pid == Some(own.pid));
+        }
         self.grower().map(|(process, _)| process).or(self.largest())
     }
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::remedy::Remedy;
-use crate::event::{Cause, Evidence, Reason};
+use crate::event::{Cause, Evidence, Reason, Setting};
 
 /// The causes that only the timeline tells apart. Under any of them, one process's heap filled the limit.
 pub const ONE_HEAP: &[Cause] = &[
@@ -50,6 +50,8 @@ pub struct Candidate {
     pub remedy: Remedy,
     /// Whole sentences, which `words` puts beside the remedy.
     pub why: String,
+    /// The remedy works only together with these.
+    pub along_with: Vec<Setting>,
 }
 
 /// How well the facts support a candidate, from best to least.
@@ -128,7 +130,16 @@ impl Finding {
             strength,
             remedy,
             why: why.into(),
+            along_with: Vec::new(),
         });
+        self
+    }
+
+    /// For the candidate that was proposed last.
+    pub fn along_with(mut self, settings: impl IntoIterator<Item = Setting>) -> Self {
+        if let Some(candidate) = self.candidates.last_mut() {
+            candidate.along_with.extend(settings);
+        }
         self
     }
 

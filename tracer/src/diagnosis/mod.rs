@@ -28,7 +28,7 @@ use crate::incident::Incident;
 /// pasted message says itself.
 pub fn diagnose(incident: &Incident, advisors: &[Advisor], stated: Vec<Finding>) -> Diagnosis {
     let facts = Facts::new(incident);
-    let rules = rules::that_apply(incident, advisors);
+    let rules = rules::that_apply(incident, advisors).into_iter();
     let findings = rules.filter_map(|rule| rule(&facts)).chain(stated);
     words::diagnosis(&facts, rank::rank(findings.collect()), advisors)
 }

@@ -14,7 +14,7 @@ pub struct Contents {
     /// How long before the event it was read.
     pub age_ms: Option<u64>,
     pub runtime: Option<HeapRuntime>,
-    /// The process's anonymous memory then. For a `heap_limit` warning, only its runtime's heap.
+    /// The process's anonymous memory then. In an event that has `heap`, only its runtime's heap.
     pub sampled_bytes: u64,
     /// By how much that has grown since an earlier reading, if there was one.
     pub growth_bytes: Option<u64>,
@@ -31,6 +31,16 @@ open_enum! {
         Go = "go",
         Node = "node",
     }
+}
+
+/// A heap against the limit that its runtime sets for it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HeapUse {
+    pub runtime: HeapRuntime,
+    /// As in force: the JVM's `-Xmx`, or Node's `--max-old-space-size`.
+    pub limit_bytes: u64,
+    /// As last read, without the youngest objects. Garbage counts until it is collected.
+    pub used_bytes: u64,
 }
 
 /// One part of a process's memory.

@@ -47,6 +47,10 @@ open_enum! {
         CacheAboveLimit = "cache_above_limit",
         /// The option that should limit the heap stands where the runtime does not read it.
         OptionIgnored = "option_ignored",
+        /// The runtime's own limit on its heap is what was reached.
+        HeapTooSmall = "heap_too_small",
+        /// One variable, field or line keeps what grows.
+        Retained = "retained",
     }
 }
 

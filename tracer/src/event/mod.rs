@@ -233,10 +233,10 @@ open_enum! {
 pub struct Warning {
     pub kind: WarningKind,
     pub workload: Option<Workload>,
-    /// For a forecast: when the working set will reach the limit, at its present rate.
+    /// For a forecast: when the working set or the `heap` will reach its limit, at its present rate.
     pub time_to_limit_ms: Option<u64>,
-    /// For a stuck victim, the killed processes that have not exited. For refused memory, the
-    /// process that failed.
+    /// For a stuck victim, the killed processes that have not exited. For refused memory or a
+    /// full heap, the process that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub victims: Vec<Process>,
     #[serde(flatten)]
@@ -256,7 +256,7 @@ open_enum! {
         AllocationRefused = "allocation_refused",
         /// /dev/shm or another tmpfs is full.
         ShmFull = "shm_full",
-        /// From a program's output: its runtime reached the limit of its own heap.
+        /// A runtime reached the limit of its own heap.
         HeapLimit = "heap_limit",
         /// From a program's output: it could not start another thread.
         ThreadLimit = "thread_limit",
@@ -278,6 +278,8 @@ pub struct Situation {
     /// The scope's memory over time, oldest first, in at most 128 points.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Point>,
+    /// For a warning about a runtime's own limit, which is then not the scope's.
+    pub heap: Option<HeapUse>,
     pub allocations: Option<Allocations>,
     /// Of the process that grew.
     pub contents: Option<Contents>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::open_enum::open_enum;
-use super::{Advice, Owner, Scope, Workload};
+use super::{Advice, HeapUse, Owner, Scope, Workload};
 
 /// The memory of one container, job or unit. `top` prints it, and `trace` writes it to the history.
 #[skip_serializing_none]
@@ -34,6 +34,9 @@ pub struct Usage {
     /// In a history: the runtimes in it that size their heap from the limit. Empty if its processes
     /// were read and have none.
     pub runtimes: Option<BTreeSet<ManagedRuntime>>,
+    /// In a history: the highest use of its heap, if it had one JVM or Node and no other. From `top`:
+    /// the heap that `time_to_limit_ms` is about, if that fills first.
+    pub heap: Option<HeapUse>,
     /// In a history: for how long it was watched, since its last such event. Where the event stands
     /// for several runs, the time in which any of them was.
     pub observed_ms: Option<u64>,

@@ -24,6 +24,6 @@ pub use self::moment::parse_moment;
 pub use self::names::{Harmless, count, shell_word};
 pub use self::quantity::parse_quantity;
 pub use self::recurring_name::recurring_name;
-pub use self::signal::signal_name;
+pub use self::signal::{ending, signal_name};
 pub use self::size::{GIB, MIB, Size, parse_size, spelled, whole};
 pub use crate::event::{process_name, scope_name, workload_name};

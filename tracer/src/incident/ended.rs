@@ -45,6 +45,19 @@ impl Exit {
     }
 }
 
+/// The end of a process whose runtime has a limit of its own.
+#[derive(Debug, Clone, Copy)]
+pub struct LastWords {
+    pub pid: u32,
+    /// On the clock that starts at boot.
+    pub at: Duration,
+    /// As `wait` gives it.
+    pub status: i32,
+    pub anon_bytes: Option<u64>,
+    /// What the probes read at the addresses that they were given.
+    pub counters: Option<[u32; 4]>,
+}
+
 /// The last figures of a cgroup that was removed.
 #[derive(Debug, Clone, PartialEq)]
 pub struct EndedCgroup {

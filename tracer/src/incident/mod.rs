@@ -9,6 +9,7 @@ mod ended;
 mod job;
 mod manifest;
 mod node;
+mod own_limit;
 mod pod;
 mod process;
 mod programs;
@@ -32,9 +33,10 @@ pub use self::background::{Background, EarlierKill, EarlierKills, HigherLimit};
 pub use self::command_line::{CommandLine, Environment};
 pub use self::container::{ContainerMaker, ContainerSetup, SwapAllowance};
 pub use self::curve::{Curve, Growth, Rise};
-pub use self::ended::{EndedCgroup, Exit, JobSummary, Parent};
+pub use self::ended::{EndedCgroup, Exit, JobSummary, LastWords, Parent};
 pub use self::job::*;
 pub use self::node::{NodeState, PageRequest, Zones};
+pub use self::own_limit::{HeapFailure, OwnLimit};
 pub use self::pod::*;
 pub use self::process::{Process, Signalled};
 pub use self::programs::script_among;
@@ -118,6 +120,8 @@ pub struct Incident {
     pub background: Background,
     /// For a `Failure` that the probes saw.
     pub refusal: Option<Refusal>,
+    /// Set when it is about a runtime's limit on its own heap, and not about the scope's.
+    pub own_limit: Option<OwnLimit>,
     pub reported: Option<Reported>,
     pub allocations: Option<Allocations>,
     pub contents: Option<Contents>,
@@ -204,6 +208,7 @@ impl Incident {
             timeline: Vec::new(),
             background: Background::default(),
             refusal: None,
+            own_limit: None,
             reported: None,
             allocations: None,
             contents: None,

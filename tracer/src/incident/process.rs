@@ -29,6 +29,8 @@ pub struct Process {
     /// The mapped file by which its runtime is known, such as `libjvm.so`. It is empty if the process
     /// has none, and `None` if its mappings were not read.
     pub runtime_file: Option<String>,
+    /// The limit on its heap that is in force, as read from its runtime.
+    pub heap_limit_bytes: Option<u64>,
     /// How many it had when the processes of its scope were last counted.
     pub threads: Option<u32>,
     /// Its heap when the processes of its scope were last counted before a kill.

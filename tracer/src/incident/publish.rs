@@ -37,6 +37,7 @@ impl Incident {
                 .collect(),
             memory: self.memory,
             timeline: self.timeline,
+            heap: self.own_limit.map(|own| own.heap),
             allocations: self.allocations,
             contents: self.contents,
             diagnosis: self.diagnosis,

@@ -67,6 +67,7 @@ impl Incident {
             timeline: self.timeline.clone(),
             background: self.background.clone(),
             refusal: self.refusal.clone(),
+            own_limit: (self.own_limit.clone()).filter(|own| is_own_pid(Some(own.pid))),
             allocations: self
                 .allocations
                 .as_ref()

@@ -8,7 +8,7 @@ use crate::host::{self, Hierarchy, Procfs};
 use crate::incident::{Incident, Kind};
 use crate::inspector;
 use crate::platforms::{Platforms, Tracker};
-use crate::sources::contents::ContentsReader;
+use crate::sources::contents::{ContentsReader, HeapWatches};
 use crate::sources::sampler::{Aftermath, Samples};
 use crate::sources::stacks::Stacks;
 
@@ -24,6 +24,7 @@ pub struct Enricher {
     pub aftermath: Aftermath,
     pub stacks: Option<Stacks>,
     pub contents: Option<ContentsReader>,
+    pub heaps: Option<HeapWatches>,
 }
 
 impl Enricher {
@@ -39,6 +40,7 @@ impl Enricher {
             aftermath: Aftermath::default(),
             stacks: None,
             contents: None,
+            heaps: None,
         }
     }
 
@@ -60,8 +62,12 @@ impl Enricher {
         self.samples.join(incident);
         inspector::add_command_lines(incident);
         // Ahead of the names, since waiting for the kubelet can use up the event's time.
-        if let Some(stacks) = &self.stacks {
+        // A page of a collected heap is first touched by the collector.
+        if let Some(stacks) = (self.stacks.as_ref()).filter(|_| incident.own_limit.is_none()) {
             stacks.add_to(incident);
+        }
+        if let Some(heaps) = &self.heaps {
+            heaps.add_to(incident);
         }
         if let Some(contents) = &self.contents {
             contents.add_to(incident);

@@ -4,12 +4,14 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use crate::event::{Event, Loss, Step};
-use crate::incident::{EndedCgroup, Exit, Incident};
+use crate::incident::{EndedCgroup, Exit, Incident, LastWords};
+use crate::sources::probes::LastWordsWanted;
 
 pub enum News {
     Incident(Box<Incident>),
     CgroupEnded(EndedCgroup),
     ProcessExited(Exit),
+    LastWords(LastWords),
     /// For the history alone.
     Usage(Vec<Event>),
     Loss(Loss),
@@ -22,6 +24,11 @@ pub trait Feed: AsFd {
     fn step(&self) -> Step;
 
     fn hooks(&self) -> Vec<String>;
+
+    /// `None` if it has no such news.
+    fn last_words(&self) -> Option<LastWordsWanted> {
+        None
+    }
 
     /// When to call `drain` though the descriptor is not readable.
     fn deadline(&self) -> Option<Duration>;

@@ -38,7 +38,11 @@ impl Inbox {
     }
 
     pub fn warning_only_of(self, wanted: &[WarningKind]) -> Self {
-        let mut unwanted = vec![WarningKind::AllocationRefused, WarningKind::ShmFull];
+        let mut unwanted = vec![
+            WarningKind::AllocationRefused,
+            WarningKind::ShmFull,
+            WarningKind::HeapLimit,
+        ];
         unwanted.retain(|kind| !wanted.contains(kind));
         Self { unwanted, ..self }
     }
@@ -50,6 +54,7 @@ impl Inbox {
             {
                 return;
             }
+            News::LastWords(_) => return,
             News::ProcessExited(exit) if !exit.tells_of_its_jobs_need() => return,
             News::ProcessExited(exit) => (
                 exit.cgroup.capacity(),
@@ -92,7 +97,7 @@ impl Inbox {
             News::Incident(_) => self.count(Lost::Warnings, 1),
             News::CgroupEnded(_) | News::ProcessExited(_) => self.count(Lost::Summaries, 1),
             News::Usage(events) => self.count(Lost::Summaries, events.len() as u64),
-            News::Loss(_) | News::CompleteUntil(_) => {}
+            News::Loss(_) | News::CompleteUntil(_) | News::LastWords(_) => {}
         }
     }
 

@@ -7,7 +7,7 @@ use super::feed::{Feed, News};
 use crate::event::{Loss, Step};
 use crate::platforms::Platforms;
 use crate::sources::probes::assembly::{Assembler, Decoder, ExitDecoder};
-use crate::sources::probes::{Attach, Obstacle, Probes};
+use crate::sources::probes::{Attach, LastWordsWanted, Obstacle, Probes};
 use crate::{host, inspector};
 
 pub struct ProbeFeed {
@@ -32,6 +32,9 @@ impl RecordReader {
     }
 
     pub fn push(&mut self, record: &[u8], now: Duration, tell: &mut dyn FnMut(News)) {
+        if let Some(words) = self.exits.last_words(record) {
+            return tell(News::LastWords(words));
+        }
         if let Some(exited) = self.exits.decode(record) {
             if (exited.warning.iter().flat_map(|warning| &warning.victims)).any(inspector::is_own) {
                 return;
@@ -107,6 +110,10 @@ impl Feed for ProbeFeed {
 
     fn hooks(&self) -> Vec<String> {
         self.probes.hooks()
+    }
+
+    fn last_words(&self) -> Option<LastWordsWanted> {
+        Some(self.probes.last_words.clone())
     }
 
     fn deadline(&self) -> Option<Duration> {

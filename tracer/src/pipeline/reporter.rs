@@ -141,6 +141,7 @@ impl Pipeline {
                     tracker.process_exited(&exit);
                 }
             }
+            News::LastWords(_) => {}
             News::Usage(events) => self.sinks.iter_mut().for_each(|sink| sink.store(&events)),
             News::Loss(loss) => {
                 if matches!(

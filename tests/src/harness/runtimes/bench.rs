@@ -1,6 +1,7 @@
-//! What sampling stacks costs real programs, and the agent. The guest's clock counts instructions,
+//! What sampling stacks and reading heaps cost real programs, and the agent. The guest's clock counts instructions,
 //! the agent's among them.
 
+use super::contents::{warm_up_java, warm_up_node};
 use super::stacks::warm_up;
 use crate::bench::{peak, rss_anon};
 use crate::lab::Lab;
@@ -10,6 +11,8 @@ use crate::sites::share_of_first;
 scenarios! {
     bench_programs_with_stacks: One + OwnAgent,
     bench_agent_with_50_workloads: One + OwnAgent,
+    bench_heaps_near_their_limits: One + OwnAgent,
+    bench_heaps_of_100_idle_workloads: One + OwnAgent,
 }
 
 const AGENT: &str = "oomwhy trace -o json --stacks on";
@@ -101,4 +104,80 @@ fn bench_agent_with_50_workloads(lab: &mut Lab) {
         sampling.max(after) <= MAX_RSS_ANON_MIB,
         "it missed its target"
     );
+}
+
+/// The agent and its inspectors, in the chart's 64 MiB.
+fn start_limited_agent(lab: &mut Lab) {
+    warm_up_java(lab);
+    warm_up_node(lab);
+    lab.cgroup("agent", "64M");
+    lab.sh("echo +cpu >$CG/cgroup.subtree_control");
+    lab.start_agent(&format!("hog in=agent exec {AGENT}"));
+}
+
+/// The percentage of a core that they take in the next two minutes.
+fn agents_share(lab: &mut Lab) -> f64 {
+    let used = "sed -n 's/^usage_usec //p' $CG/agent/cpu.stat";
+    let microseconds = lab.number(&format!(
+        "before=$({used}); sleep 120; echo $(($({used}) - before))"
+    ));
+    microseconds as f64 / 1.2e6
+}
+
+/// A reading pauses nothing, so a service that shares one core with the agent loses the agent's share.
+fn bench_heaps_near_their_limits(lab: &mut Lab) {
+    const PYTHON: &str = "import time
+kept = {key: bytes(1000) for key in range(70_000)}
+while True: kept.update((key, bytes(1000)) for key in range(9000)); time.sleep(0.1)";
+    start_limited_agent(lab);
+    lab.write("/tmp/service.py", PYTHON);
+    let mut most = 0f64;
+    for (name, limit, command) in [
+        ("JVM", "140M", "java -Xmx72m Heaps window 99999 100"),
+        (
+            "Node",
+            "150M",
+            "node --max-old-space-size=64 heaps.js window 99999 100",
+        ),
+        ("Python", "96M", "python3 /tmp/service.py"),
+    ] {
+        lab.cgroup(name, limit);
+        lab.sh(&format!(
+            "cd /programs; hog in={name} exec {command} >/dev/null 2>&1 & sleep 30"
+        ));
+        let share = agents_share(lab);
+        let used = lab.number(&format!(
+            "cat $CG/{name}/memory.current; kill $(cat $CG/{name}/cgroup.procs)"
+        ));
+        println!(
+            "        {name} at {} of {limit}: {share:.2}% of a core",
+            used >> 20
+        );
+        most = most.max(share);
+    }
+    println!(
+        "        the agent and its inspectors peaked at {:.1} MiB",
+        peak(lab, "agent")
+    );
+    assert!(most <= 1.0, "it missed its target");
+}
+
+fn bench_heaps_of_100_idle_workloads(lab: &mut Lab) {
+    start_limited_agent(lab);
+    for index in 0..100 {
+        let command = [
+            "java -Xmx32m -Xint Heaps scans 1 9999999",
+            "python3 heaps.py variables 1 9999999",
+        ];
+        lab.cgroup(&format!("idle{index}"), "128M");
+        lab.sh(&format!(
+            "cd /programs; hog in=idle{index} exec {} >/dev/null 2>&1 & sleep 1",
+            command[index % 2]
+        ));
+    }
+    lab.sh("sleep 60");
+    let (share, peak) = (agents_share(lab), peak(lab, "agent"));
+    assert_eq!(lab.number("cat $CG/idle*/cgroup.procs | wc -l"), 100);
+    println!("        {share:.2}% of a core; the agent and its inspectors peaked at {peak:.1} MiB");
+    assert!(share <= 0.5, "it missed its target");
 }

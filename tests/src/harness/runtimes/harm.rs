@@ -117,7 +117,8 @@ fn harm_of_tenants_whose_files_all_hang(lab: &mut Lab) {
     }
     lab.sh("sleep 60");
     // One is left behind for each tenant.
-    assert_eq!(lab.number(&format!("{INSPECTORS} | wc -l")), 2 + 3);
+    let all = lab.sh("ps -o pid,ppid,stat,args | grep oomwhy");
+    assert_eq!(lab.number(&format!("{INSPECTORS} | wc -l")), 2 + 3, "{all}");
     lab.cgroup("neighbour", "64M");
     lab.spawn("in=neighbour take=3M ready hold");
     let kill = kill_a_neighbour(lab, "neighbour");

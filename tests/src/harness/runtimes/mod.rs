@@ -7,6 +7,7 @@ mod contents;
 mod guest;
 mod harm;
 mod hooks;
+mod own_limits;
 mod parts;
 mod sizes;
 mod stacks;
@@ -31,6 +32,7 @@ const ALL: &[&[Scenario]] = &[
     top::ALL,
     stacks::ALL,
     contents::ALL,
+    own_limits::ALL,
     harm::ALL,
     sizes::ALL,
     bench::ALL,

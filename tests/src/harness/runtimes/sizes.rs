@@ -4,17 +4,18 @@ use serde_json::Value;
 
 use super::advice::create_database;
 use super::bench::CLOCK;
-use crate::checks::{AS_A_DAY, MIB, assert_contains, assert_json, number};
+use crate::checks::{AS_A_DAY, MIB, assert_contains, assert_json, list, number};
 use crate::lab::Lab;
 use crate::scenarios::scenarios;
 
 scenarios! {
     sizes_keep_the_throughput_of_services: One + OwnAgent,
     sizes_keep_the_throughput_of_batch_jobs: One + OwnAgent,
-    sizes_leave_a_jvm_and_node_alone: One + OwnAgent,
+    sizes_lower_a_heap_with_its_limit: One + OwnAgent,
+    sizes_leave_an_unread_heap_alone: One + OwnAgent,
 }
 
-const AGENT: &str = "oomwhy trace -o json --stacks off --history /tmp/history";
+const AGENT: &str = "oomwhy trace -o json --history /tmp/history";
 const GENEROUS_MIB: u64 = 1024;
 const MIN_THROUGHPUT: f64 = 0.9;
 
@@ -124,22 +125,58 @@ fn sizes_keep_the_throughput_of_batch_jobs(lab: &mut Lab) {
     }
 }
 
-fn sizes_leave_a_jvm_and_node_alone(lab: &mut Lab) {
+fn sizes_lower_a_heap_with_its_limit(lab: &mut Lab) {
     lab.start_agent(AGENT);
-    for (name, command, reason) in [
-        ("jvm", "java Service cache 8", "It runs the JVM"),
+    for (name, command) in [
+        ("jvm", "java {} Heaps window 200 100"),
+        ("node", "node {} heaps.js window 200 100"),
+    ] {
+        let run = |lab: &mut Lab, mebibytes, flags: &str| {
+            let (start, command) = (prepare(lab, name, mebibytes), command.replace("{}", flags));
+            lab.sh(&format!("{ENVIRONMENT}; {start} {command} </dev/null"))
+        };
+        run(lab, 4 * GENEROUS_MIB, "");
+        let size = size_of(lab, name, true);
+        assert_json!(size["advice"][0], { "kind": "lower_limit" });
+        let flag = |it: &Value| {
+            ["name", "value"]
+                .map(|key| it[key].as_str().expect("text"))
+                .concat()
+        };
+        let flags: Vec<_> = list(&size["advice"][0]["settings"])
+            .iter()
+            .map(flag)
+            .collect();
+        let mebibytes = number(&size["suggested_bytes"]) / MIB;
+        println!("        {name}: {mebibytes} MiB with {flags:?}");
+        assert!(!flags.is_empty());
+        assert_contains(&run(lab, mebibytes, &flags.join(" ")), "ready");
+    }
+}
+
+fn sizes_leave_an_unread_heap_alone(lab: &mut Lab) {
+    for (name, flags, command, reason) in [
+        (
+            "jvm",
+            "--contents off",
+            "java Service cache 8",
+            "It runs the JVM",
+        ),
         (
             "node",
+            "--contents off",
             "node -e 'process.title = \"next-server\"; setTimeout(() => {}, 5000)'",
             "It runs Node",
         ),
         // Its step in Node falls between two samples.
         (
             "script",
+            "",
             "sh -c 'sleep 3; node -e 0; sleep 3'",
             "It runs Node",
         ),
     ] {
+        lab.start_agent(&format!("{AGENT} {flags}"));
         let start = prepare(lab, name, GENEROUS_MIB);
         lab.sh(&format!("{ENVIRONMENT}; node -e 0; {start} {command}"));
         let size = size_of(lab, name, true);

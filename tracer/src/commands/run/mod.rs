@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -27,13 +28,14 @@ use self::signals::Signals;
 use self::user::SudoUser;
 use crate::event::{Body, Event, Source, Step, Summary};
 use crate::host::{self, Cgroup, Hierarchy, Host};
-use crate::incident::{CmdlinePolicy, Process};
+use crate::incident::{CmdlinePolicy, Incident, Process};
 use crate::inspector;
 use crate::pipeline::{Enricher, Feed, News, Pipeline, ProbeFeed};
 use crate::platforms::Platforms;
 use crate::render::Format;
-use crate::sources::contents::{CommandWatch, ContentsReader};
+use crate::sources::contents::{CommandWatch, ContentsReader, HeapWarnings, HeapWatches};
 use crate::sources::probes::Attach;
+use crate::sources::sampler::Thresholds;
 use crate::sources::stacks::{Sampling, Stacks};
 use crate::watcher::Subject;
 
@@ -87,9 +89,10 @@ impl Run {
             .and_then(|_| self.open_feed(platforms.clone()));
         let mut stacks = self.start_stacks(&host, run_cgroup.as_ref(), feed.as_ref())?;
         enricher.stacks.clone_from(&stacks);
-        enricher.contents =
-            (self.reads_contents).then(|| ContentsReader::for_descendants(host.procfs.clone()));
-        let contents = enricher.contents.clone().map(CommandWatch::new);
+        let (sender, warnings) = mpsc::channel();
+        let contents = (self.reads_contents)
+            .then(|| watch_contents(&host, &mut enricher, feed.as_ref(), sender));
+        let heaps = enricher.heaps.clone();
         inspector::start();
         let samples = enricher.samples.clone();
         let printer = Printer::new(self.output, run_cgroup.as_ref().map(RunCgroup::name));
@@ -127,7 +130,14 @@ impl Run {
             let status = child.try_wait()?;
             let now = status.map_or_else(host::uptime, |_| Duration::MAX);
             if let Some(feed) = &mut feed {
-                report_own_kills(feed, &mut pipeline, &printer, now);
+                report_own_kills(feed, &mut pipeline, &printer, heaps.as_ref(), now);
+            }
+            if let Some((heaps, status)) = heaps.as_ref().zip(status) {
+                heaps.end_command(status.into_raw(), host::uptime());
+            }
+            for warning in warnings.try_iter() {
+                observer.drop_contents();
+                pipeline.take(News::Incident(Box::new(warning)));
             }
             if let Some(status) = status {
                 break status;
@@ -157,24 +167,9 @@ impl Run {
             ..observer.summary(ended, &platforms)
         };
         drop(run_cgroup);
-        if let Some((feed, own)) = feed.as_mut().zip(own) {
-            summary.peak_bytes = peak_at_removal(feed, &own).or(summary.peak_bytes);
-        }
-        summary.peak_process_rss_bytes = summary
-            .peak_bytes
-            .is_none()
-            .then(largest_child_rss)
-            .flatten();
-        let source = if feed.is_some() {
-            Source::Ebpf
-        } else {
-            Source::Sampler
-        };
-        printer.print(&Event::new(
-            host.origin_at(ended),
-            source,
-            Body::Summary(Box::new(summary)),
-        ));
+        let source = complete(&mut summary, feed, own);
+        let body = Body::Summary(Box::new(summary));
+        printer.print(&Event::new(host.origin_at(ended), source, body));
         Ok(Ok(status))
     }
 
@@ -222,6 +217,35 @@ impl Run {
     }
 }
 
+/// Only a failure is sent: a forecast is of no use to someone who waits for the command.
+fn watch_contents(
+    host: &Host,
+    enricher: &mut Enricher,
+    feed: Option<&ProbeFeed>,
+    failures: mpsc::Sender<Incident>,
+) -> CommandWatch {
+    let reader = ContentsReader::for_descendants(host.procfs.clone());
+    let warnings = HeapWarnings {
+        thresholds: Thresholds::default(),
+        post: Arc::new(move |incident| drop(failures.send(incident))),
+        probes: feed.and_then(Feed::last_words),
+    };
+    let heaps = HeapWatches::new(reader.clone(), enricher.samples.clone(), Some(warnings));
+    (enricher.contents, enricher.heaps) = (Some(reader.clone()), Some(heaps.clone()));
+    CommandWatch::new(reader, heaps)
+}
+
+/// Adds the best peak that there is once the command's `own` cgroup is gone, and returns the source.
+fn complete(summary: &mut Summary, mut feed: Option<ProbeFeed>, own: Option<Cgroup>) -> Source {
+    if let Some((feed, own)) = feed.as_mut().zip(own) {
+        summary.peak_bytes = peak_at_removal(feed, &own).or(summary.peak_bytes);
+    }
+    if summary.peak_bytes.is_none() {
+        summary.peak_process_rss_bytes = largest_child_rss();
+    }
+    feed.map_or(Source::Sampler, |_| Source::Ebpf)
+}
+
 /// `own` is the command's own cgroup if it has one, and `counted` the one that it runs in.
 fn site(
     own: Option<Cgroup>,
@@ -243,10 +267,14 @@ fn report_own_kills(
     feed: &mut ProbeFeed,
     pipeline: &mut Pipeline,
     printer: &Printer,
+    heaps: Option<&HeapWatches>,
     now: Duration,
 ) {
     let is_own = |victim: &Process| printer.is_own(victim.facts.cgroup.as_deref());
     feed.drain(now, &mut |news| {
+        if let (News::LastWords(words), Some(heaps)) = (&news, heaps) {
+            heaps.end(words);
+        }
         if matches!(&news, News::Incident(incident) if incident.victims.iter().any(is_own)) {
             pipeline.take(news);
         }

@@ -55,6 +55,7 @@ pub struct Observer<'a> {
     host: &'a Host,
     samples: Samples,
     contents: Option<CommandWatch>,
+    shows_contents: bool,
     pub site: Site,
     scope: Scope,
     /// The command's own process, as last seen.
@@ -88,6 +89,7 @@ impl<'a> Observer<'a> {
             host,
             samples,
             contents,
+            shows_contents: true,
             scope: site.scope(),
             command: None,
             writers: subjects
@@ -133,6 +135,11 @@ impl<'a> Observer<'a> {
         }
         self.next_sample = host::uptime()
             + (now.saturating_sub(self.started) / 20).clamp(INTERVALS.0, INTERVALS.1);
+    }
+
+    /// The summary would repeat those of a warning.
+    pub fn drop_contents(&mut self) {
+        self.shows_contents = false;
     }
 
     /// What can be told without probes. `counted` is how many kills the kernel counted meanwhile.
@@ -209,6 +216,7 @@ impl<'a> Observer<'a> {
             scope,
             peak_working_set_bytes: self.peak_working_set,
             contents: (self.contents.take().zip(self.peak_working_set))
+.filter(|_| self.shows_contents)
                 .and_then(|(contents, peak)| contents.at_peak(peak, ended)),
             duration_ms: Some(millis(ended.saturating_sub(self.started))),
             timeline: self.samples.with(self.site.subject.id(), |past| {

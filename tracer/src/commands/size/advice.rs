@@ -9,7 +9,7 @@ use super::troubles::Trouble;
 use crate::diagnosis::{self, Finding, LimitOwner, Remedy, Strength};
 use crate::event::{Advice, Level, Scope, Sizing};
 use crate::format::{MIB, Size, count, span};
-use crate::incident::{Pod, RUNTIMES};
+use crate::incident::{Pod, runtime_called};
 use crate::platforms::Platforms;
 
 /// Less page cache than this is not worth a sentence.
@@ -66,9 +66,9 @@ pub fn basis(record: &Record) -> String {
     };
     let cache = (record.cache_in_use.filter(|&bytes| bytes >= NOTABLE_CACHE))
         .map(|bytes| format!("It also used {} of page cache.", Size(bytes)));
-    let runtime = record.runtime.as_deref().map(|runtime| {
-        let row = (RUNTIMES.iter()).find(|row| row.managed_as == Some(runtime.as_str()));
-        let name = row.map_or("a runtime", |row| row.name);
+    let runtime = record.heaps.as_ref().and_then(|it| it.runtime.as_ref());
+    let runtime = runtime.map(|runtime| {
+        let name = runtime_called(runtime.as_str()).map_or("a runtime", |row| row.name);
         format!("It runs {name}, whose heap may shrink with the limit.")
     });
     let is_unproven = record.watched.ms() >= DAY_MS && !record.evidence.is_enough();
@@ -107,6 +107,9 @@ pub fn advice(record: &Record, description: &Description, platforms: &Platforms)
     {
         return vec![advice.clone()];
     }
+    if let (Verdict::FullHeap(_), Some(advice)) = (verdict, record.for_full_heap()) {
+        return vec![advice.clone()];
+    }
     let scope = Scope {
         limit_bytes: record.limit,
         level: Some(match workload {
@@ -120,7 +123,18 @@ pub fn advice(record: &Record, description: &Description, platforms: &Platforms)
     let pod = pod.and_then(|names| Pod::from_history(names, description.manifest.as_ref()));
     let owner = LimitOwner::new(&scope, Some(workload), pod.as_ref());
     let (kind, remedy, why) = candidate(record, verdict, workload.kubernetes.is_some());
-    let finding = Finding::default().propose(Strength::Read, kind, remedy, why);
+    let is_smaller = matches!(verdict, Verdict::Lower(_) | Verdict::Set(_));
+    let heap = record
+        .heaps
+        .as_ref()
+        .zip(record.peak)
+        .filter(|_| is_smaller);
+    let finding = Finding::default()
+        .propose(Strength::Read, kind, remedy, why)
+        .along_with(
+            heap.and_then(|(heaps, peak)| Some(heaps.fitting(peak)?.0))
+                .unwrap_or_default(),
+        );
     diagnosis::advise(&owner, &platforms.advisors(), finding)
 }
 
@@ -140,7 +154,7 @@ fn candidate(record: &Record, verdict: Verdict, is_pod: bool) -> (&'static str, 
         // No command, since a limit on a service that never had one is a decision of its own.
         Verdict::Set(size) => say("set_limit", format!("It has no limit. It would have fitted in {}.", Size(size))),
         Verdict::Keep(size) => say("keep_limit", format!("Keep it at {}.", Size(size))),
-        Verdict::NeedUnknown | Verdict::Killed(None) => {
+        Verdict::NeedUnknown | Verdict::Killed(None) | Verdict::FullHeap(_) => {
             say("need_unknown", "Its need is unknown, so there is no size.".into())
         }
         Verdict::TooLittleData if record.failed_runs() > 0 => say(

@@ -101,7 +101,7 @@ impl Fleet {
                 self.add_trouble(workloads(&signal.victims), Trouble::MaybeKilled);
             }
             Body::Kill(kill) => self.add_kill(seconds, &kill, is_selected),
-            Body::Warning(warning) => self.add_warning(seconds, &warning),
+            Body::Warning(warning) => self.add_warning(seconds, &warning, is_selected),
             _ => {}
         }
     }
@@ -140,7 +140,7 @@ impl Fleet {
     }
 
     /// The limit may be a pod's or a slice's, and then its processes say whose trouble it was.
-    fn add_warning(&mut self, time: i64, warning: &Warning) {
+    fn add_warning(&mut self, time: i64, warning: &Warning, is_selected: bool) {
         let (situation, owner) = (&warning.situation, warning.workload.iter());
         let (scope, consumers) = (&situation.scope, workloads(&situation.top_consumers));
         match warning.kind {
@@ -148,6 +148,7 @@ impl Fleet {
             WarningKind::AllocationRefused | WarningKind::ShmFull => {
                 self.add_trouble(owner.chain(workloads(&warning.victims)), Trouble::Refused);
             }
+            WarningKind::HeapLimit => self.add_full_heap(time, warning, is_selected),
             // A node that fills up says nothing of any workload's own limit.
             WarningKind::NearLimit | WarningKind::Forecast if scope.level == Some(Level::Node) => {}
             _ => {
@@ -171,6 +172,29 @@ impl Fleet {
                 record.add_peak(time, working_set.or(scope.usage_bytes), scope.limit_bytes);
             });
         }
+    }
+
+    fn add_full_heap(&mut self, time: i64, warning: &Warning, is_selected: bool) {
+        let situation = &warning.situation;
+        let Some(workload) = workloads(&warning.victims).chain(&warning.workload).next() else {
+            return;
+        };
+        let mut all_advice = situation.diagnosis.iter().flat_map(|it| &it.advice);
+        let advice =
+            all_advice.find(|it| ["raise_heap", "raise_limit"].contains(&it.kind.as_str()));
+        let own_limit =
+            (situation.scope.limit_bytes).filter(|_| is_own(&situation.scope, workload));
+        self.change(workload, is_selected, |record| {
+            let limit = own_limit.or(record.limit);
+            record.describe(time, &Description::new(workload.clone(), None), limit);
+            record.troubles.add(Trouble::FullHeap);
+            if let Some((heap, advice)) = situation.heap.as_ref().zip(advice) {
+                record
+                    .heaps
+                    .get_or_insert_default()
+                    .add_failure(time, heap, advice);
+            }
+        });
     }
 
     fn add_trouble<'a>(&mut self, workloads: impl Iterator<Item = &'a Workload>, trouble: Trouble) {

@@ -9,6 +9,7 @@ mod aliases;
 mod evidence;
 mod fleet;
 mod gaps;
+mod heaps;
 mod limits;
 mod record;
 mod rule;

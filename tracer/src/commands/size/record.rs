@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::aliases::Naming;
 use super::evidence::{DAY_MS, ENOUGH_RUNS, SizeEvidence};
 use super::gaps::Nodes;
+use super::heaps::Heaps;
 use super::limits::{PastLimits, Sighting};
 use super::timeline::{SizeTrend, Watched};
 use super::troubles::{Trouble, Troubles};
-use crate::event::{Advice, Ending, ManagedRuntime, Manifest, Summary, Usage, Workload};
+use crate::event::{Advice, Ending, Manifest, Summary, Usage, Workload};
 
 const DAY: i64 = 86_400;
 /// The lists in a record at their longest, its place in the table, and the allocator's share.
@@ -33,7 +34,8 @@ pub struct Record {
     limits: PastLimits,
     pub peak: Option<u64>,
     pub cache_in_use: Option<u64>,
-    pub runtime: Option<Box<ManagedRuntime>>,
+    /// Set if it has a runtime that sizes its heap from the limit.
+    pub heaps: Option<Box<Heaps>>,
     /// Some run has had no high-water mark, so a spike may be missing from `peak`.
     pub is_only_sampled: bool,
     pub watched: Watched,
@@ -91,8 +93,13 @@ pub struct OwnKill {
 
 impl Record {
     pub fn bytes(&self) -> usize {
-        let advice = (self.worst_kill.as_ref()).and_then(|kill| kill.advice.as_ref());
-        let of_advice = advice.map_or(0, |advice| {
+        let of_kill = (self.worst_kill.as_ref()).and_then(|kill| kill.advice.as_ref());
+        let of_heap = self
+            .heaps
+            .iter()
+            .flat_map(|it| &it.failure)
+            .map(|it| &it.advice);
+        let of_advice = of_heap.chain(of_kill).map(|advice| {
             let texts = advice
                 .command
                 .iter()
@@ -100,7 +107,11 @@ impl Record {
                 .chain([&advice.text]);
             size_of::<OwnKill>() + texts.map(String::len).sum::<usize>()
         });
-        size_of::<Self>() + OVERHEAD_BYTES + self.description.len() + of_advice
+        size_of::<Self>()
+            + OVERHEAD_BYTES
+            + self.description.len()
+            + of_advice.sum::<usize>()
+            + self.heaps.as_deref().map_or(0, size_of_val)
     }
 
     /// The latest event says what it is called and what it asks for.
@@ -154,8 +165,7 @@ impl Record {
         );
         self.cache_in_use = self.cache_in_use.max(usage.peak_cache_in_use_bytes);
         if let Some(runtime) = usage.runtimes.iter().flatten().next() {
-            self.runtime
-                .get_or_insert_with(|| Box::new(runtime.clone()));
+            self.heaps.get_or_insert_default().add_usage(usage, runtime);
         }
         self.is_only_sampled |= usage.peak_bytes.is_none();
         let span = self.span(time, usage.observed_ms, usage.period_ms);
@@ -244,7 +254,9 @@ impl Record {
             self.peak = self.peak.max(vague.peak);
             self.cache_in_use = self.cache_in_use.max(vague.cache_in_use);
         }
-        self.runtime = self.runtime.take().or(vague.runtime.clone());
+        if let Some(heaps) = &vague.heaps {
+            self.heaps.get_or_insert_default().absorb(heaps);
+        }
         self.of_usage.fail(vague.failed_runs());
         self.last_growth = self.last_growth.max(vague.last_growth);
         self.troubles.add_all(vague.troubles);
@@ -278,14 +290,23 @@ impl Record {
         self.kills > 0 || self.failed_runs() > 0 || !self.troubles.is_empty() || self.is_growing()
     }
 
-    /// Whether it was killed, and has since stayed clear of its limit for a day or for three runs.
+    /// Whether it was killed, and has since stayed clear of its limit.
     pub fn has_recovered(&self) -> bool {
-        let since = self.last_close_call;
-        let has_enough_runs = |runs: &Runs| runs.latest_starts[0] > since;
-        self.kills > 0
-            && (self.watched.ms_after(since.saturating_mul(1000)) >= DAY_MS
-                || has_enough_runs(&self.of_usage)
-                || has_enough_runs(&self.of_summaries))
+        self.kills > 0 && self.has_run_well_since(self.last_close_call)
+    }
+
+    /// For a day, or for three runs.
+    fn has_run_well_since(&self, time: i64) -> bool {
+        let has_enough_runs = |runs: &Runs| runs.latest_starts[0] > time;
+        self.watched.ms_after(time.saturating_mul(1000)) >= DAY_MS
+            || has_enough_runs(&self.of_usage)
+            || has_enough_runs(&self.of_summaries)
+    }
+
+    /// The advice on a heap that was full at the size that it still has.
+    pub fn for_full_heap(&self) -> Option<&Advice> {
+        let failure = self.heaps.as_ref()?.open_failure()?;
+        (!self.has_run_well_since(failure.time)).then_some(&failure.advice)
     }
 
     pub fn note_growth(&mut self, time: i64) {

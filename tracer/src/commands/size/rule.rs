@@ -11,6 +11,8 @@ const NOTABLE_SAVING: u64 = 8;
 pub enum Verdict {
     /// It was killed at the size that it still has. `None` if no more fits its node.
     Killed(Option<u64>),
+    /// Its runtime failed at its own limit. The size is the limit that a larger heap needs, if it has one.
+    FullHeap(Option<u64>),
     Raise(u64),
     Lower(u64),
     /// It asks for nothing now.
@@ -37,6 +39,9 @@ impl Verdict {
                 |size| size.map(|size| size.max(wanted.unwrap_or(0))),
             ));
         }
+        if let Some(advice) = record.for_full_heap() {
+            return Self::FullHeap(advice.suggested_bytes.max(present));
+        }
         let Some((peak, wanted)) = record.peak.zip(wanted) else {
             return Self::TooLittleData;
         };
@@ -46,10 +51,10 @@ impl Verdict {
         if !record.evidence.is_enough() && record.watched.ms() < DAY_MS {
             return Self::TooLittleData;
         }
-        let may_lower =
-            record.evidence.is_enough() && !record.has_trouble() && record.runtime.is_none();
-        let need = peak.saturating_add(record.cache_in_use.unwrap_or(0));
-        let size = lowered(present.unwrap_or(0), need).filter(|_| may_lower);
+        let may_lower = record.evidence.is_enough() && !record.has_trouble();
+        let need = (record.heaps.as_ref()).map_or(Some(peak), |it| Some(it.fitting(peak)?.1));
+        let need = need.map(|need| need.saturating_add(record.cache_in_use.unwrap_or(0)));
+        let size = (need.filter(|_| may_lower)).and_then(|it| lowered(present.unwrap_or(0), it));
         match (present, size) {
             (None, Some(size)) => Self::Set(size),
             (None, None) => Self::NeedUnknown,
@@ -62,7 +67,7 @@ impl Verdict {
 
     pub fn size(self) -> Option<u64> {
         match self {
-            Self::Killed(size) => size,
+            Self::Killed(size) | Self::FullHeap(size) => size,
             Self::Raise(size) | Self::Lower(size) | Self::Set(size) | Self::Keep(size) => {
                 Some(size)
             }
@@ -80,7 +85,7 @@ impl Verdict {
     /// The most urgent is the lowest.
     pub fn rank(self) -> u8 {
         match self {
-            Self::Killed(_) => 0,
+            Self::Killed(_) | Self::FullHeap(_) => 0,
             Self::Raise(_) => 1,
             Self::Lower(_) => 2,
             Self::Keep(_) | Self::NeedUnknown => 3,

@@ -40,7 +40,7 @@ pub fn page(fleet: &Fleet, platforms: &Platforms, limit: usize, options: &Text) 
 fn entry(page: &mut Page, record: &Record, platforms: &Platforms) {
     let (verdict, description) = (Verdict::of(record), record.description());
     let (title, style) = match verdict {
-        Verdict::Killed(Some(_)) | Verdict::Raise(_) => ("raise", URGENT),
+        Verdict::Killed(Some(_)) | Verdict::FullHeap(_) | Verdict::Raise(_) => ("raise", URGENT),
         Verdict::Lower(_) => ("lower", SAVING),
         Verdict::Set(_) => ("unsized", Style::new()),
         Verdict::Keep(_) => ("keep", Style::new()),

@@ -5,6 +5,7 @@ pub enum Trouble {
     Stalled,
     /// A process failed for memory that it did not get, and that the peak therefore lacks.
     Refused,
+    FullHeap,
     /// Any other warning.
     Warned,
     /// A SIGKILL of which nothing tells whether it was for memory.
@@ -16,9 +17,10 @@ pub enum Trouble {
     EventsMissing,
 }
 
-const SENTENCES: [(Trouble, &str); 7] = [
+const SENTENCES: [(Trouble, &str); 8] = [
     (Trouble::Stalled, "It stalled."),
     (Trouble::Refused, "It was refused memory."),
+    (Trouble::FullHeap, "It failed at its own heap limit."),
     (Trouble::Warned, "It had a warning."),
     (
         Trouble::MaybeKilled,

@@ -22,7 +22,6 @@ use super::state::{Action, ScreenState};
 use super::terminal::FullScreen;
 use crate::host::spawn;
 use crate::render::Text;
-use crate::sources::contents::ContentsReader;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 /// On a node with thousands of cgroups, the sampler rests for this many times as long as it worked.
@@ -39,14 +38,14 @@ enum ScreenInput {
     Action(Action),
 }
 
-pub fn run(monitor: Monitor, reads_contents: bool) -> Result<()> {
+pub fn run(monitor: Monitor) -> Result<()> {
     // Without room, so that snapshots don't pile up behind a terminal that is not being read.
     let (sender, messages) = mpsc::sync_channel(0);
     let (procfs, has_color) = (
         monitor.host.procfs.clone(),
         Text::for_stream(io::stdout()).color,
     );
-    let contents = reads_contents.then(|| ContentsReader::new(procfs.clone(), |_| false));
+    let contents = monitor.contents.clone();
     let mut state = ScreenState::default();
     state.snapshot.node.clone_from(&monitor.host.node);
     forward_signals(sender.clone())?;

@@ -32,12 +32,12 @@ pub struct Top {
 impl Top {
     pub fn run(self) -> Result<()> {
         host::refuse_huge_pages();
-        let monitor = Monitor::new()?;
+        let monitor = Monitor::new(self.reads_contents)?;
         let has_screen = io::stdin().is_terminal()
             && io::stdout().is_terminal()
             && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
         if has_screen && !self.once && self.output == Format::Text {
-            interactive::run(monitor, self.reads_contents)
+            interactive::run(monitor)
         } else {
             Ok(once::run(monitor, self.output)?)
         }

@@ -15,7 +15,8 @@ use crate::host::{self, Cgroup, Hierarchy, Host, Limits};
 use crate::incident::CmdlinePolicy;
 use crate::pipeline::Namer;
 use crate::platforms::{Agent, Platforms};
-use crate::sources::sampler::Thresholds;
+use crate::sources::contents::{ContentsReader, HeapWatches};
+use crate::sources::sampler::{Samples, Thresholds};
 use crate::watcher::{CgroupWatcher, Gauge, Pace, Subscriber};
 
 /// Each cgroup on the node adds this to the wait between looks for new ones.
@@ -27,11 +28,14 @@ const MANY_WATCHES: usize = 1000;
 
 pub struct Monitor {
     pub host: Host,
+    pub contents: Option<ContentsReader>,
+    heaps: Option<HeapWatches>,
     watcher: CgroupWatcher,
     rows: Rows,
     /// They learn the names and owners of Slurm's jobs, and warn of nothing.
     of_platforms: Vec<Box<dyn Subscriber>>,
     kills: RecentKills,
+    has_sampled: bool,
 }
 
 struct Rows {
@@ -43,7 +47,7 @@ struct Rows {
 }
 
 impl Monitor {
-    pub fn new() -> Result<Self> {
+    pub fn new(reads_contents: bool) -> Result<Self> {
         let host = Host::new(None);
         let hierarchy = Hierarchy::find(&host.procfs).context(
             "no cgroups with the memory controller are mounted here, so there is nothing to show",
@@ -59,7 +63,10 @@ impl Monitor {
             history_max_age: Duration::ZERO,
             post: Arc::new(|_| {}),
         };
+        let contents = reads_contents.then(|| ContentsReader::new(host.procfs.clone(), |_| false));
         Ok(Self {
+            heaps: (contents.clone()).map(|it| HeapWatches::new(it, Samples::default(), None)),
+            contents,
             watcher: CgroupWatcher::new(Some(hierarchy.clone()), WAIT_PER_CGROUP),
             of_platforms: namer
                 .trackers
@@ -73,6 +80,7 @@ impl Monitor {
                 watches: BTreeMap::new(),
             },
             kills: RecentKills::follow(&host)?,
+            has_sampled: false,
             host,
         })
     }
@@ -85,6 +93,11 @@ impl Monitor {
                 .map(|it| &mut **it as &mut dyn Subscriber),
         );
         self.watcher.round(&mut subscribers);
+        // The first screen does not wait for a look at every process.
+        if let Some(heaps) = self.heaps.as_ref().filter(|_| self.has_sampled) {
+            heaps.follow(self.host.procfs.pids());
+        }
+        self.has_sampled = true;
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -106,6 +119,13 @@ impl Monitor {
         let shown = watches.filter(|watch| !is_repeat(watch));
         let mut rows: Vec<_> = shown.filter_map(|watch| watch.row(available)).collect();
         self.kills.add_to(&mut rows);
+        for (folder, heap, left) in self.heaps.iter().flat_map(HeapWatches::filling) {
+            let around =
+                (rows.iter_mut()).filter(|row| folder.starts_with(&row.identity.cgroup.folder));
+            for row in around.filter(|row| row.time_left.is_none_or(|time| left < time)) {
+                (row.time_left, row.heap) = (Some(left), Some(heap.clone()));
+            }
+        }
         Snapshot {
             node: self.host.node.clone(),
             memory: memory.map(|memory| (memory.total, memory.available)),

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::event::{Level, Scope, Usage, Workload};
+use crate::event::{HeapUse, Level, Scope, Usage, Workload};
 use crate::format::{Harmless, Size, millis, span, whole, workload_name};
 use crate::host::{Cgroup, Limits};
 use crate::watcher::SPARKLINE_WIDTH;
@@ -51,6 +51,8 @@ pub struct Row {
     pub growth: Option<f64>,
     /// Until its limit, or without one until the node is full.
     pub time_left: Option<Duration>,
+    /// The heap whose own limit comes first, if one does. `time_left` is then until that.
+    pub heap: Option<HeapUse>,
     pub sparkline: [char; SPARKLINE_WIDTH],
     /// The percentage of the last 10 s in which some of its tasks waited for memory.
     pub pressure: Option<f32>,
@@ -97,7 +99,9 @@ impl Row {
     }
 
     pub fn to_usage(&self) -> Usage {
-        let time_left = self.time_left.filter(|_| self.limit().is_some());
+        let time_left = self
+            .time_left
+            .filter(|_| self.limit().is_some() || self.heap.is_some());
         Usage {
             scope: Scope {
                 level: Some(self.identity.level.clone()),
@@ -110,6 +114,7 @@ impl Row {
             workload: self.identity.workload.as_deref().cloned(),
             working_set_bytes: Some(self.working_set),
             time_to_limit_ms: time_left.map(millis),
+            heap: self.heap.clone(),
             ..Usage::default()
         }
     }

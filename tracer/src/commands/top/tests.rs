@@ -38,6 +38,7 @@ fn row(id: u64, level: Level, workload: Value, used: u64, limit: u64) -> Row {
         working_set: used * MIB,
         growth: None,
         time_left: None,
+        heap: None,
         sparkline: ['▁'; 6],
         pressure: Some(0.0),
         kills: Some(0),

@@ -85,6 +85,7 @@ impl TopWatch {
             working_set,
             growth,
             time_left: (room.zip(growth)).and_then(|(room, rate)| Trend::time_left(room, rate)),
+            heap: None,
             sparkline: trend.sparkline(),
             pressure: self.pressure,
             kills: self.kills,

@@ -36,7 +36,7 @@ use crate::sinks::metrics::Metrics;
 use crate::sinks::otlp;
 use crate::sinks::stdout::Stdout;
 use crate::sinks::webhook::{self, Webhook};
-use crate::sources::contents::{ContentsReader, LimitWatches};
+use crate::sources::contents::{ContentsReader, HeapWarnings, HeapWatches, LimitWatches};
 use crate::sources::probes::Attach;
 use crate::sources::sampler::{Sampler, Thresholds};
 use crate::sources::stacks::{Sampling, Stacks};
@@ -94,7 +94,8 @@ impl Trace {
         let stacks = self.stacks.auto_only_if(feed.step() == Step::Fentry);
         enricher.stacks = Stacks::start(stacks, &host.procfs, None)?;
         inspector::start();
-        let usage = self.start_watcher(&agent, &host, &mut enricher, &inbox)?;
+        let usage = self.start_watcher(&agent, &host, &mut enricher, &inbox, &*feed)?;
+        let heaps = enricher.heaps.clone();
         let past = self.history.map(|folder| Past {
             files: Files::new(&folder, &host.node),
             max_age: self.retention.max_age,
@@ -116,6 +117,9 @@ impl Trace {
         follow(&mut *feed, requests.as_fd(), &mut |news| {
             if let Some(usage) = &usage {
                 usage.note(&news);
+            }
+            if let (News::LastWords(words), Some(heaps)) = (&news, &heaps) {
+                heaps.end(words);
             }
             inbox.post(news);
         })?;
@@ -139,6 +143,7 @@ impl Trace {
         host: &Host,
         enricher: &mut Enricher,
         inbox: &Inbox,
+        feed: &dyn Feed,
     ) -> io::Result<Option<UsageNotices>> {
         let mut subscribers = Vec::new();
         for tracker in &mut enricher.trackers {
@@ -151,7 +156,14 @@ impl Trace {
             let is_private = move |cgroup: &str| platforms.keeps_contents_private(cgroup);
             let reader = ContentsReader::new(host.procfs.clone(), is_private);
             subscribers.push(Box::new(LimitWatches::new(reader.clone())));
-            enricher.contents = Some(reader);
+            let warnings = HeapWarnings {
+                thresholds: self.thresholds.clone(),
+                post: agent.post.clone(),
+                probes: feed.last_words(),
+            };
+            let heaps = HeapWatches::new(reader.clone(), enricher.samples.clone(), Some(warnings));
+            subscribers.push(Box::new(heaps.clone()));
+            (enricher.contents, enricher.heaps) = (Some(reader), Some(heaps));
         }
         subscribers.push(Box::new(Sampler::new(
             host.procfs.clone(),
@@ -160,8 +172,7 @@ impl Trace {
             self.thresholds.clone(),
             agent.post.clone(),
         )));
-        let record =
-            |_| UsageRecorder::new(host, &agent.platforms, &enricher.samples.runtimes, inbox);
+        let record = |_| UsageRecorder::new(host, &agent.platforms, enricher, inbox);
         let (recorder, notices) = self.history.as_ref().and_then(record).unzip();
         subscribers.extend(recorder.map(|recorder| Box::new(recorder) as _));
         let watcher = CgroupWatcher::new(Hierarchy::find(&host.procfs), AGENT_WAIT_PER_CGROUP);

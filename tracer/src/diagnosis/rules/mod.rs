@@ -19,7 +19,13 @@ const OF_A_SHORTAGE: &[&[Rule]] = &[
 /// For any incident, also one of which a message gives no more than the runtime's name.
 const OF_ANY: &[&[Rule]] = &[&[refusals::explain, notes::no_progress], runtimes::OF_ANY];
 
-pub fn that_apply(incident: &Incident, advisors: &[Advisor]) -> impl Iterator<Item = Rule> {
+/// For a heap at its runtime's own limit. The scope's limit had no part in that.
+const OF_A_HEAP: &[Rule] = &[runtimes::own_limit, notes::find_leak];
+
+pub fn that_apply(incident: &Incident, advisors: &[Advisor]) -> Vec<Rule> {
+    if incident.own_limit.is_some() {
+        return OF_A_HEAP.to_vec();
+    }
     // A refusal has no kill and no cgroup's limit, and a pasted warning has too few facts.
     let is_at_a_limit =
         incident.refusal.is_none() && (incident.is_kill() || incident.source != Source::Message);
@@ -32,5 +38,5 @@ pub fn that_apply(incident: &Incident, advisors: &[Advisor]) -> impl Iterator<It
         .filter(move |_| is_at_a_limit && is_shortage);
     let of_platforms = advisors.iter().filter(move |_| is_at_a_limit);
     let lists = (of_shortage.chain(OF_ANY)).chain(of_platforms.map(|advisor| &advisor.rules));
-    lists.copied().flatten().copied()
+    lists.copied().flatten().copied().collect()
 }

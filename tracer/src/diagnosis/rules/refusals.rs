@@ -5,16 +5,13 @@ use crate::diagnosis::finding::{Finding, Strength};
 use crate::diagnosis::remedy::Remedy;
 use crate::diagnosis::sizing::round_up;
 use crate::event::Cause;
-use crate::format::{Size, signal_name};
+use crate::format::{Size, ending};
 use crate::incident::{Refused, Resource};
 
 pub fn explain(facts: &Facts) -> Option<Finding> {
     let refusal = facts.incident.refusal.as_ref()?;
     let process = facts.incident.victims.first().map_or("it".into(), named);
-    let ending = match refusal.status & 0x7f {
-        0 => format!("exited with code {}", refusal.status >> 8 & 0xff),
-        signal => format!("died of {}", signal_name(signal)),
-    };
+    let ending = ending(refusal.status);
     let (what, finding) = match &refusal.reason {
         &Refused::ResourceLimit {
             resource,

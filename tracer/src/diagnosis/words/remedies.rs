@@ -10,12 +10,17 @@ use crate::format::{Size, shell_word, span, spelled};
 use crate::incident::is_run;
 
 pub fn advice(candidate: Candidate, owner: &LimitOwner, advisors: &[Advisor]) -> Advice {
-    let Candidate { why, remedy, .. } = candidate;
+    let Candidate {
+        why,
+        remedy,
+        along_with,
+        ..
+    } = candidate;
     let mut innermost_first = advisors.iter().rev();
     let change = innermost_first.find_map(|advisor| (advisor.change)(owner, &remedy));
     let change = change.unwrap_or_else(|| plain_change(owner, &remedy));
     let phrase = &change.phrase;
-    let text = match &remedy {
+    let mut text = match &remedy {
         &Remedy::SetLimit {
             bytes,
             wanted,
@@ -58,13 +63,16 @@ pub fn advice(candidate: Candidate, owner: &LimitOwner, advisors: &[Advisor]) ->
         ),
         Remedy::SetSysctl(_) | Remedy::Run(_) | Remedy::Described(_) => why,
     };
+    if !along_with.is_empty() {
+        text = format!("{} {} with it.", text.trim(), use_settings(&along_with));
+    }
     Advice {
         kind: candidate.kind.into(),
         text: text.trim().into(),
         command: change.command,
         fragment: change.fragment,
         suggested_bytes: remedy.bytes(),
-        settings: [remedy.settings(), change.settings].concat(),
+        settings: [remedy.settings(), change.settings, along_with].concat(),
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Query {
     filter: Filter,
     duplicates: Duplicates,
     kills: Groups,
+    /// A runtime that fails at its own limit is as bad as a kill, so no kill hides it.
+    full_heaps: Groups,
     warnings: Groups,
     /// When the question is about a job.
     endings: Option<Endings>,
@@ -47,6 +49,7 @@ impl Query {
             filter,
             duplicates: Duplicates::default(),
             kills: Groups::new(limit, each),
+            full_heaps: Groups::new(limit, each),
             warnings: Groups::new(limit, each),
             signals: Groups::new(limit, each),
             evictions: Evictions::default(),
@@ -87,6 +90,9 @@ impl Query {
         self.evictions.note_kill(&event);
         match &event.body {
             Body::Kill(_) => self.kills.add(event),
+            Body::Warning(warning) if warning.kind == WarningKind::HeapLimit => {
+                self.full_heaps.add(event);
+            }
             Body::Warning(_) if self.kills.total() == 0 || self.endings.is_some() => {
                 self.warnings.add(event);
             }
@@ -111,7 +117,8 @@ impl Query {
         } else {
             self.warnings.total()
         };
-        let mut groups = self.kills.finish();
+        let (mut groups, full_heaps) = (self.kills.finish(), self.full_heaps.total());
+        groups.extend(self.full_heaps.finish());
         // A job's owner also needs to know if it hung after the kill.
         let is_hang = |group: &Group| match &group.latest.body {
             Body::Warning(warning) => matches!(
@@ -130,6 +137,7 @@ impl Query {
             is_whole,
             is_filtered: self.filter.has_subject(),
             total,
+            full_heaps,
             doubtful_signals: self.doubtful_signals,
             watch: self.coverage.finish(now),
             groups,
@@ -147,6 +155,7 @@ pub struct Answer {
     is_filtered: bool,
     is_whole: bool,
     total: u64,
+    full_heaps: u64,
     /// The SIGKILLs that may have been for memory.
     doubtful_signals: u64,
     /// The latest last.

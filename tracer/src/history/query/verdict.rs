@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use super::coverage::{NodeWatch, Period};
 use super::endings::Endings;
 use super::{Answer, Group};
-use crate::event::Body;
+use crate::event::{Body, WarningKind};
 use crate::format::{Harmless, count};
 
 const MAX_NODES: usize = 10;
@@ -15,6 +15,7 @@ const MAX_GAPS: usize = 3;
 impl Answer {
     pub fn is_empty(&self) -> bool {
         self.total == 0
+            && self.full_heaps == 0
             && self.signals.is_empty()
             && self.watch.nodes.is_empty()
             && self.endings.as_ref().is_none_or(Endings::is_empty)
@@ -25,15 +26,28 @@ impl Answer {
         let endings = self.endings.as_ref()?;
         let lost_events = |node: &NodeWatch| endings.ran_during(&node.name, &node.losses);
         let is_in_doubt = self.doubtful_signals > 0 || self.watch.nodes.iter().any(lost_events);
-        if !self.is_whole || self.has_kills || is_in_doubt {
+        if !self.is_whole || self.has_kills || self.full_heaps > 0 || is_in_doubt {
             return None;
         }
         endings.all_clean()
     }
 
     pub fn headline(&self) -> String {
-        let is_counted =
-            |group: &&Group| matches!(group.latest.body, Body::Kill(_)) == self.has_kills;
+        match self.full_heaps {
+            0 => self.of_kills(),
+            times => format!(
+                "{} at a runtime's own heap limit. {}",
+                count(times, "failure"),
+                self.of_kills()
+            ),
+        }
+    }
+
+    fn of_kills(&self) -> String {
+        let is_counted = |group: &&Group| match &group.latest.body {
+            Body::Warning(warning) => !self.has_kills && warning.kind != WarningKind::HeapLimit,
+            _ => true,
+        };
         let shown: u64 = self
             .groups
             .iter()

@@ -22,6 +22,11 @@ pub fn managed_runtime(name: &str) -> Option<ManagedRuntime> {
     Some(runtime_among([name])?.managed_as?.to_owned().into())
 }
 
+/// The row of the runtime that an event calls `jvm` or `node`.
+pub fn runtime_called(name: &str) -> Option<&'static Runtime> {
+    (RUNTIMES.iter().copied()).find(|runtime| runtime.managed_as == Some(name))
+}
+
 pub fn is_runtime_variable(name: &str) -> bool {
     RUNTIMES.iter().any(|runtime| runtime.reads_variable(name))
 }

@@ -1,5 +1,6 @@
 //! What oomwhy knows of a runtime, as data. `docs/architecture.md` has a recipe for a new one.
 
+use crate::event::Setting;
 use crate::format::{MIB, parse_size};
 
 #[derive(Debug)]
@@ -131,6 +132,19 @@ impl PartialEq for Runtime {
     }
 }
 
+impl HeapSetting {
+    pub fn of_size(&self, bytes: u64) -> Setting {
+        Setting::new(self.names[0], self.notation.write(bytes))
+    }
+
+    /// The runtime would refuse to start with a first size above the limit, so that may be lowered too.
+    pub fn settings(&self, bytes: u64, lowers_initial: bool) -> Vec<Setting> {
+        let initial = self.initial_names.first().filter(|_| lowers_initial);
+        let initial = initial.map(|name| Setting::new(name, self.notation.write(bytes)));
+        [self.of_size(bytes)].into_iter().chain(initial).collect()
+    }
+}
+
 impl WorkerPool {
     pub fn grows_until_done(&self) -> bool {
         self.if_one_is_too_large.is_some()
@@ -142,6 +156,11 @@ impl Margin {
     pub fn taken_from(self, whole: u64) -> Option<u64> {
         let left = whole.checked_sub((whole / 100 * self.0).max(self.1 * MIB))?;
         Some(left / MIB * MIB)
+    }
+
+    /// The whole of which `left` is what is left beside this margin.
+    pub fn added_to(self, left: u64) -> u64 {
+        (left.div_ceil(100 - self.0).saturating_mul(100)).max(left.saturating_add(self.1 * MIB))
     }
 }
 

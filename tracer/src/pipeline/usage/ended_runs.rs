@@ -31,6 +31,7 @@ struct RunLikeness {
     workload: RecurringKey,
     ending: Option<Ending>,
     runtimes: Option<BTreeSet<ManagedRuntime>>,
+    heap_limit: Option<u64>,
     knows_cache: bool,
 }
 
@@ -95,6 +96,7 @@ impl EndedRuns {
             workload,
             ending: run.ending.clone(),
             runtimes: run.runtimes.clone(),
+            heap_limit: run.heap.as_ref().map(|heap| heap.limit_bytes),
             knows_cache: run.peak_cache_in_use_bytes.is_some(),
         };
         let facts = RunFacts {

@@ -11,12 +11,12 @@ use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError, TrySendE
 use std::time::Duration;
 
 use self::watches::{UsageReport, UsageWatches};
+use super::enrich::Enricher;
 use super::feed::News;
 use super::inbox::Inbox;
 use crate::event::{Body, Event, Loss, Lost, Source};
 use crate::host::{self, Cgroup, Hierarchy, Host, Limits};
 use crate::incident::{EndedCgroup, Exit};
-use crate::inspector::KnownRuntimes;
 use crate::platforms::Platforms;
 use crate::render::json_line;
 use crate::watcher::{Gauge, Pace, Subscriber};
@@ -87,14 +87,19 @@ impl UsageRecorder {
     pub fn new(
         host: &Host,
         platforms: &Platforms,
-        runtimes: &KnownRuntimes,
+        enricher: &Enricher,
         inbox: &Inbox,
     ) -> Option<(Self, UsageNotices)> {
         Hierarchy::find(&host.procfs).filter(Hierarchy::is_whole)?;
         let ((sender, notices), (running, finished)) =
             (mpsc::sync_channel(MAX_NOTICES), mpsc::channel());
         let recorder = Self {
-            watches: UsageWatches::new(&host.procfs, platforms.clone(), runtimes.clone()),
+            watches: UsageWatches::new(
+                &host.procfs,
+                platforms.clone(),
+                enricher.samples.runtimes.clone(),
+                enricher.heaps.clone(),
+            ),
             notices,
             complete_until: Duration::ZERO,
             is_stopping: false,

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::event::ManagedRuntime;
+use crate::event::{HeapUse, ManagedRuntime};
 use crate::format::MIB;
 use crate::host::{CgroupStat, Procfs};
 use crate::incident::managed_runtime;
 use crate::inspector::KnownRuntimes;
+use crate::sources::contents::HeapWatches;
 use crate::watcher::{Gauge, Reading};
 
 /// The wait between looks is this share of the run's age, and no longer than `LONGEST_WAIT`. A run whose
@@ -35,6 +36,7 @@ pub struct ProcessReader {
     /// The agent shares the host's pid namespace.
     pub sees_all: bool,
     pub runtimes: KnownRuntimes,
+    pub heaps: Option<HeapWatches>,
 }
 
 #[derive(Default)]
@@ -43,6 +45,9 @@ pub struct Needs {
     pub cache_in_use: Option<u64>,
     /// The inspector's answers arrive on another thread.
     runtimes: Arc<Mutex<FoundRuntimes>>,
+    /// The latest of its processes whose heap is followed, and whether there was another.
+    heap: Option<(u32, HeapUse)>,
+    has_more_heaps: bool,
     next_look: Duration,
     usage_at_look: u64,
 }
@@ -86,6 +91,10 @@ impl Needs {
         for &(pid, bytes) in sizes.first().into_iter().chain(more) {
             // The cgroup that read a file first is charged for it, so the next run may have to pay.
             mapped = mapped.max(procfs.resident_file_bytes(pid).unwrap_or(0));
+            if let Some(heap) = reader.heaps.as_ref().and_then(|all| all.peak_of(pid)) {
+                let before = self.heap.replace((pid, heap));
+                self.has_more_heaps |= before.is_some_and(|(other, _)| other != pid);
+            }
             let found = self.runtimes.clone();
             reader.runtimes.identify(procfs, (pid, bytes), move |file| {
                 found
@@ -111,6 +120,12 @@ impl Needs {
 
     pub fn add_runtime(&self, runtime: ManagedRuntime) {
         self.runtimes.lock().get_or_insert_default().insert(runtime);
+    }
+
+    /// `None` unless one setting sizes all that it has of such runtimes.
+    pub fn heap(&self) -> Option<HeapUse> {
+        let is_alone = !self.has_more_heaps && self.runtimes()?.len() == 1;
+        Some(self.heap.clone().filter(|_| is_alone)?.1)
     }
 
     pub fn runtimes(&self) -> FoundRuntimes {

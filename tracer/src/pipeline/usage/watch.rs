@@ -191,6 +191,7 @@ impl UsageWatch {
             peak_bytes: self.peak.high_water_mark(),
             peak_cache_in_use_bytes: run.needs.cache_in_use,
             runtimes: run.needs.runtimes(),
+            heap: run.needs.heap(),
             period_ms: None,
             ending: has_ended.then(|| run.ending.take().unwrap_or(Ending::Unknown)),
             observed_ms: Some(millis(run.last_seen.saturating_sub(since))),

@@ -13,6 +13,7 @@ use crate::incident::{EndedCgroup, Exit};
 use crate::inspector::KnownRuntimes;
 use crate::pipeline::namer::Namer;
 use crate::platforms::Platforms;
+use crate::sources::contents::HeapWatches;
 use crate::watcher::Gauge;
 
 pub const MAX_WATCHES: usize = 2048;
@@ -36,12 +37,18 @@ pub struct UsageWatches {
 }
 
 impl UsageWatches {
-    pub fn new(procfs: &Procfs, platforms: Platforms, runtimes: KnownRuntimes) -> Self {
+    pub fn new(
+        procfs: &Procfs,
+        platforms: Platforms,
+        runtimes: KnownRuntimes,
+        heaps: Option<HeapWatches>,
+    ) -> Self {
         Self {
             reader: ProcessReader {
                 procfs: procfs.clone(),
                 sees_all: procfs.shows_all_processes(),
                 runtimes,
+                heaps,
             },
             namer: Namer::new(procfs, platforms),
             by_id: HashMap::new(),

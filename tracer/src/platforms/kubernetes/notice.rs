@@ -1,6 +1,6 @@
 //! Which incidents become Events, on what, and in which words. Pure.
 
-use crate::event::{Cause, Diagnosis, KillerKind};
+use crate::event::{Cause, Diagnosis, KillerKind, WarningKind};
 use crate::format::{Harmless, count, largest_part, process_name};
 use crate::incident::{Incident, Kind, Pod, Reference};
 use crate::platforms::platform::Platforms;
@@ -57,6 +57,7 @@ pub fn notices(
         Kind::StuckVictim { .. } => ("OOMVictimStuck", PodEvents::Default),
         Kind::NearLimit if runs_ray(incident, pod) => ("MemoryNearLimit", PodEvents::Default),
         Kind::NearLimit => ("MemoryNearLimit", PodEvents::All),
+        Kind::Failure(WarningKind::HeapLimit) => ("HeapLimitReached", PodEvents::Default),
         Kind::Failure(_) => ("MemoryRefused", PodEvents::Default),
         Kind::Signal { .. } => return None,
         Kind::Forecast { .. } => ("MemoryLimitForecast", PodEvents::All),
@@ -136,7 +137,10 @@ fn lead(incident: &Incident, container: Option<&str>) -> String {
     });
     let place = container.map(|name| format!(" in container {name}"));
     let details: String = [pid, others, place].into_iter().flatten().collect();
-    format!("Killed {:.64}{details}.", process_name(victim))
+    match incident.kind {
+        Kind::Failure(_) => format!("{:.64}{details}:", process_name(victim)),
+        _ => format!("Killed {:.64}{details}.", process_name(victim)),
+    }
 }
 
 /// Advice goes in whole or not at all. A command is quoted, since more advice may follow it.

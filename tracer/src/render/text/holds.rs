@@ -19,6 +19,10 @@ pub fn of_situation(situation: &Situation) -> Vec<String> {
         Some(one) => format!(" in {} (pid {})", process_name(one), one.pid.unwrap_or(0)),
         None => String::new(),
     };
+    let whose = match situation.heap {
+        Some(_) => whose.replacen(" in ", " in the heap of ", 1),
+        None => whose,
+    };
     let age = Duration::from_millis(contents.age_ms.unwrap_or(0));
     let when = (age >= SAME_MOMENT).then(|| format!(", read {} earlier", span(age)));
     lines(contents, &(whose + &when.unwrap_or_default()))

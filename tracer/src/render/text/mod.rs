@@ -193,6 +193,25 @@ fn warning(page: &mut Page, when: &str, warning: &Warning, repeats: Option<&str>
             situation::reasons_and_advice(page, diagnosis);
             page.gap();
         }
+        (_, Some(diagnosis)) if warning.situation.heap.is_some() => {
+            let situation = &warning.situation;
+            page.row(
+                "command",
+                warning.victims.first().and_then(process::command),
+            );
+            page.row(
+                "limit",
+                situation::limit(&situation.scope)
+                    .filter(|_| situation.scope.limit_bytes.is_some()),
+            );
+            page.row(
+                "memory",
+                sparkline::describe(&situation.timeline, situation.scope.limit_bytes),
+            );
+            page.row("holds", holds::of_situation(situation));
+            situation::reasons_and_advice(page, diagnosis);
+            page.gap();
+        }
         _ => {
             process::victims(page, &warning.victims, 0);
             situation::rows(page, &warning.situation);

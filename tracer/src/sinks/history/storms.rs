@@ -205,6 +205,7 @@ fn abridged(mut event: Event) -> Event {
     if let Some(situation) = event.body.situation_mut() {
         *situation = Situation {
             scope: situation.scope.clone(),
+            heap: situation.heap.take(),
             diagnosis: (situation.diagnosis.take()).map(|diagnosis| Diagnosis {
                 evidence: Vec::new(),
                 ..diagnosis

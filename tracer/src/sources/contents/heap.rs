@@ -10,6 +10,11 @@ use crate::event::HeapRuntime;
 pub trait Heap {
     fn runtime(&self) -> HeapRuntime;
 
+    /// How much is in use of a heap that has a limit of its own.
+    fn used_bytes(&self) -> Option<u64> {
+        None
+    }
+
     /// For a heap that has addresses of its own: takes those out of the rest, and counts them.
     fn count(&mut self, _rest: &mut Space, _tally: &mut Tally) {}
 

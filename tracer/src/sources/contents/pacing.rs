@@ -2,6 +2,12 @@
 
 use std::time::Duration;
 
+/// A reading explains a kill only if the process had half of its size by then.
+const FLOOR_PERCENT: u64 = 45;
+/// From here on the steps are short, and a process is read though it was never seen to grow.
+pub const NEAR_PERCENT: u64 = 75;
+/// A process is read again when it has grown by this part of the limit, or near it by the second.
+const STEPS: (u64, u64) = (8, 24);
 /// A process that has stopped growing is read once more after this long, since it may have freed much
 /// without giving it back. Each further wait is so many times longer, up to the longest.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
@@ -11,6 +17,15 @@ const LONGEST_WAIT: Duration = Duration::from_mins(10);
 const LONGEST_WAIT_PER_COST: u32 = 1000;
 /// After that first time, it must have worked for this many times what its reading costs.
 const WORK_PER_COST: u32 = 50;
+
+/// By how much it may grow before it is read again. `None` while it is too far from its limit.
+pub fn step_under(limit: u64, held: u64) -> Option<u64> {
+    match held / (limit / 100).max(1) {
+        ..FLOOR_PERCENT => None,
+        FLOOR_PERCENT..NEAR_PERCENT => Some(limit / STEPS.0),
+        _ => Some(limit / STEPS.1),
+    }
+}
 
 /// The latest reading of a process that was asked for.
 #[derive(Debug, Clone, Default)]

@@ -36,6 +36,8 @@ pub struct ReadContents(pub u32);
 pub struct Answer {
     pub contents: Contents,
     pub anon_bytes: u64,
+    /// What is in use of a heap that has a limit of its own.
+    pub heap_bytes: Option<u64>,
     /// Or else a second answer will add what holds the memory, which takes longer to find.
     pub is_whole: bool,
     /// The inspector's CPU time since the answer before.
@@ -52,11 +54,12 @@ impl Question for ReadContents {
     fn answer(self, reply: &mut Reply<Answer>) -> Option<()> {
         let mut cpu_time = host::thread_cpu_time();
         let target = Target::open(self.0, reply.handle.take())?;
-        read(&target, |contents, is_whole| {
+        read(&target, |contents, heap_bytes, is_whole| {
             let before = std::mem::replace(&mut cpu_time, host::thread_cpu_time());
             reply.send(&Answer {
                 contents,
                 anon_bytes: target.anon_bytes,
+                heap_bytes,
                 is_whole,
                 cost: cpu_time.saturating_sub(before),
             })
@@ -64,8 +67,11 @@ impl Question for ReadContents {
     }
 }
 
-/// Gives `send` the contents, and whether they are whole.
-pub fn read(target: &Target, mut send: impl FnMut(Contents, bool) -> Option<()>) -> Option<()> {
+/// Gives `send` the contents, `Answer::heap_bytes`, and whether they are whole.
+pub fn read(
+    target: &Target,
+    mut send: impl FnMut(Contents, Option<u64>, bool) -> Option<()>,
+) -> Option<()> {
     let memory = &target.memory;
     memory.allow(TIME_FOR_TYPES);
     let mut heap = find_heap(target);
@@ -77,10 +83,15 @@ pub fn read(target: &Target, mut send: impl FnMut(Contents, bool) -> Option<()>)
     native::count(target, &rest, heap.as_deref(), &mut tally);
 
     let runtime = heap.as_ref().map(|heap| heap.runtime());
-    send(contents(target, runtime.clone(), &tally)?, heap.is_none())?;
+    let used = heap.as_ref().and_then(|heap| heap.used_bytes());
+    send(
+        contents(target, runtime.clone(), &tally)?,
+        used,
+        heap.is_none(),
+    )?;
     memory.allow(TIME_FOR_HOLDERS);
     heap?.look_closer(&mut tally);
-    send(contents(target, runtime, &tally)?, true)
+    send(contents(target, runtime, &tally)?, used, true)
 }
 
 fn find_heap<'a>(target: &'a Target) -> Option<Box<dyn Heap + 'a>> {

@@ -67,7 +67,9 @@ impl ContentsReader {
             let growth = bytes.saturating_sub(if bytes < before / 2 { 0 } else { before });
             (growth >= step).then_some((growth, pid))
         };
-        let (_, pid) = ranked.iter().take(CANDIDATES).filter_map(growth).max()?;
+        // The agent has a limit too, and reading it would start two more inspectors under that.
+        let others = ranked.iter().filter(|it| it.0 != std::process::id());
+        let (_, pid) = others.take(CANDIDATES).filter_map(growth).max()?;
         Some((pid, self.ask(pid, true).is_some()))
     }
 
@@ -102,6 +104,17 @@ impl ContentsReader {
         let Some(time) = incident.uptime.filter(|_| !incident.is_recovered) else {
             return;
         };
+        if let Some(own) = &incident.own_limit {
+            let (pid, limit) = (own.pid, own.heap.limit_bytes);
+            let of_heap = || self.latest(pid)?.of_heap(limit, time);
+            if of_heap().is_none() {
+                self.ask(pid, true);
+                self.wait_for(pid, time + WARNING_WAIT);
+            }
+            let cgroup = incident.scope.cgroup.as_deref().unwrap_or_default();
+            incident.contents = of_heap().filter(|_| !(self.is_private)(cgroup));
+            return;
+        }
         let growers = growers(incident);
         if let Some(first) = growers.first()
             && let Some(pid) = first.facts.pid
@@ -139,18 +152,14 @@ impl ContentsReader {
         (self.readings.lock()).forget_ended(now.saturating_sub(AFTERLIFE), has_ended);
     }
 
-    fn ask(&self, pid: u32, has_grown: bool) -> Option<Pending> {
+    pub(super) fn ask(&self, pid: u32, has_grown: bool) -> Option<Pending> {
         let (id, cpu_time) = (
             (pid, self.procfs.stat(pid)?.started),
             host::cpu_time_of(pid)?,
         );
         let bytes = (self.procfs.anon_bytes(pid)).filter(|&bytes| bytes >= LEAST_BYTES)?;
-        let cgroup = self.procfs.cgroup_of(pid).unwrap_or_default();
-        if (self.is_private)(&cgroup) {
-            return None;
-        }
-        let (share, now) = (QuotaKey::of_cgroup(&cgroup), host::uptime());
-        let lent = self.lends_memory.then(|| self.open_memory(pid)).flatten();
+        let (share, now) = (self.share_of(pid)?, host::uptime());
+        let lent = self.lend_memory(pid);
 
         let mut readings = self.readings.lock();
         if readings.is_busy(share) {
@@ -168,9 +177,18 @@ impl ContentsReader {
         Some(process.pending.insert(pending).clone())
     }
 
-    fn open_memory(&self, pid: u32) -> Option<Arc<OwnedFd>> {
-        let file = File::open(self.procfs.folder_of(pid).join("mem")).ok()?;
-        Some(Arc::new(file.into()))
+    /// `None` if its workload has asked not to be read.
+    pub(super) fn share_of(&self, pid: u32) -> Option<QuotaKey> {
+        let cgroup = self.procfs.cgroup_of(pid).unwrap_or_default();
+        (!(self.is_private)(&cgroup)).then(|| QuotaKey::of_cgroup(&cgroup))
+    }
+
+    /// The handle for a question about a process's memory, where it needs one.
+    pub(super) fn lend_memory(&self, pid: u32) -> Option<Arc<OwnedFd>> {
+        let path = self
+            .lends_memory
+            .then(|| self.procfs.folder_of(pid).join("mem"))?;
+        Some(Arc::new(File::open(path).ok()?.into()))
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::growth::Baseline;
 use super::pacing::Pacing;
 use super::question::{Answer, fit};
-use crate::event::Contents;
+use crate::event::{Contents, Item, ItemKind};
 use crate::format::millis;
 use crate::host;
 use crate::incident::QuotaKey;
@@ -26,8 +26,9 @@ pub type ProcessId = (u32, Duration);
 pub struct Reading {
     pub contents: Contents,
     pub anon_bytes: u64,
+    pub heap_bytes: Option<u64>,
     /// When it was asked for.
-    at: Duration,
+    pub at: Duration,
     is_whole: bool,
 }
 
@@ -37,6 +38,19 @@ impl Reading {
             age_ms: Some(millis(time.saturating_sub(self.at))),
             ..self.contents.clone()
         }
+    }
+
+    /// Only the objects in its runtime's heap, if that was a third of `limit` or more.
+    pub fn of_heap(&self, limit: u64, time: Duration) -> Option<Contents> {
+        let used = self.heap_bytes.filter(|&bytes| bytes >= limit / 3)?;
+        let mut contents = self.as_of(time);
+        contents.items.retain(|item| item.kind == ItemKind::Type);
+        let sum = |part: fn(&Item) -> Option<u64>| {
+            (contents.items.iter().filter_map(part)).reduce(u64::saturating_add)
+        };
+        contents.sampled_bytes = sum(|item| Some(item.bytes))?.max(used);
+        contents.growth_bytes = sum(|item| item.growth_bytes);
+        Some(contents)
     }
 }
 
@@ -125,12 +139,21 @@ impl Readings {
 
         // The process may die before its holders are found again.
         let is_still_better = |known: &Arc<Reading>| {
-            let (then, now) = (known.contents.sampled_bytes, answer.contents.sampled_bytes);
-            known.is_whole && !answer.is_whole && then.abs_diff(now) < now / 3
+            let is_near = |then: u64, now: u64| then.abs_diff(now) <= now / 3;
+            known.is_whole
+                && !answer.is_whole
+                && is_near(known.contents.sampled_bytes, answer.contents.sampled_bytes)
+                && is_near(
+                    known.heap_bytes.unwrap_or(0),
+                    answer.heap_bytes.unwrap_or(0),
+                )
         };
         if !process.latest.as_ref().is_some_and(is_still_better) {
             answer.contents.pid = Some(pid);
             fit(&mut answer.contents);
+            if let Some(known) = &process.latest {
+                keep_holders(&known.contents, &mut answer.contents);
+            }
             if answer.is_whole {
                 process
                     .baseline
@@ -142,6 +165,7 @@ impl Readings {
             process.latest = Some(Arc::new(Reading {
                 contents: answer.contents,
                 anon_bytes: answer.anon_bytes,
+                heap_bytes: answer.heap_bytes,
                 at: asked_at,
                 is_whole: answer.is_whole,
             }));
@@ -151,6 +175,20 @@ impl Readings {
     /// Of the processes that were last read before `time`, forgets those that have ended.
     pub fn forget_ended(&mut self, time: Duration, has_ended: impl Fn(u32) -> bool) {
         (self.processes).retain(|&pid, process| process.asked_at >= time || !has_ended(pid));
+    }
+}
+
+/// Collections cut the search for holders short, and a full heap is collected all the time.
+fn keep_holders(earlier: &Contents, later: &mut Contents) {
+    for item in &mut later.items {
+        let is_same = |it: &&Item| {
+            (&it.kind, &it.name) == (&item.kind, &item.name)
+                && it.bytes >= item.bytes / 2
+                && it.held_by.starts_with(&item.held_by)
+        };
+        if let Some(known) = earlier.items.iter().find(is_same) {
+            item.held_by.clone_from(&known.held_by);
+        }
     }
 }
 
@@ -170,6 +208,7 @@ mod tests {
                 ..Contents::default()
             },
             anon_bytes: sampled_bytes,
+            heap_bytes: None,
             is_whole,
             cost: Duration::from_secs(11),
         }

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::own_limits::HeapWatches;
+use super::pacing::{NEAR_PERCENT, step_under};
 use super::reader::ContentsReader;
 use super::readings::Reading;
 use crate::event::Contents;
@@ -11,12 +13,6 @@ use crate::format::MIB;
 use crate::host::{self, Cgroup, Limits};
 use crate::watcher::{Gauge, Pace, Subject, Subscriber, after, read_node};
 
-/// A reading explains a kill only if the process had half of its size by then.
-const FLOOR_PERCENT: u64 = 45;
-/// From here on the steps are short, and a process is read though it was never seen to grow.
-const NEAR_PERCENT: u64 = 75;
-/// A process is read again when it has grown by this part of the limit, or near it by the second.
-const STEPS: (u64, u64) = (8, 24);
 /// A command is also read each time that it has grown by this part, from this size on.
 const COMMAND_STEP: u64 = 5;
 const COMMAND_FLOOR: u64 = 16 * MIB;
@@ -61,14 +57,6 @@ impl ScopeWatch {
             self.ranked_at = Some(held);
         }
         self.observe(reader, subject, held, step_under(limit, held));
-    }
-}
-
-fn step_under(limit: u64, held: u64) -> Option<u64> {
-    match held / (limit / 100).max(1) {
-        ..FLOOR_PERCENT => None,
-        FLOOR_PERCENT..NEAR_PERCENT => Some(limit / STEPS.0),
-        _ => Some(limit / STEPS.1),
     }
 }
 
@@ -141,6 +129,7 @@ impl Subscriber for LimitWatches {
 /// For `run`: one command, which is read near each new peak, however far its limit is.
 pub struct CommandWatch {
     reader: ContentsReader,
+    heaps: HeapWatches,
     scope: ScopeWatch,
     peak: u64,
     /// The reading of its largest process, and the command's working set then.
@@ -148,9 +137,10 @@ pub struct CommandWatch {
 }
 
 impl CommandWatch {
-    pub fn new(reader: ContentsReader) -> Self {
+    pub fn new(reader: ContentsReader, heaps: HeapWatches) -> Self {
         Self {
             reader,
+            heaps,
             scope: ScopeWatch::default(),
             peak: 0,
             largest: None,
@@ -158,6 +148,9 @@ impl CommandWatch {
     }
 
     pub fn observe(&mut self, subject: &Subject, held: u64, limit: u64) {
+        let ranked = subject.rank(&self.reader.procfs).into_iter();
+        self.heaps.follow(ranked.map(|(pid, _)| pid).collect());
+        self.heaps.keep_vigil();
         self.take_reading(held);
         self.peak = self.peak.max(held);
         let own_step = (held / COMMAND_STEP).max(COMMAND_FLOOR / 2);

@@ -6,11 +6,13 @@ mod layout;
 mod obstacle;
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
-use aya::maps::{MapData, PerCpuArray, RingBuf};
+use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use oomwhy_common::Dropped;
+use oomwhy_common::{CounterAddresses, Dropped};
+use parking_lot::Mutex;
 
 use self::assembly::gaps::{FACTS, Gaps};
 use self::hooks::{Attacher, DETAILS, Feature, KILLS, all_hook_names};
@@ -52,6 +54,23 @@ pub struct Probes {
     /// What kills are reported without on this kernel, and why.
     pub unknown_facts: Vec<(&'static str, Obstacle)>,
     pub gaps: Gaps,
+    pub last_words: LastWordsWanted,
+}
+
+/// The processes whose `LastWords` the probes are to send. Clones share it.
+#[derive(Clone)]
+pub struct LastWordsWanted(Arc<Mutex<HashMap<MapData, u32, CounterAddresses>>>);
+
+impl LastWordsWanted {
+    /// Returns whether there was room.
+    pub fn add(&self, pid: u32, addresses: CounterAddresses) -> bool {
+        self.0.lock().insert(pid, addresses, 0).is_ok()
+    }
+
+    pub fn remove(&self, pid: u32) {
+        // The probes remove a process that has ended.
+        let _ = self.0.lock().remove(&pid);
+    }
 }
 
 impl Probes {
@@ -92,6 +111,9 @@ impl Probes {
             gaps: layout.gaps(),
             ring: take_map(&mut ebpf, "RING")?,
             dropped: take_map(&mut ebpf, "DROPPED")?,
+            last_words: LastWordsWanted(Arc::new(
+                take_map::<HashMap<_, _, _>>(&mut ebpf, "HEAPS")?.into(),
+            )),
             dropped_so_far: [0; _],
             logger: is_verbose()
                 .then(|| EbpfLogger::init(&mut ebpf).ok())

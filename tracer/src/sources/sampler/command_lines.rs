@@ -68,6 +68,11 @@ impl CommandLines {
         {
             return;
         }
+        self.keep_fresh(procfs, pids);
+    }
+
+    /// For processes that may end before a probe can read them.
+    pub fn keep_fresh(&self, procfs: &Procfs, pids: impl Iterator<Item = u32>) {
         let now = host::uptime();
         let is_due = |process: &Process| {
             !self

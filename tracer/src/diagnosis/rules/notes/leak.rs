@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::diagnosis::facts::Facts;
 use crate::diagnosis::finding::{Finding, Premise, Strength};
 use crate::diagnosis::remedy::Remedy;
-use crate::event::{Allocations, Cause, Contents, Frame, Item, ItemKind, Language};
+use crate::event::{Allocations, Cause, Contents, Frame, Item, ItemKind, Language, Reason};
 use crate::format::{
     CodeLine, Size, code_lines, explaining_item, frame_name, process_name, span, whole,
 };
@@ -25,7 +25,11 @@ pub fn find(facts: &Facts) -> Option<Finding> {
     let contents = facts.incident.contents.as_ref();
     if let Some(text) = contents.and_then(what_grows) {
         let why = raise_only_delayed(facts).map(|why| why + " ");
-        return Some(finding.advise(Strength::Read, "find_leak", why.unwrap_or_default() + &text));
+        return Some(finding.because(Reason::Retained).advise(
+            Strength::Read,
+            "find_leak",
+            why.unwrap_or_default() + &text,
+        ));
     }
     let is_free = contents
         .and_then(explaining_item)

@@ -5,6 +5,7 @@ mod growth;
 mod leak;
 
 pub use self::growth::what_grew;
+pub use self::leak::find as find_leak;
 use crate::diagnosis::advisor::Rule;
 use crate::diagnosis::facts::{Facts, named};
 use crate::diagnosis::finding::{Finding, Premise, Strength};

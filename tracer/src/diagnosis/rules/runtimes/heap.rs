@@ -62,8 +62,27 @@ impl<'a> RuntimeHeap<'a> {
         self.setting.notation.parse(self.option(names)?.1)
     }
 
-    /// `None` if it is unknown.
+    /// What was read from the runtime outranks its options, some of which may be in a file. `None` if it
+    /// is unknown.
     pub fn cap(&self) -> Option<HeapCap> {
+        let Some(bytes) = self.holder.process.heap_limit_bytes else {
+            return self.cap_by_options();
+        };
+        let agrees = |other: u64| other.abs_diff(bytes) <= bytes / 16;
+        let Setting { name, value } = self.setting.of_size(bytes);
+        let option = match self.cap_by_options() {
+            Some(cap) if agrees(cap.bytes) => return Some(cap),
+            Some(cap) if cap.if_limit_is_seen.is_some_and(agrees) => cap.option,
+            _ => Some(name + &value),
+        };
+        Some(HeapCap {
+            bytes,
+            option,
+            if_limit_is_seen: None,
+        })
+    }
+
+    fn cap_by_options(&self) -> Option<HeapCap> {
         let setting = self.setting;
         let fixed = |(option, value): (String, &str)| {
             Some(HeapCap {
@@ -127,12 +146,8 @@ impl<'a> RuntimeHeap<'a> {
     }
 
     fn set_to(&self, bytes: u64) -> Remedy {
-        let (setting, value) = (self.setting, self.setting.notation.write(bytes));
-        // The runtime would refuse to start with a first size above the cap.
-        let lowers_initial = self.size_of(setting.initial_names) > Some(bytes);
-        let initial = setting.initial_names.first().filter(|_| lowers_initial);
-        let names = setting.names.iter().take(1).chain(initial);
-        Remedy::Set(names.map(|name| Setting::new(name, &value)).collect())
+        let lowers_initial = self.size_of(self.setting.initial_names) > Some(bytes);
+        Remedy::Set(self.setting.settings(bytes, lowers_initial))
     }
 }
 
@@ -168,7 +183,7 @@ pub fn against_the_limit(facts: &Facts) -> Option<Finding> {
         why_it_overflows(&heap, &cap),
         heap.setting.outside
     );
-    let strength = if heap.options.are_hidden {
+    let strength = if heap.options.are_hidden && heap.holder.process.heap_limit_bytes.is_none() {
         Strength::Usual
     } else {
         Strength::Read
@@ -204,11 +219,15 @@ fn why_it_overflows(heap: &RuntimeHeap, cap: &HeapCap) -> String {
 
 fn unless_hidden(heap: &RuntimeHeap) -> String {
     match heap.runtime.options.variables.first() {
-        Some(variable) if heap.options.are_hidden => format!(
-            " Its command line does not show its options, so one may set the heap where oomwhy \
+        Some(variable)
+            if heap.options.are_hidden && heap.holder.process.heap_limit_bytes.is_none() =>
+        {
+            format!(
+                " Its command line does not show its options, so one may set the heap where oomwhy \
              can't see it. If none does, {variable} takes {}.",
-            heap.name()
-        ),
+                heap.name()
+            )
+        }
         _ => String::new(),
     }
 }

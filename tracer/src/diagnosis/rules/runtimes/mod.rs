@@ -4,11 +4,13 @@
 mod heap;
 mod holder;
 mod jvm;
+mod own_limit;
 mod pools;
 mod postgres;
 mod python;
 mod redis;
 
+pub use self::own_limit::explain as own_limit;
 use crate::diagnosis::advisor::Rule;
 
 pub const RULES: &[Rule] = &[

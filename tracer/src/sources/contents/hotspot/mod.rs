@@ -4,6 +4,7 @@ mod classes;
 mod collectors;
 mod counters;
 mod fields;
+mod gauge;
 mod holders;
 mod referrers;
 mod search;
@@ -14,6 +15,7 @@ use std::rc::Rc;
 
 use self::classes::Classes;
 use self::collectors::{Generations, Padded};
+pub use self::gauge::{JvmCounts, JvmGauge, JvmLevel};
 use self::structs::VmStructs;
 use super::heap::Heap;
 use super::native::MALLOC;
@@ -120,6 +122,11 @@ impl<'a> Jvm<'a> {
 impl Heap for Jvm<'_> {
     fn runtime(&self) -> HeapRuntime {
         HeapRuntime::Jvm
+    }
+
+    fn used_bytes(&self) -> Option<u64> {
+        let old = self.generations.as_ref()?.old.iter();
+        Some(old.fold(0, |sum, it| sum.saturating_add(it.end - it.start)))
     }
 
     fn count(&mut self, rest: &mut Space, tally: &mut Tally) {

@@ -28,7 +28,7 @@ fn no_damage_makes_a_reader_panic_or_say_too_much() {
         for round in 0..rounds {
             let mut target = program.target();
             target.memory.damage = Some(Box::new(damage(round, 64 << (2 * (round % 6)))));
-            read(&target, |contents, _| {
+            read(&target, |contents, _, _| {
                 assert!(serde_json::to_vec(&contents).unwrap().len() < 7 << 10);
                 assert!((contents.items.iter()).all(|item| item.bytes <= contents.sampled_bytes));
                 answers += 1;
@@ -72,7 +72,7 @@ fn a_heap_may_grow_after_its_mapping_was_read() {
     let heap = regions.find(|it| it.kind == RegionKind::Break).unwrap();
     heap.addresses.end -= 4 << 20;
     let mut kinds = Vec::new();
-    read(&target, |mut contents, _| {
+    read(&target, |mut contents, _, _| {
         kinds.push(contents.items.swap_remove(0).kind);
         Some(())
     });

@@ -55,7 +55,7 @@ impl Program {
     /// Every program has this word in its data, and none in a name.
     pub fn contents(&self) -> Contents {
         let mut last = None;
-        read(&self.target(), |contents, _| {
+        read(&self.target(), |contents, _, _| {
             let json = serde_json::to_string(&contents).unwrap();
             eprintln!("{json}");
             assert!(!json.contains("hunter2"));

@@ -3,6 +3,7 @@
 use super::program::{Program, Sizes, command, largest};
 use crate::event::{Contents, Item, ItemKind};
 use crate::format::MIB;
+use crate::sources::contents::own_limits::HeapGauge;
 
 const JAVAS: [&str; 6] = [
     "java-8/bin/java -XX:+UseSerialGC",
@@ -225,5 +226,23 @@ fn node_as_a_heap_snapshot_has_it() {
             48,
         );
         assert_about(&start("buffers").contents().items[0], "Buffers", 48);
+    }
+}
+
+#[test]
+#[ignore = "needs the runtimes of `cargo xtask heaps`"]
+fn own_limits_as_their_flags_set_them() {
+    let javas = JAVAS.map(|java| format!("{java} -Xmx320m -Xmn16m Heaps tickets 96 0"));
+    let nodes = NODES.map(|node| format!("{node} --max-old-space-size=320 heaps.js members 8 0"));
+    for line in javas.iter().chain(&nodes) {
+        let program = Program::start(line);
+        let target = program.target();
+        let gauge = HeapGauge::find(&target).unwrap();
+        assert_eq!(gauge.limit_bytes(), 320 * MIB);
+        if let HeapGauge::Jvm(gauge) = gauge {
+            let level = gauge.read(&target.memory).unwrap();
+            assert!(gauge.counts_errors() && gauge.counts_collections());
+            assert!((48..140).contains(&(level.used_bytes / MIB)), "{level:?}");
+        }
     }
 }

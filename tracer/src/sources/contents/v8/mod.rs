@@ -4,6 +4,7 @@
 //! address would count the dead. Some pages are walked whole, and stand for the rest.
 
 mod constants;
+mod limit;
 mod maps;
 mod objects;
 mod pages;
@@ -11,6 +12,7 @@ mod pages;
 use std::collections::{BTreeMap, HashSet};
 
 use self::constants::Constants;
+pub use self::limit::node_heap;
 use self::maps::{Map, Maps};
 use self::pages::{Age, Page};
 use super::heap::Heap;
@@ -108,6 +110,10 @@ impl<'a> V8<'a> {
 impl Heap for V8<'_> {
     fn runtime(&self) -> HeapRuntime {
         HeapRuntime::Node
+    }
+
+    fn used_bytes(&self) -> Option<u64> {
+        Some(limit::largest_heap(&self.pages)?.1)
     }
 
     fn count(&mut self, rest: &mut Space, tally: &mut Tally) {

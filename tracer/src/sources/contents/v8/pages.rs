@@ -25,6 +25,8 @@ pub struct Page {
     pub addresses: Range<u64>,
     pub objects: Range<u64>,
     pub age: Age,
+    /// Each worker thread has a heap of its own.
+    pub heap: u64,
 }
 
 /// Offsets in a page's header, or in the record that it points to.
@@ -94,6 +96,7 @@ impl Page {
         Some(Self {
             addresses: start..objects.end.next_multiple_of(memory.presence.page_bytes),
             objects,
+            heap,
             age: match flags & (EVACUATED | YOUNG) {
                 0 => Age::Old,
                 EVACUATED => Age::Evacuated,

@@ -7,7 +7,9 @@ use oomwhy_common::{self as raw, REFUSED_ARGUMENTS, Refuser, Tag};
 
 use super::record::{Decoder, split};
 use crate::event::{Source, WarningKind};
-use crate::incident::{CommandLine, Exit, Incident, Kind, Parent, Refusal, Refused, Resource};
+use crate::incident::{
+    CommandLine, Exit, Incident, Kind, LastWords, Parent, Refusal, Refused, Resource,
+};
 
 /// A workload is warned of once in this time, however many of its processes fail.
 const EPISODE: Duration = Duration::from_mins(1);
@@ -92,6 +94,18 @@ impl ExitDecoder {
             warning
         });
         Some(Exited { exit, warning })
+    }
+
+    /// `None` for any other record.
+    pub fn last_words(&self, bytes: &[u8]) -> Option<LastWords> {
+        let (record, _) = split::<raw::LastWords>(bytes)?;
+        (record.tag == Tag::LAST_WORDS).then(|| LastWords {
+            pid: record.pid,
+            at: Duration::from_nanos(record.boot_ns),
+            status: record.status.cast_signed(),
+            anon_bytes: Some(self.decoder.bytes(record.anon_pages)),
+            counters: Some(record.counters),
+        })
     }
 
     fn is_news(&mut self, now: Duration, cgroup_id: u64, kind: WarningKind) -> bool {
