@@ -64,6 +64,16 @@ def add_visits(count: int) -> None:
         VISITS[f"{SECRET}{number}"] = Visit(number)
 
 
+def keep_in_a_framework() -> None:
+    """A module that is not the program's own has the object, whose class came as Ray sends one."""
+    actors = vars(functools).setdefault("actors", {})
+    if not actors:
+        scope: dict[str, Any] = {"__name__": "elsewhere", "__file__": "/app/driver.py"}
+        exec("class Actor:\n  def __init__(self): self.held = []", scope)
+        actors[0] = scope["Actor"]()
+    actors[0].held.append(os.urandom(MIB))
+
+
 def take(kind: str, step: int, lines: list[str]) -> None:
     """Takes about a MiB."""
     if kind in ("variables", "forks"):
@@ -75,6 +85,8 @@ def take(kind: str, step: int, lines: list[str]) -> None:
             profile_of(number)
     elif kind == "secrets":
         vars(settings).setdefault(SECRET, {}).setdefault(SECRET, []).append(SECRET * 150_000)
+    elif kind == "sent":
+        keep_in_a_framework()
     elif kind == "pandas":
         import pandas
 

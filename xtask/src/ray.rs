@@ -15,7 +15,7 @@ const PYTHON: &str = "python=3.13 pip";
 
 /// A folder for `PYTHONPATH`.
 pub fn packages() -> Result<PathBuf> {
-    cached(&format!("ray-{VERSION}"), |folder| {
+    cached(&format!("ray-{VERSION}-packages"), |folder| {
         step(format_args!("Fetching Ray {VERSION}"));
         let prefix = folder.join("python");
         conda::create(&prefix, PYTHON)?;
@@ -24,11 +24,13 @@ pub fn packages() -> Result<PathBuf> {
             command.args(arguments.split(' ')).current_dir(folder);
             command
         };
-        python("-m pip install --quiet --root-user-action=ignore --no-compile --only-binary=:all: --target=lib")
+        python("-m pip install --quiet --root-user-action=ignore --no-compile --only-binary=:all: --target=site-packages")
             .arg(format!("ray=={VERSION}"))
             .run()?;
-        python("-m compileall -qq --invalidation-mode=unchecked-hash -x rllib|/tests/ lib")
-            .run()?;
+        python(
+            "-m compileall -qq --invalidation-mode=unchecked-hash -x rllib|/tests/ site-packages",
+        )
+        .run()?;
         Ok(fs::remove_dir_all(prefix)?)
     })
 }

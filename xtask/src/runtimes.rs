@@ -10,9 +10,8 @@ use sha2::{Digest, Sha256};
 
 use crate::apt::{self, Tool};
 use crate::architecture::C_FLAGS;
-use crate::recordings;
 use crate::shell::{Run, cached, command, step, target_dir};
-use crate::{guests, python};
+use crate::{guests, python, recordings};
 
 const TOOLS: &[Tool] = &[("mmdebstrap", "mmdebstrap"), ("mkfs.ext4", "e2fsprogs")];
 const SUITE: &str = "trixie";
@@ -60,6 +59,9 @@ pub struct Options {
     /// Keep the incidents as the recordings that the unit tests replay
     #[arg(long)]
     record: bool,
+    /// Run the cases in this folder, in place of the scenarios
+    #[arg(long, value_name = "FOLDER")]
+    cases: Option<PathBuf>,
     /// Boot the kernel of this guest: 5.10, 6.1, 6.12 or newest
     #[arg(long, value_name = "NAME", default_value = GUEST)]
     guest: String,
@@ -70,6 +72,7 @@ pub fn run(filters: &[&str]) -> Result<()> {
     test(&Options {
         scenarios: filters.iter().map(ToString::to_string).collect(),
         record: false,
+        cases: None,
         guest: GUEST.into(),
     })
 }
@@ -88,6 +91,9 @@ pub fn test(options: &Options) -> Result<()> {
     let is_chosen = |filter: &String| "stacks_of_every_python".contains(filter);
     if options.scenarios.is_empty() || options.scenarios.iter().any(is_chosen) {
         harness.arg("--extra").arg(python::every_version()?);
+    }
+    if let Some(folder) = &options.cases {
+        harness.arg("--cases").arg(folder);
     }
     if options.record {
         harness.arg(format!("--record={}/runtimes", recordings::FOLDER));

@@ -16,7 +16,7 @@ pub const SUITE: &str = "trixie";
 /// The kernel has the root disk's drivers built in, so the quickest initramfs will do: none is used.
 const PACKAGES: &str = "\
     linux-image-cloud-amd64 tiny-initramfs kmod systemd-sysv dbus procps iproute2 busybox-static \
-    curl openssl jq python3 rpm \
+    curl openssl jq python3 nodejs rpm \
     containerd runc containernetworking-plugins iptables prometheus promtool \
     slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge \
     earlyoom systemd-oomd libbpf-tools bpftrace";

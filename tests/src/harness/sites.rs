@@ -13,6 +13,9 @@ pub const CATALOG_PY: &str = include_str!("../../runtimes/catalog.py");
 /// Copies /srv/catalog.py, and all that it needs of a real system's Python, to the current folder.
 pub const COPY_CATALOG: &str = r"cp -rL --parents /srv/catalog.py /usr/bin/python3.13 \
     /usr/lib/python3.13/encodings /usr/lib/python3.13/os.py $(ldd /usr/bin/python3.13 | grep -o '/[^ ]*') .";
+pub const HEAPS_JS: &str = include_str!("../../runtimes/heaps.js");
+/// The arguments with which that aborts at its own heap limit.
+pub const FULL_NODE: &str = "node --max-old-space-size=48 /srv/heaps.js members 99 300";
 /// In percentage points.
 const TOLERANCE: u64 = 15;
 

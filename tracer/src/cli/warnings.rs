@@ -6,7 +6,7 @@ use clap::value_parser;
 
 use crate::event::WarningKind;
 use crate::format::parse_duration;
-use crate::sources::sampler::Thresholds;
+use crate::watcher::Thresholds;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Warnings")]

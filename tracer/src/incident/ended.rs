@@ -77,3 +77,10 @@ pub struct JobSummary {
     pub source: Source,
     pub summary: Summary,
 }
+
+/// The processes whose `LastWords` are to be sent.
+pub trait LastWordsWanted: Send + Sync {
+    /// Returns whether there was room.
+    fn add(&self, pid: u32, addresses: oomwhy_common::CounterAddresses) -> bool;
+    fn remove(&self, pid: u32);
+}

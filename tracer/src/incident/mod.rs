@@ -33,7 +33,7 @@ pub use self::background::{Background, EarlierKill, EarlierKills, HigherLimit};
 pub use self::command_line::{CommandLine, Environment};
 pub use self::container::{ContainerMaker, ContainerSetup, SwapAllowance};
 pub use self::curve::{Curve, Growth, Rise};
-pub use self::ended::{EndedCgroup, Exit, JobSummary, LastWords, Parent};
+pub use self::ended::{EndedCgroup, Exit, JobSummary, LastWords, LastWordsWanted, Parent};
 pub use self::job::*;
 pub use self::node::{NodeState, PageRequest, Zones};
 pub use self::own_limit::{HeapFailure, OwnLimit};
@@ -48,8 +48,7 @@ pub use self::runtimes::*;
 pub use self::secrets::masked;
 use self::shape::Ages;
 pub use self::shape::{Pattern, Shape};
-pub use self::size::TOP_CONSUMERS;
-pub use self::size::{MAX_KILL_BYTES, SHORT_CMDLINE_BYTES};
+pub use self::size::{MAX_KILL_BYTES, SHORT_CMDLINE_BYTES, TOP_CONSUMERS};
 use crate::event::{
     Allocations, Contents, Diagnosis, KillerKind, Memory, Origin, Point, Scope, Source,
     WarningKind, Workload,
@@ -121,7 +120,7 @@ pub struct Incident {
     /// For a `Failure` that the probes saw.
     pub refusal: Option<Refusal>,
     /// Set when it is about a runtime's limit on its own heap, and not about the scope's.
-    pub own_limit: Option<OwnLimit>,
+    pub own_limit: Option<Box<OwnLimit>>,
     pub reported: Option<Reported>,
     pub allocations: Option<Allocations>,
     pub contents: Option<Contents>,

@@ -3,14 +3,17 @@
 use super::earlier_kills::KillsByWorkload;
 use super::kernel_reports::KernelReports;
 use super::{mounts, scope};
+use std::sync::Arc;
+
 use crate::event::{Constraint, KillerKind, Source};
 use crate::host::{self, Hierarchy, Procfs};
-use crate::incident::{Incident, Kind};
+use crate::incident::{Incident, Kind, LastWordsWanted};
 use crate::inspector;
 use crate::platforms::{Platforms, Tracker};
-use crate::sources::contents::{ContentsReader, HeapWatches};
+use crate::sources::contents::{ContentsReader, HeapWarnings, HeapWatches};
 use crate::sources::sampler::{Aftermath, Samples};
 use crate::sources::stacks::Stacks;
+use crate::watcher::Thresholds;
 
 pub struct Enricher {
     procfs: Procfs,
@@ -28,6 +31,30 @@ pub struct Enricher {
 }
 
 impl Enricher {
+    /// From now on incidents get contents. The watches that it returns `post` their own warnings.
+    pub fn read_contents(
+        &mut self,
+        reader: ContentsReader,
+        thresholds: Thresholds,
+        post: Arc<dyn Fn(Incident) + Send + Sync>,
+        probes: Option<Arc<dyn LastWordsWanted>>,
+    ) -> HeapWatches {
+        let (lines, procfs) = (self.samples.command_lines.clone(), self.procfs.clone());
+        let warnings = HeapWarnings {
+            thresholds,
+            post,
+            probes,
+            keep_command_line: Box::new(move |pid| lines.keep_fresh(&procfs, [pid].into_iter())),
+        };
+        let heaps = HeapWatches::new(
+            reader.clone(),
+            self.samples.runtimes.clone(),
+            Some(warnings),
+        );
+        self.contents = Some(reader);
+        self.heaps.insert(heaps).clone()
+    }
+
     pub fn new(procfs: Procfs, platforms: Platforms) -> Self {
         Self {
             hierarchy: Hierarchy::find(&procfs),

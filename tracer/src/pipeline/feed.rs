@@ -1,11 +1,11 @@
 //! Where kills come from.
 
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::event::{Event, Loss, Step};
-use crate::incident::{EndedCgroup, Exit, Incident, LastWords};
-use crate::sources::probes::LastWordsWanted;
+use crate::incident::{EndedCgroup, Exit, Incident, LastWords, LastWordsWanted};
 
 pub enum News {
     Incident(Box<Incident>),
@@ -26,7 +26,7 @@ pub trait Feed: AsFd {
     fn hooks(&self) -> Vec<String>;
 
     /// `None` if it has no such news.
-    fn last_words(&self) -> Option<LastWordsWanted> {
+    fn last_words(&self) -> Option<Arc<dyn LastWordsWanted>> {
         None
     }
 

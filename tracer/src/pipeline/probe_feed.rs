@@ -1,13 +1,15 @@
 //! Kills and signals as the probes see them.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::feed::{Feed, News};
 use crate::event::{Loss, Step};
+use crate::incident::LastWordsWanted;
 use crate::platforms::Platforms;
 use crate::sources::probes::assembly::{Assembler, Decoder, ExitDecoder};
-use crate::sources::probes::{Attach, LastWordsWanted, Obstacle, Probes};
+use crate::sources::probes::{Attach, Obstacle, Probes};
 use crate::{host, inspector};
 
 pub struct ProbeFeed {
@@ -112,7 +114,7 @@ impl Feed for ProbeFeed {
         self.probes.hooks()
     }
 
-    fn last_words(&self) -> Option<LastWordsWanted> {
+    fn last_words(&self) -> Option<Arc<dyn LastWordsWanted>> {
         Some(self.probes.last_words.clone())
     }
 

@@ -16,8 +16,7 @@ use crate::host::Procfs;
 use crate::incident::{CmdlinePolicy, EndedCgroup, Exit, Incident, JobSummary, Kind, Process};
 use crate::inspector::Handler;
 use crate::sources::messages::MessageReader;
-use crate::sources::sampler::Thresholds;
-use crate::watcher::Subscriber;
+use crate::watcher::{Subscriber, Thresholds};
 
 /// A system that runs workloads. Each method's default is to know nothing.
 pub trait Platform: Send + Sync {

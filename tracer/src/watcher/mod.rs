@@ -7,6 +7,7 @@ mod gauge;
 mod peak;
 mod series;
 mod subject;
+mod thresholds;
 mod trend;
 
 use std::collections::{BTreeMap, HashMap};
@@ -17,6 +18,7 @@ pub use self::gauge::{Gauge, Reading};
 pub use self::peak::Peak;
 pub use self::series::Series;
 pub use self::subject::{ScopeId, Subject, read_node};
+pub use self::thresholds::Thresholds;
 pub use self::trend::{SPARKLINE_WIDTH, Trend};
 use crate::host::{self, Cgroup, Hierarchy, Limits};
 use crate::incident::QuotaKey;

@@ -1,11 +1,12 @@
 //! The small guest, with the runtimes on its second disk and their programs in /programs.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use super::cases;
 use crate::initramfs;
 use crate::machine::{KERNEL_OPTIONS, Machine};
 
@@ -27,7 +28,10 @@ const DISK_BYTES: u64 = 4 << 30;
 pub const MOUNT: &str = "mkdir /runtimes
     until mount -t ext4 -o ro /dev/nvme0n2 /runtimes; do sleep 1; done
     ln -s /runtimes/usr /usr/lib /usr/lib64 /
-    ln -s /runtimes/etc/java-21-openjdk /runtimes/etc/ssl /etc/
+    for name in java-21-openjdk ssl R php openmpi; do ln -s /runtimes/etc/$name /etc/; done
+    echo 127.0.0.1 localhost guest >>/etc/hosts
+    ip link set lo up
+    mkdir -p /var; ln -s /disk /var/tmp
     ln -s /usr/bin/python3 /usr/bin/java /usr/bin/node /usr/bin/redis-* /usr/bin/make /bin/
     chmod 1777 /disk";
 
@@ -46,8 +50,17 @@ pub struct Files {
     extra: Option<PathBuf>,
 }
 
-pub fn boot(files: &Files) -> Result<Machine> {
+pub fn boot(files: &Files, cases: Option<&Path>) -> Result<Machine> {
     let folder = tempfile::tempdir()?;
+    let with_cases = folder.path().join("extra");
+    if let Some(cases) = cases {
+        fs::create_dir(&with_cases)?;
+        let mut copy = Command::new("cp");
+        copy.arg("-rL")
+            .arg(cases)
+            .arg(with_cases.join(cases::IN_GUEST));
+        ensure!(copy.status()?.success(), "can't copy the cases");
+    }
     File::create(folder.path().join("disk"))?.set_len(DISK_BYTES)?;
     let prepare =
         "PATH=$PATH:/usr/sbin:/sbin; mkfs.ext4 -q -b 4096 -O ^has_journal ${1:+-d \"$1\"} disk
@@ -55,7 +68,7 @@ pub fn boot(files: &Files) -> Result<Machine> {
     let status = Command::new("sh")
         .args(["-ec", prepare])
         .arg(fs::canonicalize(&files.programs)?)
-        .args(&files.extra)
+        .args(cases.map(|_| &with_cases).or(files.extra.as_ref()))
         .current_dir(&folder)
         .status()?;
     ensure!(status.success(), "can't prepare the guest's files");

@@ -3,6 +3,7 @@
 
 mod advice;
 mod bench;
+mod cases;
 mod contents;
 mod guest;
 mod harm;
@@ -47,13 +48,15 @@ pub struct Options {
     /// Write the incidents of each scenario to a file in this folder
     #[arg(long)]
     record: Option<PathBuf>,
+    /// Run the cases in this folder, in place of the scenarios
+    #[arg(long)]
+    cases: Option<PathBuf>,
     filters: Vec<String>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let all = || ALL.iter().copied().flatten();
     let names: Vec<_> = all().map(|scenario| scenario.name).collect();
-    selection::check(&options.filters, &names)?;
     let is_wanted = |scenario: &&Scenario| is_chosen(scenario.name, &options.filters);
 
     let schema = Schema::load()?;
@@ -63,13 +66,23 @@ pub fn run(options: &Options) -> Result<()> {
         overlay: None,
     };
     let boot = || -> Result<Lab> {
-        let mut lab = Lab::new(&guest, guest::boot(&options.files)?, &schema);
-        lab.recorder.is_on = options.record.is_some();
+        let mut lab = Lab::new(
+            &guest,
+            guest::boot(&options.files, options.cases.as_deref())?,
+            &schema,
+        );
+        lab.recorder.is_on = options.record.is_some() || options.cases.is_some();
         lab.sh(guest::MOUNT);
         Ok(lab)
     };
-    let mut lab = boot()?;
     catch_panics();
+    if let Some(folder) = &options.cases {
+        let names = cases::names(folder, &options.filters)?.into_iter();
+        let outcomes = names.map(|name| Ok(cases::run(&mut boot()?, folder, &name)));
+        return sum_up(&outcomes.collect::<Result<Vec<_>>>()?);
+    }
+    selection::check(&options.filters, &names)?;
+    let mut lab = boot()?;
     let mut outcomes: Vec<Result<(), String>> = Vec::new();
     let mut has_agent = false;
     for scenario in all().filter(is_wanted) {

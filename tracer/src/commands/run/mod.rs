@@ -33,11 +33,10 @@ use crate::inspector;
 use crate::pipeline::{Enricher, Feed, News, Pipeline, ProbeFeed};
 use crate::platforms::Platforms;
 use crate::render::Format;
-use crate::sources::contents::{CommandWatch, ContentsReader, HeapWarnings, HeapWatches};
+use crate::sources::contents::{CommandWatch, ContentsReader, HeapWatches};
 use crate::sources::probes::Attach;
-use crate::sources::sampler::Thresholds;
 use crate::sources::stacks::{Sampling, Stacks};
-use crate::watcher::Subject;
+use crate::watcher::{Subject, Thresholds};
 
 /// The command could not be started.
 struct NotStarted(io::Error);
@@ -225,13 +224,9 @@ fn watch_contents(
     failures: mpsc::Sender<Incident>,
 ) -> CommandWatch {
     let reader = ContentsReader::for_descendants(host.procfs.clone());
-    let warnings = HeapWarnings {
-        thresholds: Thresholds::default(),
-        post: Arc::new(move |incident| drop(failures.send(incident))),
-        probes: feed.and_then(Feed::last_words),
-    };
-    let heaps = HeapWatches::new(reader.clone(), enricher.samples.clone(), Some(warnings));
-    (enricher.contents, enricher.heaps) = (Some(reader.clone()), Some(heaps.clone()));
+    let post = Arc::new(move |incident| drop(failures.send(incident)));
+    let probes = feed.and_then(Feed::last_words);
+    let heaps = enricher.read_contents(reader.clone(), Thresholds::default(), post, probes);
     CommandWatch::new(reader, heaps)
 }
 

@@ -216,7 +216,7 @@ impl<'a> Observer<'a> {
             scope,
             peak_working_set_bytes: self.peak_working_set,
             contents: (self.contents.take().zip(self.peak_working_set))
-.filter(|_| self.shows_contents)
+                .filter(|_| self.shows_contents)
                 .and_then(|(contents, peak)| contents.at_peak(peak, ended)),
             duration_ms: Some(millis(ended.saturating_sub(self.started))),
             timeline: self.samples.with(self.site.subject.id(), |past| {

@@ -13,11 +13,11 @@ use super::watch::TopWatch;
 use crate::event::{Level, Workload};
 use crate::host::{self, Cgroup, Hierarchy, Host, Limits};
 use crate::incident::CmdlinePolicy;
+use crate::inspector::KnownRuntimes;
 use crate::pipeline::Namer;
 use crate::platforms::{Agent, Platforms};
 use crate::sources::contents::{ContentsReader, HeapWatches};
-use crate::sources::sampler::{Samples, Thresholds};
-use crate::watcher::{CgroupWatcher, Gauge, Pace, Subscriber};
+use crate::watcher::{CgroupWatcher, Gauge, Pace, Subscriber, Thresholds};
 
 /// Each cgroup on the node adds this to the wait between looks for new ones.
 const WAIT_PER_CGROUP: Duration = Duration::from_millis(2);
@@ -65,7 +65,8 @@ impl Monitor {
         };
         let contents = reads_contents.then(|| ContentsReader::new(host.procfs.clone(), |_| false));
         Ok(Self {
-            heaps: (contents.clone()).map(|it| HeapWatches::new(it, Samples::default(), None)),
+            heaps: (contents.clone())
+                .map(|it| HeapWatches::new(it, KnownRuntimes::default(), None)),
             contents,
             watcher: CgroupWatcher::new(Some(hierarchy.clone()), WAIT_PER_CGROUP),
             of_platforms: namer

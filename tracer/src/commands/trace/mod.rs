@@ -36,11 +36,11 @@ use crate::sinks::metrics::Metrics;
 use crate::sinks::otlp;
 use crate::sinks::stdout::Stdout;
 use crate::sinks::webhook::{self, Webhook};
-use crate::sources::contents::{ContentsReader, HeapWarnings, HeapWatches, LimitWatches};
+use crate::sources::contents::{ContentsReader, LimitWatches};
 use crate::sources::probes::Attach;
-use crate::sources::sampler::{Sampler, Thresholds};
+use crate::sources::sampler::Sampler;
 use crate::sources::stacks::{Sampling, Stacks};
-use crate::watcher::{AGENT_WAIT_PER_CGROUP, CgroupWatcher};
+use crate::watcher::{AGENT_WAIT_PER_CGROUP, CgroupWatcher, Thresholds};
 
 /// How often the pipeline is told how far the feed has come.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -156,14 +156,9 @@ impl Trace {
             let is_private = move |cgroup: &str| platforms.keeps_contents_private(cgroup);
             let reader = ContentsReader::new(host.procfs.clone(), is_private);
             subscribers.push(Box::new(LimitWatches::new(reader.clone())));
-            let warnings = HeapWarnings {
-                thresholds: self.thresholds.clone(),
-                post: agent.post.clone(),
-                probes: feed.last_words(),
-            };
-            let heaps = HeapWatches::new(reader.clone(), enricher.samples.clone(), Some(warnings));
-            subscribers.push(Box::new(heaps.clone()));
-            (enricher.contents, enricher.heaps) = (Some(reader), Some(heaps));
+            let (thresholds, post) = (self.thresholds.clone(), agent.post.clone());
+            let heaps = enricher.read_contents(reader, thresholds, post, feed.last_words());
+            subscribers.push(Box::new(heaps));
         }
         subscribers.push(Box::new(Sampler::new(
             host.procfs.clone(),

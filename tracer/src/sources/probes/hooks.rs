@@ -48,7 +48,10 @@ pub const DETAILS: &[Feature] = &[
     Feature {
         name: "command lines",
         hooks: &[Hook::Tracepoint("signal_deliver")],
-        fields: &[ARGUMENTS, &[Field::MmEnvStart, Field::MmEnvEnd]],
+        fields: &[
+            ARGUMENTS,
+            &[Field::MmEnvStart, Field::MmEnvEnd, Field::SignalExitCode],
+        ],
     },
     Feature {
         name: "top consumers",

@@ -20,6 +20,7 @@ use self::layout::Layout;
 pub use self::obstacle::Obstacle;
 use crate::event::{Lost, Step};
 use crate::format::MIB;
+use crate::incident::LastWordsWanted;
 
 /// Built by `cargo xtask probes`.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("probes.bpf.o");
@@ -54,20 +55,17 @@ pub struct Probes {
     /// What kills are reported without on this kernel, and why.
     pub unknown_facts: Vec<(&'static str, Obstacle)>,
     pub gaps: Gaps,
-    pub last_words: LastWordsWanted,
+    pub last_words: Arc<dyn LastWordsWanted>,
 }
 
-/// The processes whose `LastWords` the probes are to send. Clones share it.
-#[derive(Clone)]
-pub struct LastWordsWanted(Arc<Mutex<HashMap<MapData, u32, CounterAddresses>>>);
+struct HeapsMap(Mutex<HashMap<MapData, u32, CounterAddresses>>);
 
-impl LastWordsWanted {
-    /// Returns whether there was room.
-    pub fn add(&self, pid: u32, addresses: CounterAddresses) -> bool {
+impl LastWordsWanted for HeapsMap {
+    fn add(&self, pid: u32, addresses: CounterAddresses) -> bool {
         self.0.lock().insert(pid, addresses, 0).is_ok()
     }
 
-    pub fn remove(&self, pid: u32) {
+    fn remove(&self, pid: u32) {
         // The probes remove a process that has ended.
         let _ = self.0.lock().remove(&pid);
     }
@@ -111,7 +109,7 @@ impl Probes {
             gaps: layout.gaps(),
             ring: take_map(&mut ebpf, "RING")?,
             dropped: take_map(&mut ebpf, "DROPPED")?,
-            last_words: LastWordsWanted(Arc::new(
+            last_words: Arc::new(HeapsMap(
                 take_map::<HashMap<_, _, _>>(&mut ebpf, "HEAPS")?.into(),
             )),
             dropped_so_far: [0; _],

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::event::WarningKind;
 use crate::incident::{Kind, Stall};
-use crate::watcher::Trend;
+use crate::watcher::{Thresholds, Trend};
 
 /// An episode ends after this long without its signs, or at once when the scope has emptied.
 const CALM: Duration = Duration::from_mins(5);
@@ -12,17 +12,6 @@ const CALM: Duration = Duration::from_mins(5);
 const HYSTERESIS_PERCENT: u64 = 10;
 /// A throttled task sleeps for up to 2 s at a time, so a stall has gaps.
 const STALL_GAP: Duration = Duration::from_secs(4);
-
-#[derive(Debug, Clone, Default)]
-pub struct Thresholds {
-    pub kinds: Vec<WarningKind>,
-    pub near_limit_percent: u8,
-    /// Further from the limit, a leak looks just like a warm-up.
-    pub forecast_from_percent: u8,
-    pub forecast_horizon: Duration,
-    pub stalled_after: Duration,
-    pub stuck_after: Duration,
-}
 
 /// What a sample says about trouble.
 #[derive(Debug, Clone, Copy)]

@@ -14,7 +14,6 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::alarms::Thresholds;
 pub use self::sample_writer::SampleWriter;
 pub use self::samples::Samples;
 pub use self::stuck::Aftermath;
@@ -22,7 +21,9 @@ use self::watch::{Context, LimitWatch};
 use crate::event::{Constraint, Source, WarningKind};
 use crate::host::{self, Cgroup, Hierarchy, Limits, Procfs};
 use crate::incident::{Incident, Kind};
-use crate::watcher::{Gauge, Pace, Reading, ScopeId, Subject, Subscriber, after, read_node};
+use crate::watcher::{
+    Gauge, Pace, Reading, ScopeId, Subject, Subscriber, Thresholds, after, read_node,
+};
 
 /// How long the past of a removed cgroup waits for a kill that is still on its way.
 const AFTERLIFE: Duration = Duration::from_secs(10);

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::alarms::{Alarms, Signs, Thresholds};
+use super::alarms::{Alarms, Signs};
 use super::sample_writer::SampleWriter;
 use super::samples::Samples;
 use crate::host::{Cgroup, Limits, Procfs};
 use crate::incident::{Kind, Stall};
-use crate::watcher::{Pace, Reading, Subject, Trend};
+use crate::watcher::{Pace, Reading, Subject, Thresholds, Trend};
 
 /// A working set that moves by less than this share of the limit stands still.
 const STILL: u64 = 512;

@@ -26,7 +26,7 @@ use self::kills::{
     ray_pod_near_its_limit,
 };
 use self::sizes::pods_fit_their_sizes;
-use self::stacks::{stacks_beside_a_stalled_mount, stacks_of_a_pod};
+use self::stacks::{full_heap_of_a_pod, stacks_beside_a_stalled_mount, stacks_of_a_pod};
 use super::System;
 use crate::lab::Lab;
 use crate::scenarios::scenarios;
@@ -42,6 +42,7 @@ pub const SYSTEM: System = System {
 scenarios! {
     crash_loop: Every,
     stacks_of_a_pod: Every,
+    full_heap_of_a_pod: Every,
     stacks_beside_a_stalled_mount: Every,
     full_empty_dir: Every,
     deleted_pod_and_otlp: Every,

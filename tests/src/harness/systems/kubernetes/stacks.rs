@@ -10,7 +10,9 @@ use super::workloads::{TENANT, container, kill_in, pod, run_once};
 use crate::checks::{assert_contains, assert_json};
 use crate::lab::Lab;
 use crate::scenarios::inspector::stall_an_inspector;
-use crate::sites::{CATALOG_PY, COPY_CATALOG, assert_catalog, assert_variable};
+use crate::sites::{
+    CATALOG_PY, COPY_CATALOG, FULL_NODE, HEAPS_JS, assert_catalog, assert_variable,
+};
 
 pub fn stacks_of_a_pod(lab: &mut Lab) {
     const IMAGE: &str = "localhost/catalog:1";
@@ -32,6 +34,24 @@ pub fn stacks_of_a_pod(lab: &mut Lab) {
     assert_variable(&kill, "cache");
     let event = api::wait_for_event(lab, &catalog, KILLED);
     assert_contains(text(&event["message"]), "cache, a dict of");
+}
+
+pub fn full_heap_of_a_pod(lab: &mut Lab) {
+    const IMAGE: &str = "localhost/club:1";
+    lab.write("/srv/heaps.js", HEAPS_JS);
+    import_image(
+        lab,
+        IMAGE,
+        r"cp -rL --parents /srv/heaps.js /usr/bin/node /usr/share/nodejs $(ldd /usr/bin/node | grep -o '/[^ ]*') .",
+    );
+    let mut app = container("app", "", "256Mi");
+    app["image"] = json!(IMAGE);
+    app["command"] = format!("/usr/bin/{FULL_NODE}").split(' ').collect();
+    let club = run_once(lab, TENANT, pod("club", &[app]));
+    let event = api::wait_for_event(lab, &club, "HeapLimitReached");
+    for words in ["its own heap limit of 48 MiB", "Member"] {
+        assert_contains(text(&event["message"]), words);
+    }
 }
 
 /// An inspector that is left behind counts against the pod's 64Mi, beside the two that go on.

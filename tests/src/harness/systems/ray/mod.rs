@@ -39,7 +39,7 @@ fn container() -> String {
 /// Charges Ray's code to another cgroup, or the container would thrash for minutes before a kill.
 fn set_up(lab: &mut Lab) {
     service::set_up(lab, "");
-    lab.sh(r"find /opt/lab/ray/lib /usr/lib/python3* /usr/lib/x86_64-linux-gnu /usr/bin/python3* -type f \
+    lab.sh(r"find /opt/lab/ray/site-packages /usr/lib/python3* /usr/lib/x86_64-linux-gnu /usr/bin/python3* -type f \
         \( -name '*.so*' -o -name 'python3*' -o -name raylet -o -name gcs_server \) \
         ! -name 'libLLVM*' ! -name 'libclang*' -exec cat {} + >/dev/null");
 }
@@ -262,7 +262,7 @@ fn other_ends_are_no_kills(lab: &mut Lab) {
     ask(lab, &json!(["end_job"]));
     is_gone(lab, pid);
 
-    lab.sh("nsenter -at $(pidof raylet) env RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 PYTHONPATH=/opt/lab/ray/lib python3 -m ray.scripts.scripts stop");
+    lab.sh("nsenter -at $(pidof raylet) env RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 PYTHONPATH=/opt/lab/ray/site-packages python3 -m ray.scripts.scripts stop");
     lab.wait_for("! pidof raylet");
     service::stop_agent(lab);
     assert_eq!(lab.of_type("kill"), [] as [Value; 0]);

@@ -12,7 +12,7 @@ echo '{}' >~/ray_bootstrap_config.yaml
 export RAY_health_check_failure_threshold=1000 RAY_worker_register_timeout_seconds=600 \
     RAY_agent_register_timeout_ms=600000 RAY_gcs_server_port_wait_time_s=600 \
     RAY_kill_idle_workers_interval_ms=0
-export PYTHONPATH=/opt/lab/ray/lib PYTHONDONTWRITEBYTECODE=1
+export PYTHONPATH=/opt/lab/ray/site-packages PYTHONDONTWRITEBYTECODE=1
 RAY_AUTH_TOKEN=$(cat /proc/sys/kernel/random/uuid)
 export RAY_AUTH_TOKEN
 

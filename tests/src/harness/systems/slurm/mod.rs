@@ -14,7 +14,7 @@ use self::jobs::{
     step_with_its_own_limit_on_a_second_node,
 };
 use self::sizes::{jobs_fit_their_sizes, no_size_from_jobs_that_ended_early};
-use self::stacks::stacks_of_a_job;
+use self::stacks::{full_heap_of_a_job, stacks_of_a_job};
 use self::tenants::{
     node_shared_by_two_users, notes_at_hostile_paths, shared_folder_closed_to_root_and_hung,
 };
@@ -36,6 +36,7 @@ scenarios! {
     step_with_its_own_limit_on_a_second_node: Every,
     spike_between_two_polls: Every,
     stacks_of_a_job: Every,
+    full_heap_of_a_job: Every,
     sigkill_is_no_oom: Every,
     no_smaller_request_after_a_failure: Every,
     node_shared_by_two_users: Every,

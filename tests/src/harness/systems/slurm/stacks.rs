@@ -2,7 +2,7 @@
 
 use super::cluster::{kill_in, once_it_says, submit};
 use crate::lab::Lab;
-use crate::sites::{CATALOG_PY, assert_catalog, assert_variable};
+use crate::sites::{CATALOG_PY, FULL_NODE, HEAPS_JS, assert_catalog, assert_variable};
 
 pub fn stacks_of_a_job(lab: &mut Lab) {
     lab.write("/home/user/catalog.py", CATALOG_PY);
@@ -15,4 +15,12 @@ pub fn stacks_of_a_job(lab: &mut Lab) {
         &format!("cat /home/user/slurm-{job}.out.oomwhy"),
         "cache, a dict of",
     );
+}
+
+pub fn full_heap_of_a_job(lab: &mut Lab) {
+    lab.write("/srv/heaps.js", HEAPS_JS);
+    let job = submit(lab, "user", "--mem=256M", FULL_NODE);
+    let note = format!("cat /home/user/slurm-{job}.out.oomwhy");
+    once_it_says(lab, &note, "Member");
+    once_it_says(lab, &note, "--max-old-space-size=80");
 }

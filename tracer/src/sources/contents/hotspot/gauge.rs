@@ -23,6 +23,8 @@ const FULL_PERCENT: u64 = 95;
 pub struct JvmGauge {
     pub limit_bytes: u64,
     pub metaspace_limit_bytes: u64,
+    /// Of the heap's limit, which every JVM has for as long as it lives.
+    flag: u64,
     /// Of `JvmCounts`.
     pub counts: CounterAddresses,
     /// What is in use of the old generation, of both survivor spaces and of eden.
@@ -80,8 +82,10 @@ impl JvmGauge {
         let [heap, reported, metaspace] = ERRORS.map(|it| symbols.get(it).map_or(0, |it| it.start));
         let [full, concurrent] = [1, 2].map(|it| counter(&format!("collector.{it}.invocations")));
         let old_limit = counter("generation.1.maxCapacity").and_then(|it| memory.size(it));
+        let flag = structs.flag("MaxHeapSize")?;
         Some(Self {
-            limit_bytes: memory.size(structs.flag("MaxHeapSize")?)?,
+            flag,
+            limit_bytes: memory.size(flag)?,
             metaspace_limit_bytes: memory.word(structs.flag("MaxMetaspaceSize")?)?,
             counts: [heap, reported, metaspace, full.or(concurrent).unwrap_or(0)],
             spaces: [(1, 0), (0, 1), (0, 2), (0, 0)].map(|(generation, space)| {
@@ -109,6 +113,7 @@ impl JvmGauge {
 
     /// `None` once the process has died.
     pub fn read(&self, memory: &Memory) -> Option<JvmLevel> {
+        memory.size(self.flag)?;
         let value = |address| {
             if address == 0 {
                 Some(0)

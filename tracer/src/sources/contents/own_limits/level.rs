@@ -195,7 +195,7 @@ mod tests {
 
     fn jvm() -> HeapLevel {
         let gauge = json!({ "Jvm": {
-            "limit_bytes": 100 * MIB, "metaspace_limit_bytes": 50 * MIB, "counts": [1, 1, 1, 1],
+            "limit_bytes": 100 * MIB, "metaspace_limit_bytes": 50 * MIB, "counts": [1, 1, 1, 1], "flag": 1,
             "spaces": [1, 1, 1, 1], "old_limit_bytes": 100 * MIB, "metaspace": 1,
             "full_collections": 1, "concurrent_pauses": 1,
         }});

@@ -25,11 +25,11 @@ use super::hotspot::JvmLevel;
 use super::reader::ContentsReader;
 use crate::event::{HeapUse, WarningKind};
 use crate::host::{self, Cgroup, Hierarchy, Limits};
-use crate::incident::{HeapFailure, Incident, JVM, Kind, LastWords, NODE, QuotaKey};
-use crate::inspector::{self, Pending, Question};
-use crate::sources::probes::LastWordsWanted;
-use crate::sources::sampler::{Samples, Thresholds};
-use crate::watcher::{Gauge, Pace, Subscriber, after};
+use crate::incident::{
+    HeapFailure, Incident, JVM, Kind, LastWords, LastWordsWanted, NODE, QuotaKey,
+};
+use crate::inspector::{self, KnownRuntimes, Pending, Question};
+use crate::watcher::{Gauge, Pace, Subscriber, Thresholds, after};
 
 const MAX_HEAPS: usize = 512;
 const MAX_HEAPS_PER_SHARE: usize = 32;
@@ -43,7 +43,9 @@ pub struct HeapWarnings {
     pub thresholds: Thresholds,
     /// It must not block.
     pub post: Arc<dyn Fn(Incident) + Send + Sync>,
-    pub probes: Option<LastWordsWanted>,
+    pub probes: Option<Arc<dyn LastWordsWanted>>,
+    /// Has the command line of a pid kept, for a warning that comes after its end.
+    pub keep_command_line: Box<dyn Fn(u32) + Send + Sync>,
 }
 
 /// Clones share the watches.
@@ -53,7 +55,7 @@ pub struct HeapWatches(Arc<Shared>);
 struct Shared {
     reader: ContentsReader,
     hierarchy: Option<Hierarchy>,
-    samples: Samples,
+    runtimes: KnownRuntimes,
     /// `None` where heaps are only shown.
     warnings: Option<HeapWarnings>,
     began: Duration,
@@ -66,7 +68,7 @@ struct Shared {
 impl HeapWatches {
     pub fn new(
         reader: ContentsReader,
-        samples: Samples,
+        runtimes: KnownRuntimes,
         mut warnings: Option<HeapWarnings>,
     ) -> Self {
         // The probes know a process by its pid on the host.
@@ -78,7 +80,7 @@ impl HeapWatches {
         Self(Arc::new(Shared {
             hierarchy: Hierarchy::find(&reader.procfs),
             reader,
-            samples,
+            runtimes,
             warnings,
             began: host::uptime(),
             search: Mutex::default(),
@@ -94,16 +96,13 @@ impl HeapWatches {
         for process @ (pid, _) in candidates {
             if self.get(pid).is_none() {
                 let this = self.clone();
-                self.0
-                    .samples
-                    .runtimes
-                    .identify(procfs, process, move |file| {
-                        if JVM.has_file(file) || NODE.has_file(file) {
-                            this.0.search.lock().retry(pid);
-let all = this.clone();
-                            this.ask(pid, &FindGauge(pid), move |gauge| _ = all.adopt(pid, gauge));
-                        }
-                    });
+                self.0.runtimes.identify(procfs, process, move |file| {
+                    if JVM.has_file(file) || NODE.has_file(file) {
+                        this.0.search.lock().retry(pid);
+                        let all = this.clone();
+                        this.ask(pid, &FindGauge(pid), move |gauge| _ = all.adopt(pid, gauge));
+                    }
+                });
             }
         }
         for (pid, watch) in self.all() {
@@ -226,8 +225,8 @@ let all = this.clone();
         self.0.watches.lock().clone().into_iter().collect()
     }
 
-    fn probes(&self) -> Option<&LastWordsWanted> {
-        self.0.warnings.as_ref()?.probes.as_ref()
+    fn probes(&self) -> Option<&dyn LastWordsWanted> {
+        self.0.warnings.as_ref()?.probes.as_deref()
     }
 
     fn remove(&self, pid: u32) {
@@ -285,8 +284,8 @@ let all = this.clone();
     fn look(&self, pid: u32, watch: &mut HeapWatch) {
         let procfs = &self.0.reader.procfs;
         watch.look(procfs, self.0.hierarchy.as_ref());
-        if self.0.warnings.is_some() {
-            (self.0.samples.command_lines).keep_fresh(procfs, [pid].into_iter());
+        if let Some(warnings) = &self.0.warnings {
+            (warnings.keep_command_line)(pid);
         }
     }
 

@@ -96,7 +96,7 @@ impl Question for AwaitError {
     fn answer(self, reply: &mut Reply<JvmLevel>) -> Option<()> {
         let memory = Memory::open(self.0, reply.handle.take(), [].into())?;
         let (first, end) = (self.1.read(&memory)?, host::uptime() + VIGIL);
-        while host::uptime() < end && host::cpu_time_of(self.0).is_some() {
+        while host::uptime() < end {
             // It waits on a futex, which the inspector may do.
             std::thread::park_timeout(VIGIL_STEP);
             memory.forget();

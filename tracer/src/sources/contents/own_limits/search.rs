@@ -46,7 +46,9 @@ impl Search {
 
     /// Offers it again though it does not grow, since its runtime may not have finished starting.
     pub fn retry(&mut self, pid: u32) {
-        if let Some(candidate) = (self.processes.get_mut(&pid)).filter(|it| it.retries < MAX_RETRIES) {
+        if let Some(candidate) =
+            (self.processes.get_mut(&pid)).filter(|it| it.retries < MAX_RETRIES)
+        {
             (candidate.bytes, candidate.retries) = (0, candidate.retries + 1);
         }
     }

@@ -8,8 +8,7 @@ use crate::host::{self, Cgroup, Hierarchy, Procfs};
 use crate::incident::{HeapFailure, Incident, Kind, OwnLimit, Process, QuotaKey};
 use crate::inspector::Pending;
 use crate::sources::contents::pacing::{NEAR_PERCENT, step_under};
-use crate::sources::sampler::Thresholds;
-use crate::watcher::Subject;
+use crate::watcher::{Subject, Thresholds};
 
 /// An idle JVM's own threads work a little. It is read when it has worked for this long.
 const LEAST_WORK: Duration = Duration::from_millis(20);
@@ -133,13 +132,13 @@ impl HeapWatch {
         let mut incident = Incident::new(kind, Source::Sampler);
         let mut process = self.process.clone();
         process.facts.age_ms = Some(crate::format::millis(at.saturating_sub(process.started?)));
-        incident.own_limit = Some(OwnLimit {
+        incident.own_limit = Some(Box::new(OwnLimit {
             pid: process.facts.pid?,
             heap: self.level.usage(),
             timeline: self.level.timeline(at),
             failure,
             status,
-        });
+        }));
         (incident.uptime, incident.scope) = (Some(at), self.scope.clone());
         incident.cgroup_id = self.limited.as_ref().map(|cgroup| cgroup.id);
         incident.victims.extend(failure.map(|_| process.clone()));

@@ -20,6 +20,7 @@ pub struct Layout {
     pub code_local_names: u64,
     pub code_stack_size: u64,
     pub function_code: u64,
+    pub function_globals: u64,
     /// Its defaults, its closure and its dict.
     pub function_data: [u64; 3],
     /// Up to 3.10 a pointer to the frame is there, and later the frame itself.
@@ -59,6 +60,7 @@ impl Layout {
             code_local_names: pick([72, 72, 72, 96, 96, 96, 96, 96])?,
             code_stack_size: pick([32, 32, 32, 68, 64, 64, 64, 64])?,
             function_code: if minor < 10 { 16 } else { 48 },
+            function_globals: if minor < 10 { 24 } else { 16 },
             function_data: if minor < 10 {
                 [32, 48, 72]
             } else {

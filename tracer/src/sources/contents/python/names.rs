@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::frames::file_of;
+use super::namespaces;
 use super::objects::Objects;
 use super::types::{self, Shape};
 use crate::format::is_own_python_file;
@@ -42,10 +42,7 @@ impl<'a> CodeNames<'a> {
             for (_, value) in self.objects.pairs(dict) {
                 match self.objects.with_shape(value, Shape::Class) {
                     Some(class) => self.add_class(class),
-                    None => self
-                        .code_of(value)
-                        .into_iter()
-                        .for_each(|code| self.add_code(code)),
+                    None => self.add_functions(self.functions_in(value)),
                 }
             }
         }
@@ -54,9 +51,7 @@ impl<'a> CodeNames<'a> {
     pub fn add_class(&mut self, class: u64) {
         for ancestor in self.objects.types.lineage(class) {
             if self.is_new(ancestor) {
-                self.methods(ancestor)
-                    .into_iter()
-                    .for_each(|code| self.add_code(code));
+                self.add_functions(self.methods(ancestor));
             }
         }
     }
@@ -93,25 +88,25 @@ impl<'a> CodeNames<'a> {
     }
 
     /// The file of the first of its methods that the program's own code has. A class that Ray or Dask
-    /// has sent to a worker belongs to no module there. A dataclass's methods are from `<string>`.
+    /// has sent to a worker belongs to no module there, and only its methods' globals name their file.
     pub fn own_file_of(&self, class: u64) -> Option<String> {
-        let methods = self
-            .objects
-            .types
-            .lineage(class)
-            .flat_map(|it| self.methods(it));
-        (methods.filter_map(|code| file_of(self.objects, code)))
-            .find(|file| !file.starts_with('<') && is_own_python_file(file))
+        let objects = self.objects;
+        let methods = (objects.types.lineage(class)).flat_map(|it| self.methods(it));
+        let globals = |it| objects.memory.pointer(it + objects.layout.function_globals);
+        (methods.filter_map(|it| namespaces::file_of(objects, globals(it)?)))
+            .find(|file| is_own_python_file(file))
     }
 
     fn methods(&self, class: u64) -> Vec<u64> {
         let dict = self.objects.memory.pointer(class + types::DICT).into_iter();
         let values = dict.flat_map(|dict| self.objects.pairs(dict));
-        values.flat_map(|(_, value)| self.code_of(value)).collect()
+        values
+            .flat_map(|(_, value)| self.functions_in(value))
+            .collect()
     }
 
-    /// Also that of the function which a decorator's wrapper has in its closure.
-    fn code_of(&self, value: u64) -> Vec<u64> {
+    /// Also the function that a decorator's wrapper has in its closure.
+    fn functions_in(&self, value: u64) -> Vec<u64> {
         let (objects, memory, layout) = (self.objects, self.objects.memory, &self.objects.layout);
         // A `staticmethod`, a `classmethod` and a closure's cell have their function first.
         let inside = |holder| objects.with_shape(memory.pointer(holder + 16)?, Shape::Function);
@@ -120,10 +115,17 @@ impl<'a> CodeNames<'a> {
         let cells = closure
             .into_iter()
             .flat_map(|it| objects.items(it).take(MAX_CLOSURE_CELLS));
-        let functions = outer.into_iter().chain(cells.flatten().filter_map(inside));
-        functions
-            .filter_map(|it| memory.pointer(it + layout.function_code))
-            .collect()
+        (outer.into_iter().chain(cells.flatten().filter_map(inside))).collect()
+    }
+
+    fn add_functions(&mut self, functions: Vec<u64>) {
+        let (memory, offset) = (self.objects.memory, self.objects.layout.function_code);
+        for code in functions
+            .into_iter()
+            .filter_map(|it| memory.pointer(it + offset))
+        {
+            self.add_code(code);
+        }
     }
 
     /// The name of the one of a class's `__slots__` that is at an offset of its instances.

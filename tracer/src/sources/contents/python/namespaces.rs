@@ -33,7 +33,7 @@ pub fn read(
     let dicts =
         dicts.filter(|&dict| objects.with_shape(dict, Shape::Dict).is_some() && seen.insert(dict));
     let namespaces = dicts.map(|dict| {
-        let file = text_of(objects, dict, "__file__");
+        let file = file_of(objects, dict);
         let is_main = || text_of(objects, dict, "__name__").is_some_and(|name| name == "__main__");
         let is_own = file.as_deref().map_or_else(is_main, is_own_python_file);
         Namespace { dict, file, is_own }
@@ -49,6 +49,10 @@ pub fn of_class<'a>(objects: &Objects, all: &'a [Namespace], class: u64) -> Opti
         "__module__",
     )?;
     (all.iter()).find(|it| text_of(objects, it.dict, "__name__").as_ref() == Some(&module))
+}
+
+pub fn file_of(objects: &Objects, globals: u64) -> Option<String> {
+    text_of(objects, globals, "__file__")
 }
 
 fn text_of(objects: &Objects, dict: u64, key: &str) -> Option<String> {
