@@ -112,7 +112,7 @@ pub struct Incident {
     pub process_anon_bytes: Option<u64>,
     pub memory: Option<Memory>,
     /// What the kernel's report or /proc says of the whole node.
-    pub node: Option<NodeState>,
+    pub node: Option<Box<NodeState>>,
     /// Oldest first.
     pub timeline: Vec<Point>,
     #[serde(default)]

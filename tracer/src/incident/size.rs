@@ -42,6 +42,7 @@ impl Incident {
     pub fn bytes(&self) -> usize {
         let spare = |list: &Vec<Process>| (list.capacity() - list.len()) * size_of::<Process>();
         size_of::<Self>()
+            + self.node.as_deref().map_or(0, size_of_val)
             + self.scope.cgroup.as_ref().map_or(0, String::capacity)
             + self.timeline.capacity() * size_of::<Point>()
             + self.background.swap.capacity() * size_of::<(i64, u64)>()

@@ -115,13 +115,13 @@ fn start_limited_agent(lab: &mut Lab) {
     lab.start_agent(&format!("hog in=agent exec {AGENT}"));
 }
 
-/// The percentage of a core that they take in the next two minutes.
+/// The percentage of a core that they take in the next five minutes.
 fn agents_share(lab: &mut Lab) -> f64 {
     let used = "sed -n 's/^usage_usec //p' $CG/agent/cpu.stat";
     let microseconds = lab.number(&format!(
-        "before=$({used}); sleep 120; echo $(($({used}) - before))"
+        "before=$({used}); sleep 300; echo $(($({used}) - before))"
     ));
-    microseconds as f64 / 1.2e6
+    microseconds as f64 / 3e6
 }
 
 /// A reading pauses nothing, so a service that shares one core with the agent loses the agent's share.
@@ -179,5 +179,8 @@ fn bench_heaps_of_100_idle_workloads(lab: &mut Lab) {
     let (share, peak) = (agents_share(lab), peak(lab, "agent"));
     assert_eq!(lab.number("cat $CG/idle*/cgroup.procs | wc -l"), 100);
     println!("        {share:.2}% of a core; the agent and its inspectors peaked at {peak:.1} MiB");
+    lab.start_agent(&format!("hog in=agent exec {AGENT} --contents off"));
+    lab.sh("sleep 30");
+    println!("        {:.2}% with --contents off", agents_share(lab));
     assert!(share <= 0.5, "it missed its target");
 }

@@ -13,7 +13,7 @@ use crate::machine::{KERNEL_OPTIONS, Machine};
 /// The clock goes on by a nanosecond for each instruction, and skips the time that the guest idles.
 /// So a program takes about as long as on real hardware, however busy the host is, and a slow leak
 /// costs no waiting.
-const HARDWARE: &str = "-accel tcg -smp 1 -icount shift=0,sleep=off -cpu Westmere -m 2048 \
+const HARDWARE: &str = "-accel tcg -smp 1 -icount shift=0,sleep=off -cpu Westmere \
     -nic none -nodefaults -display none -no-reboot -device nvme,serial=disk \
     -drive if=none,id=disk,format=raw,cache=unsafe,file=disk -device nvme-ns,drive=disk \
     -device nvme-ns,drive=runtimes";
@@ -84,6 +84,8 @@ pub fn boot(files: &Files, cases: Option<&Path>) -> Result<Machine> {
         fs::canonicalize(&files.disk)?.display()
     ));
     qemu.args(HARDWARE.split_whitespace());
+    // A block that is larger than the machine is refused, and then no limit has a part in the failure.
+    qemu.args(["-m", if cases.is_some() { "8G" } else { "2G" }]);
     qemu.arg("-kernel").arg(fs::canonicalize(&files.kernel)?);
     qemu.arg("-initrd").arg(initramfs);
     qemu.arg("-append")

@@ -17,6 +17,8 @@ const LONGEST_WAIT: Duration = Duration::from_mins(10);
 const LONGEST_WAIT_PER_COST: u32 = 1000;
 /// After that first time, it must have worked for this many times what its reading costs.
 const WORK_PER_COST: u32 = 50;
+/// A heap that only comes back to a level at which it was read waits for this many times that cost.
+const REST_PER_COST: u32 = 300;
 
 /// By how much it may grow before it is read again. `None` while it is too far from its limit.
 pub fn step_under(limit: u64, held: u64) -> Option<u64> {
@@ -56,6 +58,10 @@ impl Pacing {
 
     pub fn has_waited(&self, now: Duration) -> bool {
         now >= self.at + self.wait
+    }
+
+    pub fn has_rested(&self, now: Duration) -> bool {
+        now >= self.at + self.cost * REST_PER_COST
     }
 
     /// Whether the same amount of memory may be something else by now.

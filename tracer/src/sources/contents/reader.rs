@@ -81,6 +81,10 @@ impl ContentsReader {
         is_due.then(|| self.ask(pid, false))?
     }
 
+    pub(super) fn has_rested(&self, pid: u32) -> bool {
+        (self.readings.lock().of_pid(pid)).is_none_or(|it| it.pacing.has_rested(host::uptime()))
+    }
+
     pub(super) fn latest(&self, pid: u32) -> Option<Arc<Reading>> {
         self.readings.lock().of_pid(pid)?.latest.clone()
     }

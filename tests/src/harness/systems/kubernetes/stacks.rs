@@ -49,7 +49,7 @@ pub fn full_heap_of_a_pod(lab: &mut Lab) {
     app["command"] = format!("/usr/bin/{FULL_NODE}").split(' ').collect();
     let club = run_once(lab, TENANT, pod("club", &[app]));
     let event = api::wait_for_event(lab, &club, "HeapLimitReached");
-    for words in ["its own heap limit of 48 MiB", "Member"] {
+    for words in ["its own heap limit of 48 MiB", "% was string"] {
         assert_contains(text(&event["message"]), words);
     }
 }

@@ -16,6 +16,8 @@ const NODE_YOUNG_BYTES: u64 = 64 * MIB;
 const FULL_METASPACE_PERCENT: u64 = 95;
 /// An error that comes later than this after the last resort is about something else, such as threads.
 const ERROR_FOLLOWS_WITHIN: Duration = Duration::from_secs(5);
+/// Node's lowest size in each stretch of this length counts, so that a burst of garbage is no growth.
+const TROUGH_WINDOW: Duration = Duration::from_secs(4);
 const ABORTS: [i32; 2] = [libc::SIGABRT, libc::SIGTRAP];
 /// Of an uncaught exception, and of `-XX:+ExitOnOutOfMemoryError`.
 const JVM_EXIT_CODES: [i32; 2] = [1, 3];
@@ -34,6 +36,8 @@ pub struct HeapLevel {
     /// `None` for a JVM that has run unwatched, until it is read. Its earlier errors are no news.
     last: Option<JvmLevel>,
     last_resort_at: Option<Duration>,
+    /// For Node: when the present stretch began, and its lowest level.
+    trough: Option<(Duration, (Duration, u64))>,
     /// For Node: when its pages were last read, and how much memory it had beside them.
     beside_heap: Option<(Duration, u64)>,
 }
@@ -50,6 +54,7 @@ impl HeapLevel {
             lowest: None,
             last: is_new.then(JvmLevel::default),
             last_resort_at: None,
+            trough: None,
             beside_heap: None,
         }
     }
@@ -123,14 +128,28 @@ impl HeapLevel {
         if is_new {
             self.beside_heap = Some((at, anon_bytes.saturating_sub(used)));
             self.add(at, used);
-            self.add_floor((at, self.used));
         }
         is_new
     }
 
     /// The most that Node's heap can be by now.
-    pub fn at_most(&self, anon_bytes: u64) -> u64 {
+    fn at_most(&self, anon_bytes: u64) -> u64 {
         anon_bytes.saturating_sub(self.beside_heap.map_or(0, |(_, bytes)| bytes))
+    }
+
+    /// Readings are too rare to catch Node's heap just after a collection. V8 then gives pages back, so
+    /// the size of the process shows each trough.
+    pub fn add_size(&mut self, at: Duration, anon_bytes: u64) -> u64 {
+        let used = self.at_most(anon_bytes);
+        let size = (at, used.min(self.gauge.limit_bytes()));
+        let (since, lowest) = self.trough.get_or_insert((at, size));
+        if size.1 <= lowest.1 {
+            *lowest = size;
+        }
+        if at >= *since + TROUGH_WINDOW {
+            self.trough.take().inspect(|&(_, it)| self.add_floor(it));
+        }
+        used
     }
 
     /// `process` is as it was last seen.
@@ -173,7 +192,7 @@ impl HeapLevel {
         let rate = Trend::new(&self.floors, at).lasting_rate()?;
         let risen = whole(rate * now.saturating_sub(at).as_secs_f64());
         let (level, limit) = (
-            self.used.min(floor.saturating_add(risen)),
+            self.used.max(floor).min(floor.saturating_add(risen)),
             self.gauge.limit_bytes(),
         );
         // A rise that would have filled it twice over by now has ended.
@@ -239,6 +258,29 @@ mod tests {
             heap.add_jvm(at(61), level(10, 2, 2)),
             Some(HeapFailure::Thrown)
         );
+    }
+
+    #[test]
+    fn a_burst_of_garbage_in_node_is_no_growth() {
+        let outlook = |mebibytes: fn(u64) -> u64| {
+            let (limit_bytes, used_bytes) = (80 * MIB, 0);
+            let mut heap = HeapLevel::new(
+                HeapGauge::Node {
+                    limit_bytes,
+                    used_bytes,
+                },
+                true,
+            );
+            for second in 0..=120 {
+                heap.add_size(Duration::from_secs(second), mebibytes(second) * MIB);
+            }
+            heap.outlook(Duration::from_mins(2))
+        };
+        assert_eq!(
+            outlook(|it| if it < 120 { 60 + it % 3 * 4 } else { 80 }),
+            None
+        );
+        assert!(outlook(|second| 15 + second / 2).is_some_and(|(percent, _)| percent >= 75));
     }
 
     #[test]

@@ -310,7 +310,7 @@ impl HeapWatches {
         let anon_bytes = reader.procfs.anon_bytes(pid)?;
         watch.process.facts.anon_rss_bytes = Some(anon_bytes);
         self.take_pages(pid, &mut watch);
-        let used = watch.level.at_most(anon_bytes);
+        let used = watch.level.add_size(host::uptime(), anon_bytes);
         self.follow_level(pid, &mut watch, used)
     }
 
@@ -328,6 +328,8 @@ impl HeapWatches {
     fn take_level(&self, pid: u32, level: JvmLevel) -> Option<()> {
         let (watch, now) = (self.get(pid)?, host::uptime());
         let mut watch = watch.lock();
+        let has_changed = level.used_bytes != watch.level.used;
+        watch.note_level(has_changed);
         if let Some(failure) = watch.level.add_jvm(now, level) {
             self.look(pid, &mut watch);
             self.fail(&mut watch, now, failure, None);
@@ -343,7 +345,9 @@ impl HeapWatches {
             self.0.warnings.is_some() || matches!(watch.level.gauge, HeapGauge::Node { .. });
         if !watch.has_risen(used).filter(|_| is_needed)? {
             reader.refresh(pid);
-        } else if reader.ask(pid, true).is_some() {
+        } else if (used > watch.highest_read_at || reader.has_rested(pid))
+            && reader.ask(pid, true).is_some()
+        {
             watch.note_read_at(used);
             self.look(pid, watch);
         }

@@ -12,6 +12,8 @@ use crate::watcher::{Subject, Thresholds};
 
 /// An idle JVM's own threads work a little. It is read when it has worked for this long.
 const LEAST_WORK: Duration = Duration::from_millis(20);
+/// Each reading that shows no change doubles that, up to this. Work in a burst still counts at once.
+const MOST_WORK: Duration = Duration::from_millis(320);
 /// A JVM that catches its errors has many.
 const EPISODE: Duration = Duration::from_mins(10);
 /// A forecast is news again once the heap has been this many points below its threshold.
@@ -31,9 +33,12 @@ pub struct HeapWatch {
     /// The probes will tell of its end.
     pub has_probe: bool,
     pub gone_since: Option<Duration>,
-    cpu_time: Option<Duration>,
-    /// The highest level at which its contents have been read. `None` until it has a level.
+    /// When it was last read, and when it was last looked at.
+    cpu_time: Option<(Duration, Duration)>,
+    work_needed: Duration,
+    /// The level at which its contents were last read. `None` until it has a level.
     read_at: Option<u64>,
+    pub highest_read_at: u64,
     failed_at: Option<Duration>,
     is_forecast: bool,
 }
@@ -52,7 +57,9 @@ impl HeapWatch {
             has_probe: false,
             gone_since: None,
             cpu_time: None,
+            work_needed: LEAST_WORK,
             read_at: is_new.then_some(0),
+            highest_read_at: 0,
             failed_at: None,
             is_forecast: false,
         }
@@ -83,13 +90,18 @@ impl HeapWatch {
 
     /// Whether it has worked since this last said so.
     pub fn has_worked(&mut self, cpu_time: Duration) -> bool {
-        let has_worked = (self.cpu_time).is_none_or(|it| it.abs_diff(cpu_time) >= LEAST_WORK);
-        self.cpu_time = if has_worked {
-            Some(cpu_time)
-        } else {
-            self.cpu_time
-        };
-        has_worked
+        let idle_since = self.cpu_time.and_then(|(read, seen)| {
+            let is_idle =
+                cpu_time.abs_diff(read) < self.work_needed && cpu_time.abs_diff(seen) < LEAST_WORK;
+            is_idle.then_some(read)
+        });
+        self.cpu_time = Some((idle_since.unwrap_or(cpu_time), cpu_time));
+        idle_since.is_none()
+    }
+
+    pub fn note_level(&mut self, has_changed: bool) {
+        let doubled = MOST_WORK.min(2 * self.work_needed);
+        self.work_needed = if has_changed { LEAST_WORK } else { doubled };
     }
 
     /// Whether its contents are due at this level. `None` while it is too far from its limit for any.
@@ -103,6 +115,7 @@ impl HeapWatch {
     /// Node's level is only known from such a reading, and may turn out lower.
     pub fn note_read_at(&mut self, used: u64) {
         self.read_at = Some(used);
+        self.highest_read_at = self.highest_read_at.max(used);
     }
 
     pub fn is_news(&mut self, at: Duration) -> bool {

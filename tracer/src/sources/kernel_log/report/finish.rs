@@ -52,7 +52,9 @@ impl Report {
             process_anon_bytes: (self.table.anon_pages().zip(page_size))
                 .and_then(|(pages, size)| pages.checked_mul(size)),
             memory: Some(memory).filter(|memory| *memory != Memory::default()),
-            node: (self.is_memcg != Some(true)).then(|| self.node(page_size)),
+            node: (self.is_memcg != Some(true))
+                .then(|| self.node(page_size))
+                .map(Box::new),
             ..Incident::new(kind, Source::KernelLog)
         };
         incident.sort_consumers();

@@ -122,7 +122,7 @@ fn workload(members: &[&Process]) -> String {
 
 fn besides_processes(facts: &Facts, memory: &Memory, in_processes: u64) -> Vec<Holder> {
     let unknown = NodeState::default();
-    let node = facts.incident.node.as_ref().unwrap_or(&unknown);
+    let node = facts.incident.node.as_deref().unwrap_or(&unknown);
     let kernel = match (&node.largest_slab, memory.kernel_bytes) {
         (Some((cache, bytes)), Some(all)) if *bytes > all / 2 => {
             (format!("the kernel's slab cache {cache}"), Some(*bytes))
