@@ -90,8 +90,11 @@ impl RunningCode {
             .iter()
             .filter_map(|offset| memory.pointer(self.code + layout.code_local_names + offset));
         let names = lists.flat_map(|list| objects.items(list)).map(Some);
+        // Up to 3.11 a comprehension has a frame of its own, and other frames have only stale slots.
+        let name = || objects.text(memory.pointer(at(self.code, layout.shared.code_name))?);
         let stack_slots = memory
             .unsigned(self.code + layout.code_stack_size)
+            .filter(|_| layout.minor >= 12 || name().is_some_and(|it| it.ends_with("comp>")))
             .unwrap_or(0);
         let slots = names.chain((0..stack_slots.min(MAX_STACK_SLOTS)).map(|_| None));
         let values = slots.zip(0..).filter_map(|(name, index)| {

@@ -243,7 +243,12 @@ fn own_limits_as_their_flags_set_them() {
         if let HeapGauge::Jvm(gauge) = gauge {
             let level = gauge.read(&target.memory).unwrap();
             assert!(gauge.counts_errors() && gauge.counts_collections());
-            assert!((48..140).contains(&(level.used_bytes / MIB)), "{level:?}");
+            // ZGC leaves objects young for long.
+            let least = if line.contains("ZGC") { 0 } else { 48 };
+            assert!(
+                (least..140).contains(&(level.used_bytes / MIB)),
+                "{level:?}"
+            );
         }
     }
 }
