@@ -19,6 +19,7 @@ import java.util.zip.Deflater;
  * threads    executors that are never shut down
  * deflaters  zlib's streams, which are never ended
  * window     large arrays, of which only the latest 48 MiB are kept
+ * dropped    tickets and scans, and at the end the tickets are dropped
  * caught     tickets, which are dropped at each OutOfMemoryError
  * whole      one array of a GiB, in the fourth round
  * </pre>
@@ -46,6 +47,10 @@ public final class Heaps {
         for (int taken = 0; taken < Integer.parseInt(arguments[1]); taken++) {
             take(arguments[0]);
             Thread.sleep(Long.parseLong(arguments[2]));
+        }
+        if (arguments[0].equals("dropped")) {
+            System.gc();
+            OPEN.replaceAll((key, ticket) -> null);
         }
         for (int request = 0; request < 50_000; request++) {
             RECENT[request % RECENT.length] = new int[200];
@@ -88,6 +93,11 @@ public final class Heaps {
             case "window":
                 take("scans");
                 INBOX.subList(0, Math.max(0, INBOX.size() - 3 * 48)).clear();
+                break;
+            case "dropped":
+                take("tickets");
+                take("tickets");
+                take("scans");
                 break;
             case "caught":
                 try {

@@ -22,9 +22,12 @@ use super::native::MALLOC;
 use super::process::{Space, Target, Walker};
 use super::tally::{CENSUS, Sample, Tally};
 use crate::event::{HeapRuntime, Item, ItemKind};
+use crate::format::whole;
 
 /// Holders are looked for only for so many of the largest classes.
 const CLASSES_HELD: usize = 3;
+/// More objects of one class than this, to which nothing in the heap refers, are garbage.
+const MOST_HELD_BY_STACKS: u64 = 10_000;
 const MAX_SIBLINGS: usize = 50_000;
 
 pub struct Jvm<'a> {
@@ -84,8 +87,15 @@ impl<'a> Jvm<'a> {
             .take(CLASSES_HELD)
             .collect();
         let found = search::holders(&self.classes, &self.structs, &names, &self.sampled);
-        for (name, holders) in names.into_iter().zip(found) {
-            tally.first_of(&ItemKind::Type, Some(name))?.held_by = holders.fields;
+        for (name, (holders, loose_share)) in names.into_iter().zip(found) {
+            let item = tally.first_of(&ItemKind::Type, Some(name))?;
+            item.held_by = holders.fields;
+            let part = |of: u64| whole(of as f64 * loose_share);
+            if let Some(count) = item.count.filter(|&it| part(it) > MOST_HELD_BY_STACKS) {
+                let garbage = part(item.bytes);
+                (item.bytes, item.count) = (item.bytes - garbage, Some(count - part(count)));
+                tally.add(Item::new(ItemKind::Young, None, garbage));
+            }
         }
         Some(())
     }

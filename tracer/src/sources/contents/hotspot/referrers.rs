@@ -82,6 +82,17 @@ impl<'a> Referrers<'a> {
         self.node_for(object, self.classes.class_of(object)?, 0, 0)
     }
 
+    /// Whether nothing in the heap refers to it, or to the objects that have it in a
+    /// field. Only a thread's stack could then keep it alive. The whole heap has been scanned for the
+    /// first `scanned` nodes.
+    pub fn is_loose(&self, index: usize, scanned: usize) -> bool {
+        let is_unseen =
+            |index: usize| index < scanned && self.nodes[index].sightings_left == MAX_SIGHTINGS;
+        let is_loose = |it: &Reference| it.field.is_some() && it.from.is_some_and(is_unseen);
+        let referrers = &self.nodes[index].referrers;
+        is_unseen(index) || !referrers.is_empty() && referrers.iter().all(is_loose)
+    }
+
     /// Looks beside each object. That takes little time however large the heap is.
     pub fn scan_neighbourhoods(&mut self) {
         let mut index = 0;

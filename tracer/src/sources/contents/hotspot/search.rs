@@ -17,26 +17,31 @@ const BYTES_BETWEEN_LOOKS: u64 = 32 << 20;
 
 struct Search<'a> {
     classes: &'a Classes<'a>,
+    structs: &'a VmStructs,
     names: &'a [&'a str],
     /// The class and the address of each object that was sampled.
     sampled: &'a [(Rc<str>, u64)],
     /// The best so far, for each of `names`.
     found: Vec<Holders>,
+    loose_shares: Vec<f64>,
     scanned: u64,
 }
 
-/// For each of the classes with these names.
+/// For each of the classes with these names: its holders, and the share of it that nothing in the heap
+/// keeps, or 0 if that is unknown.
 pub fn holders(
     classes: &Classes,
     structs: &VmStructs,
     names: &[&str],
     sampled: &[(Rc<str>, u64)],
-) -> Vec<Holders> {
+) -> Vec<(Holders, f64)> {
     let mut search = Search {
         classes,
+        structs,
         names,
         sampled,
         found: names.iter().map(|_| Holders::default()).collect(),
+        loose_shares: vec![0.0; names.len()],
         scanned: 0,
     };
     // A collection during a scan breaks the chains that lead through young objects, so it begins anew.
@@ -46,7 +51,7 @@ pub fn holders(
         let heap = Generations::read(classes, structs).filter(|it| !it.is_z && !names.is_empty());
         let heap = heap.filter(|it| collections.replace(it.collections) != Some(it.collections));
         if heap.and_then(|heap| search.scan(&heap)).is_none() {
-            return search.found;
+            return search.found.into_iter().zip(search.loose_shares).collect();
         }
     }
 }
@@ -55,7 +60,8 @@ impl Search<'_> {
     /// Returns when a whole pass has found nothing new. `None` says not to try again.
     fn scan(&mut self, heap: &Generations) -> Option<()> {
         let mut referrers = Referrers::new(self.classes, heap);
-        let samples: Vec<_> = self
+        self.loose_shares.fill(0.0);
+        let mut samples: Vec<_> = self
             .names
             .iter()
             .map(|name| self.samples_of(name, &mut referrers))
@@ -65,7 +71,12 @@ impl Search<'_> {
 
         let most = LEAST_SCANNED_BYTES.max(heap.bytes().saturating_mul(MAX_PASSES));
         let (mut last_news, mut last_look) = (self.scanned, self.scanned);
-        for piece in referrers.pieces().cycle() {
+        let (pass, mut scanned_nodes) = (referrers.pieces().count(), referrers.nodes.len());
+        for (index, piece) in referrers.pieces().cycle().enumerate() {
+            if index > 0 && index % pass == 0 && self.is_unmoved(heap) {
+                self.leave_out_loose(&mut samples, |it| referrers.is_loose(it, scanned_nodes));
+                scanned_nodes = referrers.nodes.len();
+            }
             let known = referrers.nodes.len();
             self.scanned += piece.end - piece.start;
             let is_over = referrers.scan(piece).is_none() || self.scanned > most;
@@ -82,6 +93,21 @@ impl Search<'_> {
             }
         }
         None
+    }
+
+    /// After a collection, the scan may have missed what refers to an object.
+    fn is_unmoved(&self, heap: &Generations) -> bool {
+        self.classes.target.memory.forget();
+        Generations::read(self.classes, self.structs)
+            .is_some_and(|it| it.collections == heap.collections)
+    }
+
+    fn leave_out_loose(&mut self, samples: &mut [Vec<usize>], is_loose: impl Fn(usize) -> bool) {
+        for (share, samples) in self.loose_shares.iter_mut().zip(samples) {
+            let all = samples.len();
+            samples.retain(|&it| !is_loose(it));
+            *share += (1.0 - *share) * (all - samples.len()) as f64 / all.max(1) as f64;
+        }
     }
 
     /// The nodes of those that no collection has moved.
