@@ -127,7 +127,9 @@ fn java_classes_as_jcmd_has_them_and_their_holders() {
 #[ignore = "needs the runtimes of `cargo xtask heaps`"]
 fn java_garbage_in_the_old_generation_is_left_out() {
     for java in [JAVAS[0], JAVAS[4]] {
-        let program = Program::start(&format!("{java} -Xmx256m -Xmn3m Heaps dropped 25 0"));
+        // Or Serial leaves a twentieth of the heap uncompacted, which jcmd counts as `int[]`.
+        let options = "-Xmx256m -Xmn3m -XX:MarkSweepDeadRatio=0";
+        let program = Program::start(&format!("{java} {options} Heaps dropped 25 0"));
         let contents = program.contents();
         let truth = class_histogram(java, program.pid());
         assert_shares(&sizes_of(&contents, &ItemKind::Type), &truth, 20);
