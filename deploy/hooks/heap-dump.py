@@ -1,7 +1,8 @@
 #!/usr/bin/python3 -I
 """A hook for oomwhy that has a JVM dump its heap before it is killed.
 
-    oomwhy trace --notify near_limit --on-event '/usr/local/bin/heap-dump.py /var/tmp'
+    oomwhy trace --near-limit 80 --on-event '/usr/local/bin/heap-dump.py /var/tmp' \\
+        --on-event-notify near_limit,forecast,heap_limit
 
 It becomes the JVM's user before it touches anything of the workload's. Then it speaks HotSpot's
 attach protocol as jcmd would, so it needs no JDK, and also reaches a JVM in a container.
@@ -16,6 +17,7 @@ import time
 from pathlib import Path
 
 ATTACH_WAIT_SECONDS = 10
+WARNINGS = ("near_limit", "forecast", "heap_limit")
 
 
 def status_of(pid: int) -> dict[str, list[str]]:
@@ -58,9 +60,9 @@ def attach(pid: int) -> socket.socket:
 
 def main(folder: str) -> None:
     event = json.load(sys.stdin)
-    consumers = event.get("top_consumers", [])
+    consumers = event.get("victims", []) + event.get("top_consumers", [])
     jvms = [process["pid"] for process in consumers if process.get("comm") == "java"]
-    if event.get("kind") != "near_limit" or not jvms:
+    if event.get("kind") not in WARNINGS or not jvms:
         return
     pid = jvms[0]
     become_owner(pid)

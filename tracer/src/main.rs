@@ -13,8 +13,10 @@
     )
 )]
 
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 mod cli;
+#[cfg(unix)]
+mod cluster;
 mod commands;
 #[cfg(target_os = "linux")]
 mod cpython;
@@ -28,7 +30,7 @@ mod fingerprint;
 mod format;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 mod history;
 #[cfg(target_os = "linux")]
 mod host;
@@ -50,7 +52,7 @@ mod testing;
 #[cfg(target_os = "linux")]
 mod watcher;
 
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 fn main() -> std::process::ExitCode {
     cli::main()
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::shell::{Run, cargo, command, step, target_dir};
-use crate::{apt, checks, licences, manifest, page, probes};
+use crate::{apt, checks, licences, macos, manifest, page, probes};
 
 const SCRIPTS: &str =
     "find .ci/run tests -type f ( -name run -o -name *.sh ) -exec shellcheck {} +";
@@ -15,7 +15,9 @@ const PYTHON: [&str; 4] = [
 ];
 
 pub fn all() -> Result<()> {
-    rust().and_then(|()| scripts())
+    rust()?;
+    macos::lint()?;
+    scripts()
 }
 
 pub fn rust() -> Result<()> {

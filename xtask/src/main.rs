@@ -6,6 +6,9 @@ mod bench;
 mod checks;
 mod conda;
 mod dist;
+mod duckdb;
+#[path = "../../tracer/tests/cluster/fleet.rs"]
+mod fleet;
 mod foreign;
 mod fuzz;
 mod guests;
@@ -14,6 +17,7 @@ mod image;
 mod kernels;
 mod licences;
 mod lint;
+mod macos;
 mod manifest;
 mod page;
 mod probes;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::guests::{self, GuestOptions, SystemOptions};
 use crate::profile::Profile;
 use crate::shell::{Run, step};
-use crate::{checks, heaps, lint, page, runtimes, systems};
+use crate::{checks, duckdb, heaps, lint, macos, page, runtimes, systems};
 
 /// Kills on each kernel, and the scenarios that keep one tenant from harming or seeing another. Each
 /// list holds parts of names.
@@ -39,6 +39,7 @@ const ON_A_NODE: &[&str] = &[
     "slurm/shared_folder",
 ];
 const IN_A_CLUSTER: &[&str] = &[
+    "kubernetes/cluster_needs_its_rights",
     "kubernetes/node_wide_oom",
     "kubernetes/stacks_beside_a_stalled_mount",
 ];
@@ -52,10 +53,12 @@ pub fn run(options: &GuestOptions, everything: bool) -> Result<()> {
     };
     check_while_fetching(options)?;
     heaps::test(&[])?;
+    duckdb::test()?;
     guests::scenarios(options, &owned(among(ON_EACH_KERNEL)))?;
     if everything {
         guests::scenarios(&GuestOptions::foreign(), &[])?;
         page::test()?;
+        macos::lint()?;
     }
     // Each of these takes one core at most.
     thread::scope(|scope| {

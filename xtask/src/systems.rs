@@ -17,7 +17,7 @@ pub const SUITE: &str = "trixie";
 const PACKAGES: &str = "\
     linux-image-cloud-amd64 tiny-initramfs kmod systemd-sysv dbus procps iproute2 busybox-static \
     curl openssl jq python3 nodejs rpm \
-    containerd runc containernetworking-plugins iptables prometheus promtool \
+    containerd runc containernetworking-plugins iptables prometheus promtool tinyproxy-bin \
     slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge \
     earlyoom systemd-oomd libbpf-tools bpftrace";
 

@@ -23,6 +23,10 @@ history:
   # Keep events on the node, where they outlast the agent's pod.
   enabled: true
   hostPath: /var/lib/oomwhy
+  # A ReadWriteMany claim to use in its place, on which a history also outlasts its node.
+  existingClaim: ""
+  # With that claim: the age at which any agent removes the files of other nodes, which may be gone.
+  maxAgeOfOthers: 30d
 
 metrics:
   port: 9464
@@ -49,11 +53,15 @@ webhook:
   urlSecret: ""
   # json or slack.
   format: json
+  # What it gets. Empty: as in `notify`.
+  notify: []
 # A command to run for each kill and warning. The image has no other program than oomwhy, so mount
 # yours with extraVolumes. It shares the agent's memory limit.
 onEvent: ""
 # What those two get: types of event, or kinds of warning. Empty: kill and warning.
 notify: []
+# What the command gets. Empty: as in `notify`.
+onEventNotify: []
 
 # Adds the right to use the privileged SCC, and the SELinux type spc_t.
 openshift: false

@@ -10,7 +10,7 @@ use crate::history::query::Filter;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters (a NAME may end in *)")]
 pub struct Filters {
-    /// From this time on: 2h, 7d, yesterday, 2026-03-14, "2026-03-14 09:30"
+    /// From this time on: 2h, 7d, 22:51, yesterday, 2026-03-14, "2026-03-14 09:30"
     #[arg(long, value_name = "TIME", value_parser = parse_moment, allow_hyphen_values = true)]
     since: Option<Timestamp>,
     /// Up to this time
@@ -22,6 +22,12 @@ pub struct Filters {
     /// A Kubernetes namespace
     #[arg(long, short = 'n', value_name = "NAME")]
     namespace: Option<String>,
+    /// A container: its name, in a pod or outside of one, or its id
+    #[arg(long, value_name = "NAME")]
+    container: Option<String>,
+    /// A systemd unit; .service may be left out
+    #[arg(long, value_name = "NAME")]
+    unit: Option<String>,
     /// A Slurm job: its id, 123_4, 123+1 or its SLUID, and perhaps .STEP
     #[arg(long, value_name = "ID")]
     job: Option<String>,
@@ -46,6 +52,8 @@ impl From<Filters> for Filter {
             until: flags.until,
             pod: flags.pod,
             namespace: flags.namespace,
+            container: flags.container,
+            unit: flags.unit,
             job: flags.job,
             user: flags.user,
             uid: None,

@@ -1,22 +1,32 @@
 //! The flags of each command, which become its options in `commands`.
 
+#[cfg(target_os = "linux")]
 mod capture;
 mod choices;
+mod cluster;
+#[cfg(target_os = "linux")]
 mod doctor;
 mod explain;
 mod filters;
+#[cfg(target_os = "linux")]
+mod helpers;
 mod logger;
+#[cfg(target_os = "linux")]
 mod network;
+#[cfg(target_os = "linux")]
 mod notify;
 mod report;
+#[cfg(target_os = "linux")]
 mod run;
 mod size;
+#[cfg(target_os = "linux")]
 mod slurm;
 mod top;
+#[cfg(target_os = "linux")]
 mod trace;
+#[cfg(target_os = "linux")]
 mod warnings;
 
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -26,9 +36,6 @@ use clap::{CommandFactory, Parser, Subcommand};
 #[cfg(test)]
 pub use self::filters::Filters;
 use crate::commands;
-use crate::inspector::INSPECT;
-use crate::platforms::slurm::live::{WRITE_AS_USER, write_as_user};
-use crate::sinks::hook::{SUPERVISE_HOOK, supervise};
 
 /// Explains out-of-memory kills: what died, whose it was, which limit it hit, why, and what to
 /// change.
@@ -45,26 +52,16 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Follow this machine live (needs root)
+    #[cfg(target_os = "linux")]
     Trace(Box<trace::Trace>),
     /// Show the workloads that will reach their limit soonest
-    Top(top::Top),
+    Top(Box<top::Top>),
     /// Run one command, and report its true peak and any kill
+    #[cfg(target_os = "linux")]
     Run(run::Run),
-    #[command(name = commands::run::CLEAN_UP, hide = true)]
-    CleanUp { cgroup: std::path::PathBuf },
-    #[command(name = commands::run::RECEIVE_SIGNALS, hide = true)]
-    ReceiveSignals,
-    #[command(name = WRITE_AS_USER, hide = true)]
-    WriteAsUser,
-    #[command(name = INSPECT, hide = true)]
-    Inspect,
-    #[command(hide = true)]
-    ReadContents { pid: u32 },
-    #[command(name = SUPERVISE_HOOK, hide = true)]
-    SuperviseHook {
-        program: OsString,
-        arguments: Vec<OsString>,
-    },
+    #[cfg(target_os = "linux")]
+    #[command(flatten)]
+    Helper(helpers::Helper),
     /// Explain the kills in a kernel log or a job's output, after the fact
     Explain(explain::Explain),
     /// Query stored or piped events, from one node or a fleet
@@ -72,6 +69,7 @@ enum Command {
     /// Say what each workload of a history should ask for
     Size(Box<size::Size>),
     /// Say what works on this machine, what doesn't, and the fix
+    #[cfg(target_os = "linux")]
     Doctor(doctor::Doctor),
     /// Print the JSON Schema of the events
     Schema,
@@ -85,6 +83,10 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logger::init(cli.verbose);
+    if cli.command.may_use_kubernetes() {
+        // SAFETY: no command has started a thread yet.
+        unsafe { cluster::drop_empty_proxy_exceptions() };
+    }
     match cli.command.run() {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
@@ -96,20 +98,28 @@ pub fn main() -> ExitCode {
 }
 
 impl Command {
+    /// The others pass their environment on, and must leave it as it is.
+    fn may_use_kubernetes(&self) -> bool {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Run(_) | Self::Helper(_) => false,
+            _ => true,
+        }
+    }
+
     fn run(self) -> Result<ExitCode> {
         match self {
+            #[cfg(target_os = "linux")]
             Self::Trace(trace) => trace.options()?.run()?,
+            #[cfg(target_os = "linux")]
             Self::Run(run) => return Ok(commands::run::Run::from(run).run()),
-            Self::CleanUp { cgroup } => commands::run::clean_up(&cgroup)?,
-            Self::ReceiveSignals => commands::run::answer_for_signals()?,
-            Self::WriteAsUser => write_as_user()?,
-            Self::Inspect => commands::inspect::run()?,
-            Self::ReadContents { pid } => commands::read_contents::run(pid)?,
-            Self::SuperviseHook { program, arguments } => return supervise(&program, &arguments),
+            #[cfg(target_os = "linux")]
+            Self::Helper(helper) => return helper.run(),
             Self::Explain(explain) => return commands::explain::Explain::from(explain).run(),
             Self::Report(report) => return commands::report::Report::from(*report).run(),
             Self::Size(size) => return commands::size::Size::from(*size).run(),
-            Self::Top(top) => commands::top::Top::from(top).run()?,
+            Self::Top(top) => return top.run(),
+            #[cfg(target_os = "linux")]
             Self::Doctor(doctor) => return commands::doctor::Doctor::from(doctor).run(),
             Self::Schema => writeln!(io::stdout(), "{:#}", crate::event::schema().as_value())?,
             Self::Manual { folder } => clap_mangen::generate_to(Cli::command(), folder)?,

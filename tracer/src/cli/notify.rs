@@ -1,5 +1,7 @@
 //! The flags of `trace` that run a command or post to a URL.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -35,6 +37,12 @@ pub struct Notify {
     /// The types of event, or kinds of warning, that the hook and the webhook get
     #[arg(long = "notify", env = "OOMWHY_NOTIFY", value_name = "TYPES", value_delimiter = ',', value_parser = topics(), default_value = "kill,warning")]
     topics: Vec<String>,
+    /// What the webhook gets, in place of --notify
+    #[arg(long = "webhook-notify", env = "OOMWHY_WEBHOOK_NOTIFY", value_name = "TYPES", value_delimiter = ',', value_parser = topics(), hide_possible_values = true)]
+    webhook_topics: Option<Vec<String>>,
+    /// What the hook gets, in place of --notify
+    #[arg(long = "on-event-notify", env = "OOMWHY_ON_EVENT_NOTIFY", value_name = "TYPES", value_delimiter = ',', value_parser = topics(), hide_possible_values = true)]
+    hook_topics: Option<Vec<String>>,
 }
 
 fn format() -> impl TypedValueParser<Value = Format> {
@@ -51,24 +59,29 @@ fn topics() -> PossibleValuesParser {
     PossibleValuesParser::new(Topics::TYPES.iter().chain(WarningKind::KNOWN))
 }
 
-/// These two are not parsed by clap, whose message would quote a secret.
+/// The command and the URL are not parsed by clap, whose message would quote a secret.
 impl Notify {
     pub fn hook(&self) -> Result<Option<(Program, Topics)>> {
         let Some(command) = &self.on_event else {
             return Ok(None);
         };
         let program = Program::parse(command).context("--on-event")?;
-        Ok(Some((program, Topics(self.topics.clone()))))
+        Ok(Some((program, self.topics(self.hook_topics.as_ref()))))
     }
 
-    pub fn webhook(&self) -> Result<Option<webhook::Options>> {
+    fn topics(&self, own: Option<&Vec<String>>) -> Topics {
+        Topics(own.unwrap_or(&self.topics).clone())
+    }
+
+    pub fn webhook(&self, history: Option<&Path>) -> Result<Option<webhook::Options>> {
         let Some(url) = &self.webhook else {
             return Ok(None);
         };
         Ok(Some(webhook::Options {
             url: webhook::parse_webhook_url(url).context("--webhook")?,
             format: self.webhook_format,
-            topics: Topics(self.topics.clone()),
+            topics: self.topics(self.webhook_topics.as_ref()),
+            asking: history.map(webhook::Asking::here),
         }))
     }
 }

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use clap::builder::TypedValueParser;
 
 use super::choices::{choice, one_of};
+use super::cluster::Agents;
 use super::filters::Filters;
 use crate::commands::report::{self, Format};
 
@@ -10,7 +11,7 @@ use crate::commands::report::{self, Format};
 pub struct Report {
     /// History folders, or files of events; - is standard input [default: a pipe, or else
     /// $OOMWHY_JOB_HISTORY except for root, $OOMWHY_HISTORY or /var/lib/oomwhy]
-    #[arg(value_name = "PATH")]
+    #[arg(value_name = "PATH", conflicts_with_all = Agents::IDS)]
     paths: Vec<PathBuf>,
     /// How to print the answer
     #[arg(short, long, value_name = "FORMAT", value_parser = format(), default_value = "text")]
@@ -18,16 +19,22 @@ pub struct Report {
     /// Show each event, in place of the latest of each workload
     #[arg(long)]
     each: bool,
-    /// Show at most this many, the most recent; JSON always has all
+    /// Show at most this many, the most recent, or in a list the worst; JSON always has all
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=1000))]
     limit: u16,
     #[command(flatten)]
     filters: Filters,
+    #[command(flatten)]
+    agents: Agents,
 }
 
 fn format() -> impl TypedValueParser<Value = Format> {
     one_of([
         (choice("text", "For people"), Format::Text),
+        (
+            choice("list", "One line for each workload, the worst first"),
+            Format::List,
+        ),
         (
             choice(
                 "json",
@@ -52,6 +59,7 @@ fn format() -> impl TypedValueParser<Value = Format> {
 impl From<Report> for report::Report {
     fn from(flags: Report) -> Self {
         Self {
+            cluster: flags.agents.cluster(flags.paths.is_empty()),
             paths: flags.paths,
             output: flags.output,
             each: flags.each,

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use super::choices;
+use super::cluster::Agents;
 use super::filters::Filters;
 use crate::commands::size;
 use crate::render::Format;
@@ -8,7 +9,7 @@ use crate::render::Format;
 #[derive(clap::Args)]
 pub struct Size {
     /// History folders, or files of events; - is standard input [default: as for `oomwhy report`]
-    #[arg(value_name = "PATH")]
+    #[arg(value_name = "PATH", conflicts_with_all = Agents::IDS)]
     paths: Vec<PathBuf>,
     /// How to print the sizes
     #[arg(short, long, value_name = "FORMAT", value_parser = choices::format(), default_value = "text")]
@@ -18,11 +19,14 @@ pub struct Size {
     limit: u16,
     #[command(flatten)]
     filters: Filters,
+    #[command(flatten)]
+    agents: Agents,
 }
 
 impl From<Size> for size::Size {
     fn from(flags: Size) -> Self {
         Self {
+            cluster: flags.agents.cluster(flags.paths.is_empty()),
             paths: flags.paths,
             output: flags.output,
             limit: flags.limit.into(),

@@ -46,6 +46,9 @@ pub struct Trace {
     /// How long to keep it
     #[arg(long, env = "OOMWHY_HISTORY_MAX_AGE", value_name = "DURATION", default_value = "30d", value_parser = parse_duration)]
     history_max_age: Duration,
+    /// Also remove other nodes' files from the folder once they are this old, since a node that is gone can't
+    #[arg(long, env = "OOMWHY_HISTORY_MAX_AGE_OF_OTHERS", value_name = "DURATION", value_parser = parse_duration)]
+    history_max_age_of_others: Option<Duration>,
     #[command(flatten)]
     warnings: super::warnings::Warnings,
     #[command(flatten)]
@@ -95,10 +98,10 @@ impl Trace {
             reads_contents: self.capture.reads_contents(),
             feed: self.source,
             node_name: self.node_name,
-            history: self.history,
             retention: Retention {
                 max_bytes: self.history_max_size,
                 max_age: self.history_max_age,
+                others_max_age: self.history_max_age_of_others,
             },
             thresholds: self.warnings.thresholds(),
             platforms: platforms::Options {
@@ -108,7 +111,8 @@ impl Trace {
             listen: self.network.listen,
             otlp: self.network.otlp()?,
             hook: self.notify.hook()?,
-            webhook: self.notify.webhook()?,
+            webhook: self.notify.webhook(self.history.as_deref())?,
+            history: self.history,
         })
     }
 }

@@ -7,13 +7,13 @@ pub mod explain;
 pub mod inspect;
 #[cfg(target_os = "linux")]
 pub mod read_contents;
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 pub mod report;
 #[cfg(target_os = "linux")]
 pub mod run;
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 pub mod size;
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 pub mod top;
 #[cfg(target_os = "linux")]
 pub mod trace;

@@ -1,18 +1,16 @@
 //! Posts to one URL, and says what a failure means.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
+use hyper::Uri;
 use hyper::header::{self, HeaderName, HeaderValue};
-use hyper::{Request, Uri};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::{self, Client};
-use hyper_util::rt::TokioExecutor;
 use jiff::Timestamp;
+use reqwest::Client;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -54,7 +52,7 @@ impl Default for Transport {
 }
 
 pub struct Poster {
-    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    client: Client,
     endpoint: Endpoint,
     timeout: Duration,
     last_complaint: Option<String>,
@@ -111,17 +109,20 @@ impl Poster {
             }
             None => tls.with_no_client_auth(),
         };
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
-            .https_or_http()
-            .enable_http1()
-            .build();
-        // Events are rare, and a connection kept that long would only have gone stale.
-        let client = Client::builder(TokioExecutor::new())
-            .pool_max_idle_per_host(0)
-            .build(connector);
+        let client = Client::builder()
+            .tls_backend_preconfigured(tls)
+            .user_agent(concat!("oomwhy/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            // Events are rare, and a connection kept that long would only have gone stale.
+            .pool_max_idle_per_host(0);
+        // The client follows HTTPS_PROXY and the like. To a proxy, this machine would be its own.
+        let client = if is_loopback(&endpoint.url) {
+            client.no_proxy()
+        } else {
+            client
+        };
         Ok(Self {
-            client,
+            client: client.build()?,
             endpoint,
             timeout: transport.timeout,
             last_complaint: None,
@@ -138,6 +139,14 @@ impl Poster {
         outcome
     }
 
+    /// Tries once, and returns a failure.
+    pub async fn post_once(&self, body: Bytes) -> Result<()> {
+        match (self.try_once(body).await).unwrap_or_else(|error| self.unanswered(&error)) {
+            (Outcome::Accepted(_), _) => Ok(()),
+            (_, complaint) => bail!(complaint.unwrap_or_default()),
+        }
+    }
+
     /// Logs a complaint unless it repeats the last one. `None` says that all is well again.
     pub fn complain(&mut self, complaint: Option<String>) {
         if let Some(text) = &complaint
@@ -151,7 +160,7 @@ impl Poster {
     fn unanswered(&self, error: &anyhow::Error) -> (Outcome, Option<String>) {
         // An error about a certificate quotes the host, which some services make the secret.
         let host = format!("{:?}", self.endpoint.url.host().unwrap_or_default());
-        let is_away = error.downcast_ref().is_some_and(legacy::Error::is_connect);
+        let is_away = error.downcast_ref().is_some_and(reqwest::Error::is_connect);
         let outcome = if is_away {
             Outcome::Away(Duration::ZERO)
         } else {
@@ -164,16 +173,15 @@ impl Poster {
     }
 
     async fn try_once(&self, body: Bytes) -> Result<(Outcome, Option<String>)> {
-        let mut request = Request::post(&self.endpoint.url)
+        let request = (self.client.post(self.endpoint.url.to_string()))
             .header(header::CONTENT_TYPE, self.endpoint.content_type)
-            .header(
-                header::USER_AGENT,
-                concat!("oomwhy/", env!("CARGO_PKG_VERSION")),
-            )
-            .body(Full::new(body))?;
+            .body(body);
+        let mut request = request.build().map_err(reqwest::Error::without_url)?;
         (request.headers_mut()).extend(self.endpoint.headers.iter().cloned());
-        let response = tokio::time::timeout(self.timeout, self.client.request(request)).await;
-        let (head, answer) = response.ok().context("no answer")??.into_parts();
+        let response = tokio::time::timeout(self.timeout, self.client.execute(request)).await;
+        let response = response.map_err(|_| anyhow!("no answer"))?;
+        let response = response.map_err(reqwest::Error::without_url)?;
+        let (head, answer) = hyper::Response::from(response).into_parts();
         if head.status.is_success() {
             let answer = Limited::new(answer, MAX_ANSWER_BYTES).collect();
             let answer = tokio::time::timeout(ANSWER_WAIT, answer)
@@ -196,6 +204,11 @@ impl Poster {
         };
         Ok((outcome, Some(head.status.to_string())))
     }
+}
+
+fn is_loopback(url: &Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())
 }
 
 fn certificates_in(file: &Path) -> Result<Vec<CertificateDer<'static>>> {

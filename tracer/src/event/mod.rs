@@ -128,6 +128,29 @@ impl Body {
         }
     }
 
+    pub fn first_victim(&self) -> Option<&Process> {
+        match self {
+            Self::Kill(kill) => kill.victims.first(),
+            Self::Warning(warning) => warning.victims.first(),
+            Self::Signal(signal) => signal.victims.first(),
+            _ => None,
+        }
+    }
+
+    /// The first victim, or else the largest process under a cgroup's limit, which would be it.
+    pub fn suspect(&self) -> Option<&Process> {
+        let situation = (self.situation()).filter(|it| it.scope.level != Some(Level::Node));
+        (self.first_victim()).or_else(|| situation?.top_consumers.first())
+    }
+
+    /// For a warning the one whose limit it is, and otherwise its first victim's.
+    pub fn workload(&self) -> Option<&Workload> {
+        match self {
+            Self::Warning(warning) if warning.workload.is_some() => warning.workload.as_ref(),
+            _ => self.first_victim()?.workload.as_ref(),
+        }
+    }
+
     /// The cgroup that it is about: its first victim's, or else its limit's.
     pub fn cgroup(&self) -> Option<&str> {
         let (victims, scope) = match self {

@@ -1,5 +1,6 @@
 //! The names of a node's files, and which of them to keep.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,6 +15,8 @@ pub struct Retention {
     /// For all of one node's files.
     pub max_bytes: u64,
     pub max_age: Duration,
+    /// For the files of other nodes in the same folder. Without it they are left alone.
+    pub others_max_age: Option<Duration>,
 }
 
 impl Retention {
@@ -51,6 +54,18 @@ pub fn file_name(node: &str) -> String {
     safe
 }
 
+fn parse_name(name: &str) -> Option<(Slot, &str)> {
+    let (day, rest) = name.strip_suffix(".jsonl")?.split_once('.')?;
+    let (node, number) = rest.split_once('~').unwrap_or((rest, "1"));
+    let (day, number) = (day.parse().ok()?, number.parse().ok()?);
+    Some((Slot { day, number }, node))
+}
+
+/// Whose file it is, if an agent named it.
+pub fn node_of(path: &Path) -> Option<&str> {
+    Some(parse_name(path.file_name()?.to_str()?)?.1)
+}
+
 /// One node's files, in a folder that others may share: `2026-03-14.node1.jsonl`, and then
 /// `2026-03-14.node1~2.jsonl`.
 #[derive(Debug)]
@@ -75,13 +90,17 @@ impl Files {
     }
 
     fn slot(&self, name: &str) -> Option<Slot> {
-        let (day, rest) = name.strip_suffix(".jsonl")?.split_once('.')?;
-        let number = match rest.strip_prefix(&self.node)? {
-            "" => 1,
-            suffix => suffix.strip_prefix('~')?.parse().ok()?,
-        };
-        let day = day.parse().ok()?;
-        Some(Slot { day, number })
+        let (slot, node) = parse_name(name)?;
+        (node == self.node).then_some(slot)
+    }
+
+    /// The other nodes that have files here, as their files name them.
+    pub fn other_nodes(&self) -> io::Result<BTreeSet<String>> {
+        let names = fs::read_dir(&self.folder)?
+            .flatten()
+            .map(|it| it.file_name());
+        let nodes = names.filter_map(|name| node_of(name.as_ref()).map(String::from));
+        Ok(nodes.filter(|node| *node != self.node).collect())
     }
 
     /// With their sizes, newest first.
@@ -116,6 +135,28 @@ impl Files {
                 && !super::is_being_written(&path)
             {
                 fs::remove_file(path)?;
+            }
+        }
+        match retention.others_max_age.filter(|_| trusts_clock) {
+            Some(max_age) => self.prune_others(max_age, now),
+            None => Ok(()),
+        }
+    }
+
+    /// A node that is gone can't remove its own files. Both a file's name and the time of its last
+    /// change must be too old, so a file that someone has just restored stays.
+    fn prune_others(&self, max_age: Duration, now: Timestamp) -> io::Result<()> {
+        let Ok(oldest) = now.checked_sub(max_age) else {
+            return Ok(());
+        };
+        for entry in fs::read_dir(&self.folder)?.flatten() {
+            let name = entry.file_name();
+            let is_old = (name.to_str().and_then(parse_name))
+                .is_some_and(|(slot, node)| node != self.node && slot.day < day_of(oldest));
+            let changed = || entry.metadata()?.modified();
+            if is_old && changed().is_ok_and(|changed| changed < oldest.into()) {
+                // Every agent on the volume tries, and one of them is first.
+                let _ = fs::remove_file(entry.path());
             }
         }
         Ok(())

@@ -4,15 +4,37 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::reader::{Tally, find_files};
+use super::lock::is_being_written;
+use super::reader::{Tally, find_files, read_events};
+use crate::event::Event;
 use crate::format::count;
-use crate::input::{self, Input};
+use crate::input::{self, Input, carry_on};
 
 /// Where the systemd unit and the chart keep the history.
 pub const DEFAULT_FOLDER: &str = "/var/lib/oomwhy";
 
+/// What a command does with the events that it reads.
+pub trait Consumer {
+    fn take(&mut self, event: Event, text: &str) -> Result<()>;
+
+    /// There is no `tally` if the input could not be read to its end. `is_live` says that an agent
+    /// still has it open.
+    fn end_input(&mut self, tally: Option<&Tally>, is_live: bool);
+}
+
+/// Ends one input, tells what was wrong with it, and returns whether it could be read.
+pub fn conclude(
+    path: &Path,
+    tally: Result<Tally>,
+    is_live: bool,
+    consumer: &mut impl Consumer,
+) -> Result<bool> {
+    consumer.end_input(tally.as_ref().ok(), is_live);
+    carry_on(path, tally.and_then(|tally| tally.check(path)))
+}
+
 pub struct Inputs {
-    pub files: Vec<PathBuf>,
+    files: Vec<PathBuf>,
     /// Whether every folder could be listed.
     pub is_whole: bool,
     is_default: bool,
@@ -58,7 +80,19 @@ impl Inputs {
         })
     }
 
-    pub fn open(&self, path: &Path) -> Result<Input> {
+    /// Returns whether everything could be read.
+    pub fn read(&self, consumer: &mut impl Consumer) -> Result<bool> {
+        let mut is_whole = self.is_whole;
+        for path in &self.files {
+            let is_live = is_being_written(path);
+            let take = |event, text: &str| consumer.take(event, text);
+            let tally = self.open(path).and_then(|input| read_events(input, take));
+            is_whole &= conclude(path, tally, is_live, consumer)?;
+        }
+        Ok(is_whole)
+    }
+
+    fn open(&self, path: &Path) -> Result<Input> {
         let input = Input::open(path)?;
         if input.is_empty && self.is_default && path == "-" {
             log::warn!(
@@ -71,7 +105,7 @@ impl Inputs {
 
 impl Tally {
     /// Tells of damage, and refuses an input that is no history at all.
-    pub fn check(&self, path: &Path) -> Result<()> {
+    fn check(&self, path: &Path) -> Result<()> {
         if let Some(damage) = &self.first_damage {
             let (events, name) = (count(self.damaged, "damaged event"), input::name(path));
             log::warn!("skipped {events} in {name}; the first is on {damage}");

@@ -22,14 +22,18 @@ pub fn unlock(file: &File) {
 
 pub fn is_being_written(path: &Path) -> bool {
     let holder = || request(&File::open(path)?, libc::F_OFD_GETLK, libc::F_RDLCK);
-    path.is_file() && holder().is_ok_and(|kind| kind == libc::F_WRLCK)
+    path.is_file() && holder().is_ok_and(|kind| kind != libc::c_int::from(libc::F_UNLCK))
 }
 
 /// Asks about the whole file, and returns the kind of lock that the kernel answers with.
-fn request(file: &File, command: libc::c_int, kind: libc::c_int) -> io::Result<libc::c_int> {
+fn request(
+    file: &File,
+    command: libc::c_int,
+    kind: impl Into<libc::c_int>,
+) -> io::Result<libc::c_int> {
     // SAFETY: `flock` is integers only, and zeros mean the whole file.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-    lock.l_type = kind.try_into().map_err(io::Error::other)?;
+    lock.l_type = kind.into().try_into().map_err(io::Error::other)?;
     // SAFETY: both commands take a pointer to a `flock`, which outlives the call.
     match unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) } {
         -1 => Err(io::Error::last_os_error()),

@@ -7,6 +7,8 @@
 mod files;
 mod inputs;
 mod lock;
+#[cfg(target_os = "linux")]
+mod own;
 mod parse;
 mod personal;
 pub mod query;
@@ -17,10 +19,12 @@ mod writer;
 use std::time::Duration;
 
 pub use self::files::{Files, Retention, file_name};
-pub use self::inputs::{DEFAULT_FOLDER, Inputs};
+pub use self::inputs::{Consumer, DEFAULT_FOLDER, Inputs, conclude};
 pub use self::lock::is_being_written;
+#[cfg(target_os = "linux")]
+pub use self::own::own_files;
 pub use self::personal::PersonalHistory;
-pub use self::reader::{find_files, read_events};
+pub use self::reader::{Reader, Tally, find_files, read_events};
 pub use self::recall::{Recalled, read_since, recall};
 pub use self::writer::Writer;
 

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{day_of, file_name};
 
+const STICKY: u32 = 0o1000;
 const PREFIX: &str = "uid-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,7 +84,7 @@ fn uid_in_name(entry: &DirEntry) -> Option<u32> {
 
 /// Whether anyone may have put anything in this folder.
 pub fn is_shared(folder: &Path) -> bool {
-    fs::metadata(folder).is_ok_and(|metadata| metadata.mode() & libc::S_ISVTX != 0)
+    fs::metadata(folder).is_ok_and(|metadata| metadata.mode() & STICKY != 0)
 }
 
 /// In a shared folder, a reader believes only what is their own or root's. Other users' folders

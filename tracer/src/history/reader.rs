@@ -91,37 +91,57 @@ pub fn read_events(
     mut input: Input,
     mut take: impl FnMut(Event, &str) -> Result<()>,
 ) -> Result<Tally> {
-    let mut tally = Tally::default();
-    let mut indented = Indented::default();
+    let mut reader = Reader::default();
     loop {
-        let mut block = match input.next_block() {
-            Ok(Some(block)) => block,
-            Ok(None) => break,
+        match input.next_block() {
+            Ok(Some(block)) => reader.read(block, &mut take)?,
+            Ok(None) => return Ok(reader.finish()),
             Err(error) if error.is::<LineTooLong>() => {
-                indented.abandon(&mut tally);
+                let Reader { tally, indented } = &mut reader;
+                indented.abandon(tally);
                 tally.note_failure(&text_of(input.unfinished_line()), &too_large());
                 input.skip_line()?;
-                continue;
             }
             Err(error) => return Err(error),
-        };
+        }
+    }
+}
+
+/// Takes one input in blocks of whole lines.
+#[derive(Default)]
+pub struct Reader {
+    tally: Tally,
+    indented: Indented,
+}
+
+impl Reader {
+    pub fn read(
+        &mut self,
+        mut block: &[u8],
+        take: &mut impl FnMut(Event, &str) -> Result<()>,
+    ) -> Result<()> {
+        let Self { tally, indented } = self;
         while !block.is_empty() {
             let (line, rest) = split_line(block);
             let has_newline = block.get(line.len()) == Some(&b'\n');
             block = rest;
             let line = text_of(line);
-            if indented.takes(&line, &mut tally) {
+            if indented.takes(&line, tally) {
                 if let Some(whole) = indented.finished() {
-                    read_line(&whole, &mut tally, &mut take)?;
+                    read_line(&whole, tally, take)?;
                 }
             } else if !line.trim().is_empty() {
-                read_line(&line, &mut tally, &mut take)?;
+                read_line(&line, tally, take)?;
             }
             tally.lines += u64::from(has_newline);
         }
+        Ok(())
     }
-    indented.abandon(&mut tally);
-    Ok(tally)
+
+    pub fn finish(mut self) -> Tally {
+        self.indented.abandon(&mut self.tally);
+        self.tally
+    }
 }
 
 /// Each invalid byte becomes three, so only the start of a long line that has some is read.

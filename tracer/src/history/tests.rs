@@ -13,6 +13,7 @@ use crate::input::Input;
 const RETENTION: Retention = Retention {
     max_bytes: 1 << 20,
     max_age: Duration::from_hours(72),
+    others_max_age: None,
 };
 
 fn numbered(count: u64) -> Event {
@@ -213,4 +214,33 @@ fn events_are_found_among_prefixes_and_strays() {
     ] {
         assert_eq!(read_text(&text).0, [one.clone(), two.clone()], "{text}");
     }
+}
+
+#[test]
+fn the_files_of_other_nodes_age_out_only_on_request() {
+    let folder = tempfile::tempdir().unwrap();
+    let (now, month) = (Timestamp::now(), Duration::from_hours(30 * 24));
+    let yesterday = format!("{}.n1.jsonl", files::day_of(now).yesterday().unwrap());
+    let [old, restored, foreign] = [
+        "2020-01-01.gone~2.jsonl",
+        "2020-01-02.gone.jsonl",
+        "notes.jsonl",
+    ];
+    for name in [old, restored, foreign, &yesterday] {
+        let file = fs::File::create(folder.path().join(name)).unwrap();
+        if name != restored {
+            file.set_modified((now - 2 * month).into()).unwrap();
+        }
+    }
+    for (others_max_age, left) in [(None, 5), (Some(month), 4)] {
+        let retention = Retention {
+            others_max_age,
+            ..RETENTION
+        };
+        Writer::new(folder.path(), "n1", retention)
+            .turn_to(now, || None)
+            .unwrap();
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), left);
+    }
+    assert!(!folder.path().join(old).exists());
 }

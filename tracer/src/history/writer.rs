@@ -161,6 +161,7 @@ mod tests {
         let retention = Retention {
             max_bytes: 1 << 20,
             max_age: Duration::from_hours(72),
+            others_max_age: None,
         };
         let writer = Writer::new(folder.path(), "n1", retention);
         let open = writer.open_for(Timestamp::now()).unwrap();

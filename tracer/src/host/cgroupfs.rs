@@ -146,6 +146,12 @@ fn namespace_root(top: &Cgroup, procfs: &Procfs) -> Option<PathBuf> {
 }
 
 impl Cgroup {
+    /// Page cache counts as room, since the kernel takes that before it kills.
+    pub fn room_below(&self, limit: u64) -> Option<u64> {
+        let held = self.usage()?.saturating_sub(self.stat()?.reclaimable);
+        Some(limit.saturating_sub(held))
+    }
+
     pub fn open(folder: PathBuf, is_v1: bool) -> Option<Self> {
         let id = fs::metadata(&folder).ok()?.ino();
         Some(Self { folder, id, is_v1 })

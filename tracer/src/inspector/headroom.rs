@@ -86,14 +86,10 @@ impl Headroom {
 }
 
 impl Limit {
-    /// Page cache counts as room, since the kernel takes that before it kills.
     fn room(&self) -> Option<u64> {
         match self {
             Self::Node => Some(Procfs::own().node_memory()?.available),
-            Self::Cgroup(cgroup, max) => {
-                let held = cgroup.usage()?.saturating_sub(cgroup.stat()?.reclaimable);
-                Some(max.saturating_sub(held))
-            }
+            Self::Cgroup(cgroup, max) => cgroup.room_below(*max),
         }
     }
 }

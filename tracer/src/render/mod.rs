@@ -3,6 +3,7 @@
 mod folded;
 pub mod html;
 mod json;
+pub mod overview;
 mod text;
 
 pub use self::folded::folded;

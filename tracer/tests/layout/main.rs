@@ -20,7 +20,7 @@ const ROWS: &[&[&str]] = &[
     &["cpython"],
     &["sources", "history", "delivery"],
     &["platforms", "sinks"],
-    &["pipeline"],
+    &["pipeline", "cluster"],
     &["commands"],
     &["cli"],
 ];
@@ -115,12 +115,12 @@ fn siblings_do_not_import_each_other() {
 }
 
 #[test]
-fn only_flags_and_doctor_name_a_platform_from_outside() {
+fn only_flags_cluster_and_doctor_name_a_platform_from_outside() {
     forbid(|user, used| {
         let is_one_platform = used.len() > 1
             && is_within(used, "platforms")
             && !SHARED.iter().any(|shared| is_within(used, shared));
-        let may_name_one = ["platforms", "cli", "commands::doctor"];
+        let may_name_one = ["platforms", "cli", "cluster", "commands::doctor"];
         is_one_platform && !may_name_one.iter().any(|module| is_within(user, module))
     });
 }

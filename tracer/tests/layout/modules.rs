@@ -156,6 +156,8 @@ impl Visit<'_> for Module {
     fn visit_item(&mut self, item: &Item) {
         let name = match item {
             Item::Mod(module) if is_for_tests(&module.attrs) => return,
+            // A file that is borrowed from another crate's tests can't import from this one.
+            Item::Mod(module) if module.attrs.iter().any(|it| it.path().is_ident("path")) => return,
             Item::Mod(module) if module.content.is_none() => {
                 self.children.insert(module.ident.to_string());
                 return;

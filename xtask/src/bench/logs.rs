@@ -1,14 +1,12 @@
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::Command;
-use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::apt;
+use super::measure::{measure, median};
 use crate::architecture::Architecture;
-use crate::shell::{Run, step, target_dir};
+use crate::shell::{step, target_dir};
 
 const LOG_BYTES: usize = 1 << 30;
 const BYTES_PER_KILL: usize = 10_000_000;
@@ -30,14 +28,7 @@ const CHATTER: &[&str] = &[
     "app[#]: request will be retried: the process is still starting",
 ];
 
-struct Measured {
-    seconds: f64,
-    peak_mib: f64,
-    output: String,
-}
-
 pub fn run() -> Result<()> {
-    apt::ensure_tools(&[("time", "time")])?;
     let oomwhy = Architecture::Amd64
         .build_static(&["oomwhy"])?
         .join("oomwhy");
@@ -57,11 +48,13 @@ fn explain(oomwhy: &Path, folder: &Path) -> Result<()> {
             folder,
             "grep".as_ref(),
             &["-c", "Killed process", "syslog"],
+            0,
         )?);
         explains.push(measure(
             folder,
             oomwhy,
             &["explain", "-o", "json", "syslog"],
+            0,
         )?);
     }
     fs::remove_file(folder.join("syslog"))?;
@@ -82,7 +75,7 @@ fn explain(oomwhy: &Path, folder: &Path) -> Result<()> {
 fn report(oomwhy: &Path, folder: &Path) -> Result<()> {
     step("Writing a history of a million kills, each in a job of its own");
     write_history(&folder.join("history"))?;
-    let report = measure(folder, oomwhy, &["report", "history"])?;
+    let report = measure(folder, oomwhy, &["report", "history"], 0)?;
     ensure!(report.output.contains(&format!("{EVENTS} kills")));
     println!(
         "report: {EVENTS} kills in {:.1} s and {:.1} MiB",
@@ -153,27 +146,4 @@ fn write_history(folder: &Path) -> Result<()> {
         file.flush()?;
     }
     Ok(())
-}
-
-fn measure(folder: &Path, program: &Path, arguments: &[&str]) -> Result<Measured> {
-    let mut command = Command::new("time");
-    command
-        .args(["-f", "%M", "-o", "peak"])
-        .arg(program)
-        .args(arguments);
-    let start = Instant::now();
-    let output = command.current_dir(folder).read()?;
-    let seconds = start.elapsed().as_secs_f64();
-    let peak = fs::read_to_string(folder.join("peak"))?;
-    let peak_mib = peak.trim().parse::<f64>().context("time gave no peak")? / 1024.0;
-    Ok(Measured {
-        seconds,
-        peak_mib,
-        output,
-    })
-}
-
-fn median(mut runs: Vec<Measured>) -> Measured {
-    runs.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
-    runs.swap_remove(runs.len() / 2)
 }

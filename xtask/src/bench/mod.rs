@@ -1,8 +1,10 @@
 //! The measurements behind docs/performance.md. Each fails if it misses its target.
 
 mod builds;
+mod cluster;
 mod contents;
 mod logs;
+mod measure;
 mod sizes;
 
 use anyhow::Result;
@@ -28,6 +30,8 @@ pub enum Part {
     Logs,
     /// The memory of `size` on 30 days of 1,000 nodes
     Sizes,
+    /// `report --cluster` on 1,000 agents behind a stand-in API server
+    Cluster,
     /// The CPU time of a cold build, for each way to build
     Builds,
 }
@@ -57,6 +61,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Pods => in_debian("kubernetes/bench"),
             Part::Logs => logs::run(),
             Part::Sizes => sizes::run(),
+            Part::Cluster => cluster::run(),
             Part::Builds => builds::run(),
         })
         .collect();

@@ -30,6 +30,7 @@ pub fn stage(binary: &Path, native: &Path) -> Result<PathBuf> {
         Ok(fs::write(root.join(path), bytes)?)
     };
     put("usr/bin/oomwhy", &fs::read(binary)?)?;
+    std::os::unix::fs::symlink("oomwhy", root.join("usr/bin/kubectl-oomwhy"))?;
     put(
         "usr/lib/systemd/system/oomwhy.service",
         &fs::read("deploy/systemd/oomwhy.service")?,

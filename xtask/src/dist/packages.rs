@@ -94,6 +94,7 @@ chmod o= /etc/default/oomwhy || :
 
 %files
 %config(noreplace) /etc/default/oomwhy
+/usr/bin/kubectl-oomwhy
 /usr/bin/oomwhy
 /usr/lib/systemd/system/oomwhy.service
 /usr/share/bash-completion/completions/oomwhy

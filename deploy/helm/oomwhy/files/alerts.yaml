@@ -23,12 +23,15 @@ groups:
           summary: "{{ or $labels.node $labels.instance }} ran out of memory"
           description: The victim need not be the cause. The agent's log names the workload that held the most.
       - alert: MemoryStall
-        expr: increase(oomwhy_warnings_total{kind=~"stalled|stuck_victim"}[15m]) > 0
+        expr: |
+          time() - max by (namespace, workload_kind, workload, container, kind, node, instance) (
+            max_over_time(oomwhy_last_stall_timestamp_seconds[15m])
+          ) < 15 * 60
         labels:
           severity: warning
         annotations:
-          summary: "A workload on {{ or $labels.node $labels.instance }} hangs for memory: {{ $labels.kind }}"
-          description: It makes no progress and may never end. The agent's log names it.
+          summary: "{{ $labels.workload_kind }} {{ $labels.workload }} on {{ or $labels.node $labels.instance }} hangs for memory: {{ $labels.kind }}"
+          description: It makes no progress and may never end. `oomwhy report` says why and what to change.
       - alert: OomwhyLosingEvents
         expr: increase(oomwhy_lost_total{what!~"details|signals|stacks|contents"}[15m]) > 0
         labels:

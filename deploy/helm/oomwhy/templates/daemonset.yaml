@@ -67,6 +67,15 @@ spec:
             {{- with .Values.notify }}
             - {{ print "--notify=" (join "," .) | quote }}
             {{- end }}
+            {{- with (.Values.webhook).notify }}
+            - {{ print "--webhook-notify=" (join "," .) | quote }}
+            {{- end }}
+            {{- with .Values.onEventNotify }}
+            - {{ print "--on-event-notify=" (join "," .) | quote }}
+            {{- end }}
+            {{- if and .Values.history.enabled .Values.history.existingClaim }}
+            - --history-max-age-of-others={{ .Values.history.maxAgeOfOthers | default "30d" }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -169,9 +178,14 @@ spec:
             path: /var/log/containers
         {{- if .Values.history.enabled }}
         - name: history
+          {{- if .Values.history.existingClaim }}
+          persistentVolumeClaim:
+            claimName: {{ .Values.history.existingClaim | quote }}
+          {{- else }}
           hostPath:
             path: {{ .Values.history.hostPath | quote }}
             type: DirectoryOrCreate
+          {{- end }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -17,7 +17,8 @@ fn heap_dump_before_the_kill(lab: &mut Lab) {
     lab.cgroup("system.slice/orders.service", "200M");
     lab.sh("chmod +x /tmp/heap-dump.py; java -version 2>&1");
     lab.start_agent(
-        "oomwhy trace -o json --notify near_limit --on-event '/tmp/heap-dump.py /disk'",
+        "oomwhy trace -o json --near-limit 80 --on-event '/tmp/heap-dump.py /disk' \
+         --on-event-notify near_limit,forecast,heap_limit",
     );
     lab.hog(
         "in=system.slice/orders.service uid=1000 exec \

@@ -6,6 +6,7 @@ mod hooks;
 mod inspector;
 mod kubernetes;
 mod monitoring;
+mod notices;
 mod package;
 mod prometheus;
 mod ray;

@@ -1,5 +1,9 @@
 //! What the chart renders for other clusters than the tests', and export to a receiver with TLS.
 
+use super::notices::{
+    crash_loop_reaches_slack_through_a_proxy, stall_alert_names_its_workload,
+    top_keeps_what_has_just_died,
+};
 use super::prometheus::{self, query, wait_for_sample};
 use super::{System, service};
 use crate::checks::{assert_contains, assert_json};
@@ -16,8 +20,12 @@ pub const SYSTEM: System = System {
 
 scenarios! {
     selinux_type: Every,
+    shared_volume: Every,
     labels_that_prometheus_renames: Every,
     otlp_with_certificates: Every,
+    crash_loop_reaches_slack_through_a_proxy: Every,
+    stall_alert_names_its_workload: Every,
+    top_keeps_what_has_just_died: Every,
 }
 
 const TEMPLATE: &str =
@@ -43,6 +51,19 @@ fn selinux_type(lab: &mut Lab) {
         &rendered("openshift=true"),
         r#"seLinuxOptions: type: "spc_t""#,
     );
+}
+
+fn shared_volume(lab: &mut Lab) {
+    let values = "history.existingClaim=nfs,webhook.notify={kill},onEventNotify={near_limit}";
+    let rendered = lab.sh(&format!(
+        "{TEMPLATE} --set '{values}' | tr -d \\\" | tr -s ' \\n' ' '"
+    ));
+    for part in [
+        "name: history persistentVolumeClaim: claimName: nfs",
+        "--webhook-notify=kill - --on-event-notify=near_limit - --history-max-age-of-others=30d",
+    ] {
+        assert_contains(&rendered, part);
+    }
 }
 
 /// OpenShift's Prometheus for user workloads does not honour a metric's own labels.

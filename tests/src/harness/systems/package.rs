@@ -33,6 +33,7 @@ fn reports_a_kill(lab: &mut Lab, name: &str, install: &str) {
     lab.stop_agent();
     lab.sh(&format!("rm -f /usr/local/bin/oomwhy; {install}"));
     assert_eq!(lab.sh("stat -c %a /etc/default/oomwhy"), "600\n");
+    assert_contains(&lab.try_sh("kubectl-oomwhy report").stderr, "kubeconfig");
     let journal = "journalctl _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID oomwhy)";
     lab.wait_for(&format!("{journal} | grep watching"));
     lab.sh(&format!(

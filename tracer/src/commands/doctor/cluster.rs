@@ -4,12 +4,13 @@ use anyhow::Result;
 
 use super::check::{Check, Status};
 use crate::format::count;
+use crate::platforms::kubernetes::access::Access;
 use crate::platforms::kubernetes::live::audit::{self, ACCELERATOR_LABEL, Audit, Flavour};
 
 const NAMES_SHOWN: usize = 50;
 
-pub fn checks() -> Result<Vec<Check>> {
-    let audit = audit::run()?;
+pub fn checks(access: &Access) -> Result<Vec<Check>> {
+    let audit = audit::run(access)?;
     Ok(std::iter::once(coverage(&audit))
         .chain(gpu_labels(&audit))
         .collect())

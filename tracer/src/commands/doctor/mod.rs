@@ -1,8 +1,11 @@
 //! `oomwhy doctor`: says what works here, what doesn't, and the fix.
 
+mod agent;
 mod check;
 #[cfg(feature = "kubernetes")]
 mod cluster;
+mod notice;
+mod service;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -10,7 +13,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use self::check::{Check, Status};
+use self::service::Service;
 use crate::host::{Hierarchy, Host};
+use crate::platforms::kubernetes::access::Access;
 use crate::render::{Format, Page, Text, json_line};
 use crate::sources::contents;
 use crate::sources::kernel_log::Follower;
@@ -20,19 +25,36 @@ use crate::sources::stacks::Stacks;
 pub struct Doctor {
     pub output: Format,
     /// Check the Kubernetes cluster of the user's kubeconfig, in place of this machine.
-    pub cluster: bool,
+    pub cluster: Option<Access>,
+    /// Only send a notice to the webhook.
+    pub tests_notice: bool,
 }
 
 impl Doctor {
-    /// Exits with 1 if `trace` can't have its probes, or a node of the cluster has no agent.
+    /// Exits with 1 if `trace` can't have its probes, a node of the cluster has no agent, or a notice fails.
     pub fn run(self) -> Result<ExitCode> {
-        let checks = if self.cluster {
-            #[cfg(not(feature = "kubernetes"))]
-            anyhow::bail!("--cluster: this oomwhy was built without the feature `kubernetes`");
+        let checks = match &self.cluster {
             #[cfg(feature = "kubernetes")]
-            cluster::checks()?
-        } else {
-            machine()
+            Some(access) => cluster::checks(access)?,
+            #[cfg(not(feature = "kubernetes"))]
+            Some(_) => {
+                anyhow::bail!("--cluster: this oomwhy was built without the feature `kubernetes`")
+            }
+            None => {
+                let service = Service::find();
+                for (name, value) in service.iter().flat_map(Service::missing_variables) {
+                    // SAFETY: this process has not started a thread yet.
+                    unsafe { std::env::set_var(name, value) };
+                }
+                if self.tests_notice {
+                    vec![notice::check()]
+                } else {
+                    machine()
+                        .into_iter()
+                        .chain(agent::checks(service.as_ref()))
+                        .collect()
+                }
+            }
         };
         let report = match self.output {
             Format::Text => as_text(&checks),

@@ -4,16 +4,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
-use super::answer::{answer, message_of};
 use super::digest::{Digest, EMPTY, NOTHING_KNOWN, Said};
-use super::scan::{Found, Scanner};
-use crate::host::Host;
+use super::scan::Scanner;
+#[cfg(target_os = "linux")]
+use super::this_machine::this_machine;
 use crate::input::{self, Input, carry_on, print};
-use crate::platforms::Platforms;
 use crate::render::{Format, Renderer};
-use crate::sources::kernel_log::{Calendar, Follower, LogFinding};
+use crate::sources::kernel_log::Calendar;
 
 const KERNEL_LOG: &str = "/dev/kmsg";
 const NONE_SINCE_BOOT: &str = "No OOM kill in this machine's kernel log. It starts anew at each boot, \
@@ -85,39 +84,7 @@ fn say(renderer: &Renderer, said: &Said) -> Result<()> {
     }
 }
 
-fn this_machine(
-    platforms: &Platforms,
-    digest: &mut Digest<impl FnMut(Said) -> Result<()>>,
-) -> Result<()> {
-    let log = Follower::from_boot().map_err(|error| {
-        anyhow!(
-            "{error}.\n\
-             Use sudo, try `journalctl -k | oomwhy explain`, or name a log or a job's output."
-        )
-    })?;
-    let host = Host::new(None);
-    let here = host.origin_now();
-    for finding in log.finish() {
-        match finding {
-            LogFinding::Incident(mut incident) => {
-                incident.origin.node.clone_from(&here.node);
-                incident.origin.boot_id.clone_from(&here.boot_id);
-                let time = incident
-                    .uptime
-                    .and_then(|uptime| host.origin_at(uptime).time);
-                platforms.attribute(&mut incident);
-                let mut event = answer(message_of(*incident, 0), platforms, None);
-                // The id must not depend on this, which comes out a little different each run.
-                if time.is_some() {
-                    (event.origin.time, event.origin.log_time) = (time, None);
-                }
-                digest.event(&event)?;
-            }
-            LogFinding::NoKill(mut report) => {
-                report.origin.node.clone_from(&here.node);
-                digest.add(Found::NoKill(report), platforms, None)?;
-            }
-        }
-    }
-    Ok(())
+#[cfg(not(target_os = "linux"))]
+fn this_machine<T>(_: &crate::platforms::Platforms, _: &mut T) -> Result<()> {
+    anyhow::bail!("only Linux has one. Name a log or a job's output, or pipe one in")
 }

@@ -1,7 +1,7 @@
 //! `oomwhy explain`: finds what a log, a status or a job's output says about running out of memory.
 
 mod answer;
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 mod command;
 mod digest;
 mod excerpts;
@@ -13,9 +13,11 @@ mod merge;
 mod page;
 mod plain;
 mod scan;
+#[cfg(target_os = "linux")]
+mod this_machine;
 mod windows;
 
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 pub use self::command::Explain;
 #[cfg(any(test, feature = "fuzz"))]
 pub use self::{

@@ -1,21 +1,33 @@
 //! `oomwhy report`: answers a question from stored events.
 
-use std::io::{self, BufWriter, Write};
+#[cfg(target_os = "linux")]
+mod node;
+mod output;
+
+use std::io::{self, BufWriter, StdoutLock, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
+#[cfg(target_os = "linux")]
+pub use self::node::answer;
+pub use self::output::Format;
+use self::output::Verdict;
+use crate::cluster::{self, Cluster, Command, Silence};
+use crate::event::Event;
 use crate::format::count;
-use crate::history::query::{Answer, Filter, Query};
-use crate::history::{self, Inputs};
-use crate::input::{carry_on, print};
-use crate::render::{Text, folded, harmless_json, html};
+use crate::history::query::{Filter, Query};
+use crate::history::{Consumer, Inputs, Tally};
+use crate::input::print;
+use crate::render::{folded, harmless_json};
 
 pub struct Report {
     /// With none, a pipe or else the usual folder is read.
     pub paths: Vec<PathBuf>,
+    /// In place of any path.
+    pub cluster: Option<Cluster>,
     pub output: Format,
     /// Show each event, in place of the latest of each workload.
     pub each: bool,
@@ -23,103 +35,75 @@ pub struct Report {
     pub filter: Filter,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Format {
-    Text,
-    Json,
-    Html,
-    Folded,
+struct Reading {
+    query: Query,
+    now: Timestamp,
+    output: Format,
+    stdout: BufWriter<StdoutLock<'static>>,
+    has_printed: bool,
 }
 
 impl Report {
-    /// Exits with 1 if an input could not be read, after answering from the others.
+    /// Exits with 1 if an input could not be read or a node did not answer, after answering from the others.
     pub fn run(mut self) -> Result<ExitCode> {
-        let now = Timestamp::now();
-        self.filter.resolve()?;
-        let inputs = Inputs::list(self.paths)?;
-        let mut is_whole = inputs.is_whole;
-
-        let mut query = Query::new(self.filter, self.limit, self.each);
-        let mut stdout = BufWriter::new(io::stdout().lock());
-        let (mut printed, mut has_damaged_kill) = (0u64, false);
-        for path in &inputs.files {
-            let is_live = history::is_being_written(path);
-            let outcome = inputs.open(path).and_then(|input| {
-                history::read_events(input, |event, text| {
-                    if query.admits(&event) {
-                        if self.output == Format::Json {
-                            print(&mut stdout, &harmless_json(text))?;
-                            printed += 1;
-                        } else if self.output == Format::Folded {
-                            let stacks = folded(&event);
-                            print(&mut stdout, &stacks)?;
-                            printed += u64::from(!stacks.is_empty());
-                        }
-                        query.keep(event);
-                    }
-                    Ok(())
-                })
-            });
-            let mut damaged_kills = outcome.iter().flat_map(|tally| &tally.damaged_kills);
-            has_damaged_kill |= damaged_kills.any(|origin| query.may_concern(origin));
-            let outcome = outcome.and_then(|tally| tally.check(path));
-            query.coverage.end_input(is_live, now);
-            is_whole &= carry_on(path, outcome)?;
-        }
-        if query.undated > 0 {
+        self.filter.resolve(self.cluster.is_some())?;
+        let mut reading = Reading {
+            query: Query::new(self.filter.clone(), self.limit, self.each),
+            now: Timestamp::now(),
+            output: self.output,
+            stdout: BufWriter::new(io::stdout().lock()),
+            has_printed: false,
+        };
+        let (silence, is_whole) = match &self.cluster {
+            Some(cluster) => cluster::read_histories(
+                cluster,
+                (Command::Report, &(&self.filter, reading.now)),
+                |node| self.filter.matches_node(Some(node)),
+                &mut reading,
+                |reading, _, background| reading.query.selection.merge(background),
+            )?,
+            None => (
+                Silence::default(),
+                Inputs::list(self.paths)?.read(&mut reading)?,
+            ),
+        };
+        if reading.query.undated > 0 {
             log::warn!(
                 "left out {} with no time; see explain's --timezone",
-                count(query.undated, "event")
+                count(reading.query.undated, "event")
             );
         }
-
-        let answer = query.answer(now, is_whole && !has_damaged_kill);
-        let mut text = Text::for_stream(io::stdout());
-        text.with_date_and_node = true;
-        match self.output {
-            _ if !is_whole && answer.is_empty() => {}
-            Format::Text => print(&mut stdout, &as_text(&answer, &text))?,
-            Format::Html => print(&mut stdout, &as_html(&answer, &text))?,
-            Format::Json if printed == 0 => {
-                log::info!(
-                    "{}",
-                    [vec![answer.headline()], answer.coverage(&text.zone)]
-                        .concat()
-                        .join("\n")
-                );
-            }
-            Format::Folded if printed == 0 => log::info!("no event that matches has stacks"),
-            Format::Json | Format::Folded => {}
+        let is_whole = is_whole && silence.is_empty();
+        let verdict = Verdict {
+            answer: reading.query.answer(reading.now, is_whole),
+            silence,
+            has_overview: !self.each,
+        };
+        if is_whole || !verdict.answer.is_empty() || !verdict.silence.is_empty() {
+            let text = verdict.render(self.output, reading.has_printed);
+            print(&mut reading.stdout, &text)?;
         }
-        stdout.flush()?;
-        Ok(if is_whole {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
+        reading.stdout.flush()?;
+        Ok(ExitCode::from(u8::from(!is_whole)))
     }
 }
 
-fn as_text(answer: &Answer, text: &Text) -> String {
-    let groups = answer
-        .signals
-        .iter()
-        .chain(&answer.groups)
-        .map(|group| text.render_repeated(&group.latest, group.repeats().as_deref()));
-    let verdict = [vec![answer.headline()], answer.coverage(&text.zone)].concat();
-    groups.collect::<String>() + &text.paragraph(&verdict.join("\n"))
-}
+impl Consumer for Reading {
+    fn take(&mut self, event: Event, text: &str) -> Result<()> {
+        if !self.query.admits(&event) {
+            return Ok(());
+        }
+        let lines = match self.output {
+            Format::Json => harmless_json(text),
+            Format::Folded => folded(&event),
+            _ => String::new(),
+        };
+        self.has_printed |= !lines.is_empty();
+        self.query.keep(event);
+        print(&mut self.stdout, &lines)
+    }
 
-fn as_html(answer: &Answer, text: &Text) -> String {
-    let groups = answer.signals.iter().chain(&answer.groups).rev();
-    let articles = groups.map(|group| html::Article {
-        event: &group.latest,
-        repeats: group.repeats(),
-    });
-    let page = html::Report {
-        headline: answer.headline(),
-        coverage: answer.coverage(&text.zone),
-        articles: articles.collect(),
-    };
-    html::page(&page, text)
+    fn end_input(&mut self, tally: Option<&Tally>, is_live: bool) {
+        (self.query.selection).end_input(tally, is_live.then_some(self.now));
+    }
 }

@@ -70,7 +70,12 @@ impl Gaps {
         self.note(Nodes::default(), i64::MAX);
     }
 
-    fn note(&mut self, node: Nodes, time: i64) {
+    /// The time of the latest gap on any node.
+    pub fn latest(&self) -> Option<i64> {
+        self.latest.values().copied().max()
+    }
+
+    pub fn note(&mut self, node: Nodes, time: i64) {
         let latest = self.latest.entry(node).or_insert(time);
         *latest = time.max(*latest);
     }

@@ -11,6 +11,8 @@ mod fleet;
 mod gaps;
 mod heaps;
 mod limits;
+#[cfg(target_os = "linux")]
+mod node;
 mod record;
 mod rule;
 mod text;
@@ -24,17 +26,23 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use self::fleet::Fleet;
+use self::gaps::Nodes;
+#[cfg(target_os = "linux")]
+pub use self::node::answer;
+use crate::cluster::{self, Cluster, Command, Silence};
 use crate::event::{Body, Event, Origin, Source};
 use crate::format::count;
 use crate::history::query::Filter;
-use crate::history::{self, Inputs};
-use crate::input::{carry_on, print};
+use crate::history::{Consumer, Inputs, Tally};
+use crate::input::print;
 use crate::platforms::Platforms;
 use crate::render::{Format, Text, json_line};
 
 pub struct Size {
     /// With none, a pipe or else the usual folder is read.
     pub paths: Vec<PathBuf>,
+    /// In place of any path.
+    pub cluster: Option<Cluster>,
     pub output: Format,
     /// How many workloads the text shows.
     pub limit: usize,
@@ -44,24 +52,24 @@ pub struct Size {
 impl Size {
     /// Exits with 1 if an input could not be read, after answering from the others.
     pub fn run(mut self) -> Result<ExitCode> {
-        self.filter.resolve()?;
-        let inputs = Inputs::list(self.paths)?;
-        let (mut fleet, mut is_whole) = (Fleet::new(self.filter), inputs.is_whole);
-        if !is_whole {
+        self.filter.resolve(self.cluster.is_some())?;
+        let mut fleet = Fleet::new(self.filter.clone());
+        let (silence, is_whole) = if let Some(cluster) = &self.cluster {
+            let learn = |fleet: &mut Fleet, node: &str, gap: Option<i64>| {
+                gap.inspect(|&time| fleet.gaps.note(Nodes::of(Some(node)), time));
+            };
+            let question = (Command::Size, &self.filter);
+            cluster::read_histories(cluster, question, |_| true, &mut fleet, learn)?
+        } else {
+            let inputs = Inputs::list(self.paths)?;
+            if !inputs.is_whole {
+                fleet.gaps.note_everywhere();
+            }
+            (Silence::default(), inputs.read(&mut fleet)?)
+        };
+        // Only a node itself could have said what ran there.
+        if !silence.is_empty() {
             fleet.gaps.note_everywhere();
-        }
-        for path in &inputs.files {
-            let mut is_undamaged = false;
-            let outcome = inputs.open(path).and_then(|input| {
-                let tally = history::read_events(input, |event, _| {
-                    fleet.add(event);
-                    Ok(())
-                })?;
-                is_undamaged = tally.damaged == 0;
-                tally.check(path)
-            });
-            fleet.gaps.end_input(is_undamaged);
-            is_whole &= carry_on(path, outcome)?;
         }
         fleet.finish();
         if fleet.left_out > 0 {
@@ -71,17 +79,20 @@ impl Size {
             );
         }
 
+        let caveat = (!silence.is_empty()).then(|| {
+            silence.lines().join("\n") + "\nAny workload may have run there, so none is lowered."
+        });
         let platforms = Platforms::default();
         let mut stdout = BufWriter::new(io::stdout().lock());
         match self.output {
             Format::Text => {
                 let options = Text::for_stream(io::stdout());
-                print(
-                    &mut stdout,
-                    &text::page(&fleet, &platforms, self.limit, &options),
-                )?;
+                let page = text::page(&fleet, &platforms, self.limit, &options);
+                let caveat = caveat.map(|it| options.paragraph(&it));
+                print(&mut stdout, &(page + &caveat.unwrap_or_default()))?;
             }
             Format::Json => {
+                caveat.inspect(|caveat| log::warn!("{caveat}"));
                 for record in fleet.ranked() {
                     let origin = Origin {
                         time: record.last_seen(),
@@ -96,7 +107,19 @@ impl Size {
             }
         }
         stdout.flush()?;
-        Ok(ExitCode::from(u8::from(!is_whole || fleet.left_out > 0)))
+        let is_whole = is_whole && silence.is_empty() && fleet.left_out == 0;
+        Ok(ExitCode::from(u8::from(!is_whole)))
+    }
+}
+
+impl Consumer for Fleet {
+    fn take(&mut self, event: Event, _: &str) -> Result<()> {
+        self.add(event);
+        Ok(())
+    }
+
+    fn end_input(&mut self, tally: Option<&Tally>, _: bool) {
+        self.gaps.end_input(tally.is_some_and(|it| it.damaged == 0));
     }
 }
 

@@ -67,6 +67,9 @@ impl Description {
             (pod.pod_uid, pod.qos_class, pod.restart_count) = (String::new(), None, None);
             workload.container = None;
         }
+        if let Some(container) = &mut workload.container {
+            container.image = None;
+        }
         if let Some(job) = &mut workload.slurm {
             (job.step, job.task, job.rank) = (None, None, None);
         }

@@ -1,48 +1,10 @@
-//! `oomwhy top`: the node's workloads, with those that will reach their limit soonest first.
-//!
-//! The `monitor` makes snapshots of `row`s. They are printed `once`, or shown by the `interactive`
-//! loop, where keys change the `state` and the `screen` draws it.
+//! `oomwhy top`: workloads, with those that will reach their limit soonest first.
 
-mod detail_screen;
-mod details;
-mod interactive;
-mod kills;
-mod monitor;
-mod once;
-mod row;
-mod screen;
-mod state;
-mod terminal;
-mod watch;
+mod cluster;
+#[cfg(target_os = "linux")]
+mod live;
+mod table;
 
-use std::io::{self, IsTerminal};
-
-use anyhow::Result;
-
-use self::monitor::Monitor;
-use crate::host;
-use crate::render::Format;
-
-pub struct Top {
-    pub once: bool,
-    pub output: Format,
-    pub reads_contents: bool,
-}
-
-impl Top {
-    pub fn run(self) -> Result<()> {
-        host::refuse_huge_pages();
-        let monitor = Monitor::new(self.reads_contents)?;
-        let has_screen = io::stdin().is_terminal()
-            && io::stdout().is_terminal()
-            && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-        if has_screen && !self.once && self.output == Format::Text {
-            interactive::run(monitor)
-        } else {
-            Ok(once::run(monitor, self.output)?)
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests;
+pub use self::cluster::ClusterTop;
+#[cfg(target_os = "linux")]
+pub use self::live::{Top, answer};

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use crate::event::{Body, Event, Source};
 use crate::history::{HEARTBEAT, LONGEST_COUNT};
@@ -16,7 +17,7 @@ const FILE_CHANGE: SignedDuration = SignedDuration::from_millis(250);
 /// A running agent reports some losses only once a minute.
 const LOSS_DELAY: SignedDuration = SignedDuration::from_mins(2);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Period {
     pub from: Timestamp,
     pub to: Timestamp,
@@ -28,22 +29,25 @@ impl Period {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Coverage {
     since: Option<Timestamp>,
     until: Option<Timestamp>,
     nodes: BTreeMap<String, Node>,
     /// The agents that the current input has shown running, by node.
+    #[serde(skip)]
     runs: HashMap<String, Run>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 struct Node {
     watched: Vec<Period>,
     /// When the agent may have dropped a kill.
     losses: Vec<Period>,
     /// The last start, and the last few heartbeats, that have been read.
+    #[serde(skip)]
     started: Option<Timestamp>,
+    #[serde(skip)]
     heartbeats: Vec<Timestamp>,
 }
 
@@ -162,16 +166,25 @@ impl Coverage {
         self.runs.extend(next.map(|run| (node.into(), run)));
     }
 
-    /// `is_live` says that an agent still has the input open.
-    pub fn end_input(&mut self, is_live: bool, now: Timestamp) {
+    /// `live_at` is a time at which an agent still had the input open.
+    pub fn end_input(&mut self, live_at: Option<Timestamp>) {
         for (name, mut run) in self.runs.drain() {
             let node = self.nodes.entry(name).or_default();
             // Only a history file is locked, and its writer has a heartbeat.
             run.has_heartbeat = true;
-            if is_live && run.reaches(now) {
+            if let Some(now) = live_at.filter(|&now| run.reaches(now)) {
                 run.period.to = run.period.to.max(now);
             }
             extend(&mut node.watched, run.period);
+        }
+    }
+
+    /// Takes over what was learned from other inputs, all of which have ended.
+    pub fn merge(&mut self, other: Self) {
+        for (name, theirs) in other.nodes {
+            let node = self.nodes.entry(name).or_default();
+            node.watched.extend(theirs.watched);
+            node.losses.extend(theirs.losses);
         }
     }
 

@@ -1,11 +1,14 @@
 //! Which events a question is about.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::event::{Body, Event, Level, Process, Situation, Workload};
 
 /// An event must pass every filter that is given.
-#[derive(Debug, Default)]
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Filter {
     /// From this time on: 2h, 7d, yesterday, 2026-03-14, "2026-03-14 09:30"
     pub since: Option<Timestamp>,
@@ -15,6 +18,10 @@ pub struct Filter {
     pub pod: Option<String>,
     /// A Kubernetes namespace
     pub namespace: Option<String>,
+    /// A container: its name, in a pod or outside of one, or its id
+    pub container: Option<String>,
+    /// A systemd unit; .service may be left out
+    pub unit: Option<String>,
     /// A Slurm job: its id, 123_4, 123+1 or its SLUID, and perhaps .STEP
     pub job: Option<String>,
     /// The owner of a victim or a job: a name or a uid
@@ -34,6 +41,8 @@ impl Filter {
         [
             &self.pod,
             &self.namespace,
+            &self.container,
+            &self.unit,
             &self.job,
             &self.user,
             &self.actor,
@@ -62,8 +71,8 @@ impl Filter {
         )
     }
 
-    /// Signals are common, so they are only part of the answer about one pod, job or actor, or if
-    /// they may have been for memory.
+    /// Signals are common, so they are only part of the answer about one pod, container, job or
+    /// actor, or if they may have been for memory.
     pub fn matches_subject(&self, event: &Event) -> bool {
         let any_of = |victims: &[Process]| {
             victims
@@ -89,7 +98,8 @@ impl Filter {
                         || any_of(largest))
             }
             Body::Signal(signal) => {
-                let is_about_one = self.pod.is_some() || self.job.is_some() || self.actor.is_some();
+                let of_one = [&self.pod, &self.container, &self.job, &self.actor];
+                let is_about_one = of_one.iter().any(|filter| filter.is_some());
                 (is_about_one || signal.may_be_for_memory == Some(true))
                     && self.matches_cause(None)
                     && any_of(&signal.victims)
@@ -116,6 +126,10 @@ impl Filter {
             self.owners().matches_owner(Some(&workload), victim.uid)
                 && (self.pod.is_none() || workload.kubernetes.is_some())
                 && (self.job.is_none() || workload.slurm.is_some())
+                && (self.unit.as_deref()).is_none_or(|unit| is_unit(unit, &workload))
+                && self.container.as_deref().is_none_or(|wanted| {
+                    is_container(wanted, &workload) || is_id(wanted) && workload.container.is_some()
+                })
         })
     }
 
@@ -184,9 +198,35 @@ impl Filter {
         passes(self.namespace.as_deref(), [namespace])
             && passes(self.actor.as_deref(), actors.unwrap_or_default())
             && self.pod.as_deref().is_none_or(is_pod)
+            && (self.container.as_deref())
+                .is_none_or(|wanted| workload.is_some_and(|it| is_container(wanted, it)))
+            && (self.unit.as_deref())
+                .is_none_or(|wanted| workload.is_some_and(|it| is_unit(wanted, it)))
             && self.job.as_deref().is_none_or(is_job)
             && self.user.as_deref().is_none_or(is_user)
     }
+}
+
+fn is_container(wanted: &str, workload: &Workload) -> bool {
+    let (pod, container) = (workload.kubernetes.as_ref(), workload.container.as_ref());
+    let id = container.map(|it| &*it.id);
+    let names = [
+        pod.and_then(|pod| pod.container.as_deref()),
+        container.and_then(|it| it.name.as_deref()),
+        id,
+    ];
+    passes(Some(wanted), names) || is_id(wanted) && id.is_some_and(|id| id.starts_with(wanted))
+}
+
+/// Docker and crictl print the first 12 or 13 digits.
+fn is_id(text: &str) -> bool {
+    text.len() >= 12 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn is_unit(wanted: &str, workload: &Workload) -> bool {
+    let unit = workload.systemd.as_ref().map(|systemd| &*systemd.unit);
+    let short = unit.and_then(|unit| unit.strip_suffix(".service"));
+    passes(Some(wanted), [unit, short])
 }
 
 /// Whether nothing is wanted, or one of the `names` is.

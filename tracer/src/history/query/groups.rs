@@ -1,47 +1,37 @@
 //! Counts repeats by workload, and keeps the latest event of the most recent ones.
 
-use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
-use crate::event::{Body, Event, Process, Situation, Workload, WorkloadKey};
-use crate::fingerprint::fingerprint;
-use crate::format::{Size, count, process_name, span};
+use super::subject;
+use super::tally::{Rank, Tally};
+use crate::event::{Body, Event, Process, Situation};
 
 /// Past this many workloads, the half that has been quiet longest is forgotten.
 const MAX_TALLIES: usize = 20_000;
 const MAX_PROCESSES: usize = 64;
-
-/// Events without a time keep the order in which they were read.
-type Rank = (Option<Timestamp>, u64);
 
 #[derive(Debug)]
 pub struct Groups {
     limit: usize,
     each: bool,
     total: u64,
-    tallies: HashMap<u64, Tally>,
+    /// A table has several times as many places as entries, so each place is only a pointer.
+    tallies: HashMap<u64, Box<Tally>>,
     latest: BTreeMap<Rank, (u64, Event)>,
+    /// The tallies share these names.
+    nodes: HashSet<Arc<str>>,
     has_forgotten: bool,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct Tally {
-    count: u64,
-    first: Option<Timestamp>,
-    last: Rank,
-    /// The lowest and the highest, while every event has one.
-    limits: Option<(u64, u64)>,
-    node: u64,
-    is_on_many_nodes: bool,
-    may_be_short: bool,
 }
 
 #[derive(Debug)]
 pub struct Group {
     pub latest: Event,
-    tally: Tally,
+    pub tally: Tally,
+    /// A sentence, if its kills began with a new image.
+    pub new_image: Option<String>,
 }
 
 impl Groups {
@@ -52,6 +42,7 @@ impl Groups {
             total: 0,
             tallies: HashMap::new(),
             latest: BTreeMap::new(),
+            nodes: HashSet::new(),
             has_forgotten: false,
         }
     }
@@ -60,35 +51,28 @@ impl Groups {
         self.total
     }
 
+    pub fn tallies(&self) -> impl Iterator<Item = &Tally> {
+        self.tallies.values().map(Box::as_ref)
+    }
+
     pub fn add(&mut self, mut event: Event) {
-        let situation = event.body.situation();
-        let count = situation.map_or(1, Situation::occurrences);
+        let count = event.body.situation().map_or(1, Situation::occurrences);
         self.total = self.total.saturating_add(count);
-        let key = if self.each { self.total } else { key(&event) };
+        let key = if self.each {
+            self.total
+        } else {
+            subject::key(&event)
+        };
         let rank = (event.origin.time, self.total);
-        let limit = situation.and_then(|situation| situation.scope.limit_bytes);
-        let node = fingerprint(&event.origin.node);
         if self.tallies.len() == MAX_TALLIES {
             self.forget_half();
         }
-        let tally = self.tallies.entry(key).or_insert(Tally {
-            count: 0,
-            first: rank.0,
-            last: rank,
-            limits: limit.zip(limit),
-            node,
-            is_on_many_nodes: false,
-            may_be_short: self.has_forgotten && !self.each,
-        });
-        tally.count = tally.count.saturating_add(count);
-        tally.first = tally.first.min(rank.0);
-        tally.limits =
-            (tally.limits.zip(limit)).map(|((low, high), limit)| (low.min(limit), high.max(limit)));
-        tally.is_on_many_nodes |= tally.node != node;
-        if rank >= tally.last {
-            let earlier = self
-                .latest
-                .remove(&std::mem::replace(&mut tally.last, rank));
+        let node = event.origin.node.as_deref().map(|name| self.node(name));
+        let may_be_short = self.has_forgotten && !self.each;
+        let tally = self.tallies.entry(key);
+        let tally = tally.or_insert_with(|| Tally::new(&event, rank, may_be_short).into());
+        if let Some(earlier) = tally.add(&event, rank, node) {
+            let earlier = self.latest.remove(&earlier);
             // The latest one that has its details says more.
             if let Some((_, whole)) =
                 earlier.filter(|(_, earlier)| lacks_details(&event) && !lacks_details(earlier))
@@ -103,60 +87,51 @@ impl Groups {
         }
     }
 
+    fn node(&mut self, name: &str) -> Arc<str> {
+        self.nodes.get(name).cloned().unwrap_or_else(|| {
+            let name = Arc::from(name);
+            self.nodes.insert(Arc::clone(&name));
+            name
+        })
+    }
+
     fn forget_half(&mut self) {
         let mut ranks: Vec<_> = self.tallies.values().map(|tally| tally.last).collect();
         let median = *ranks.select_nth_unstable(MAX_TALLIES / 2).1;
         self.tallies.retain(|_, tally| tally.last >= median);
+        self.nodes.retain(|name| Arc::strong_count(name) > 1);
         self.has_forgotten = true;
     }
 
-    pub fn finish(self) -> Vec<Group> {
+    /// Takes these workloads out of the answer, and out of its total.
+    pub fn remove(&mut self, is_unwanted: impl Fn(&Tally) -> bool) {
+        for (_, tally) in self.tallies.extract_if(|_, tally| is_unwanted(tally)) {
+            self.total = self.total.saturating_sub(tally.count);
+        }
+    }
+
+    /// The latest last.
+    pub fn finish(mut self) -> Vec<Group> {
         let groups = self.latest.into_values().filter_map(|(key, latest)| {
-            let tally = *self.tallies.get(&key)?;
-            Some(Group { latest, tally })
+            Some(Group {
+                latest,
+                tally: *self.tallies.remove(&key)?,
+                new_image: None,
+            })
         });
         groups.collect()
     }
 }
 
 impl Group {
-    pub fn count(&self) -> u64 {
-        self.tally.count
-    }
-
-    /// `5 kills in 4 days, all at 320 MiB`
-    pub fn repeats(&self) -> Option<String> {
-        let tally = Some(self.tally).filter(|tally| tally.count > 1)?;
-        let noun = match self.latest.body {
-            Body::Kill(_) => "kill",
-            Body::Signal(_) => "signal",
-            _ => "warning",
-        };
-        let period = (tally.first.zip(tally.last.0))
-            .and_then(|(first, last)| Duration::try_from(last.duration_since(first)).ok());
-        let limits = tally.limits.map(|(low, high)| {
-            match [low, high].map(|bytes| Size(bytes).to_string()) {
-                [low, high] if low == high => format!(", all at {low}"),
-                [low, high] => format!(", at limits from {low} to {high}"),
+    /// What goes with its latest event.
+    pub fn repeats(&self, zone: &TimeZone) -> Option<String> {
+        match (self.tally.in_words(&self.latest, zone), &self.new_image) {
+            (Some(repeats), Some(image)) => {
+                Some(format!("{}. {image}", repeats.trim_end_matches('.')))
             }
-        });
-        let parts = [
-            tally.may_be_short.then(|| "At least ".into()),
-            Some(count(tally.count, noun)),
-            period.map(|period| format!(" in {}", span(period))),
-            tally.is_on_many_nodes.then(|| " on several nodes".into()),
-            limits,
-            (tally.last.0.zip(self.latest.origin.time))
-                .and_then(|(last, shown)| Duration::try_from(last.duration_since(shown)).ok())
-                .filter(|later| !later.is_zero())
-                .map(|later| {
-                    format!(
-                        ". The last was {} after this one, and was stored without its details.",
-                        span(later)
-                    )
-                }),
-        ];
-        Some(parts.into_iter().flatten().collect())
+            (repeats, image) => repeats.or(image.clone()),
+        }
     }
 }
 
@@ -186,57 +161,5 @@ pub fn abridge(event: &mut Event) {
     };
     if extra > 0 {
         *omitted = Some(omitted.unwrap_or(0).saturating_add(extra));
-    }
-}
-
-/// What stays the same when a workload dies again: never a pid, nor the name of a replaced pod.
-fn key(event: &Event) -> u64 {
-    let of_victims = |victims: &[Process]| {
-        let victim = victims.first();
-        let workload = victim.and_then(|victim| victim.workload.as_ref());
-        workload_key(
-            workload,
-            victim,
-            victim.and_then(|victim| victim.cgroup.as_deref()),
-        )
-    };
-    match &event.body {
-        Body::Kill(kill) => of_victims(&kill.victims),
-        Body::Warning(warning) => {
-            let cgroup = warning.situation.scope.cgroup.as_deref();
-            let workload = workload_key(warning.workload.as_ref(), None, cgroup);
-            fingerprint(&(&warning.kind, workload))
-        }
-        Body::Signal(signal) => {
-            let sender = signal
-                .sender
-                .as_ref()
-                .map(|sender| (&sender.comm, sender.uid));
-            fingerprint(&(
-                sender,
-                signal.may_be_for_memory,
-                of_victims(&signal.victims),
-            ))
-        }
-        _ => 0,
-    }
-}
-
-fn workload_key(
-    workload: Option<&Workload>,
-    victim: Option<&Process>,
-    cgroup: Option<&str>,
-) -> u64 {
-    let name = victim.map(process_name);
-    let actor = workload
-        .and_then(|workload| workload.ray.as_ref())
-        .and(name);
-    match workload.and_then(Workload::key) {
-        // A login or a terminal has a new scope each time, and runs many programs.
-        Some(WorkloadKey::Unit { name: unit, .. }) if !unit.ends_with(".service") => {
-            fingerprint(&victim.map_or((cgroup, None), |victim| (name, victim.uid)))
-        }
-        Some(key) => fingerprint(&(key, actor)),
-        None => fingerprint(&(cgroup, name)),
     }
 }

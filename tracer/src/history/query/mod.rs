@@ -1,41 +1,52 @@
 //! Answers a question from stored events, keeping only 8 bytes of each that matches.
 
+mod answer;
 mod coverage;
 mod duplicates;
 mod endings;
 mod evictions;
 mod filter;
 mod groups;
+mod images;
+mod overview;
 mod resolve;
-mod verdict;
+mod selection;
+mod subject;
+mod tally;
 
-use jiff::Timestamp;
+use std::collections::HashMap;
 
-pub use self::coverage::Coverage;
-use self::coverage::WatchedPeriod;
+use jiff::{SignedDuration, Timestamp};
+
+pub use self::answer::Answer;
 use self::duplicates::Duplicates;
 use self::endings::Endings;
 use self::evictions::Evictions;
 pub use self::filter::Filter;
-pub use self::groups::Group;
 use self::groups::Groups;
-use crate::event::{Body, Event, Origin, WarningKind};
+pub use self::selection::Selection;
+use crate::event::{Body, Event, WarningKind};
+
+/// A crash loop is warned of again as soon as it restarts.
+const NEXT_ROUND: SignedDuration = SignedDuration::from_mins(10);
 
 /// Takes events in any order, and any number of times.
 #[derive(Debug)]
 pub struct Query {
-    filter: Filter,
+    pub selection: Selection,
+    limit: usize,
     duplicates: Duplicates,
     kills: Groups,
-    /// A runtime that fails at its own limit is as bad as a kill, so no kill hides it.
+    /// A runtime that fails at its own limit is as bad as a kill, so it is counted by itself.
     full_heaps: Groups,
+    /// The warnings that a kill may come.
+    forewarnings: Groups,
     warnings: Groups,
     /// When the question is about a job.
     endings: Option<Endings>,
     signals: Groups,
     evictions: Evictions,
     doubtful_signals: u64,
-    pub coverage: Coverage,
     /// The kills and warnings that a filter on time could not place.
     pub undated: u64,
 }
@@ -44,12 +55,13 @@ impl Query {
     /// Shows at most `limit` groups. With `each`, every event is a group of its own.
     pub fn new(filter: Filter, limit: usize, each: bool) -> Self {
         Self {
-            coverage: Coverage::new(filter.since, filter.until),
             endings: filter.job.as_ref().map(|id| Endings::new(id.contains('.'))),
-            filter,
+            selection: Selection::new(filter),
+            limit,
             duplicates: Duplicates::default(),
             kills: Groups::new(limit, each),
             full_heaps: Groups::new(limit, each),
+            forewarnings: Groups::new(limit, each),
             warnings: Groups::new(limit, each),
             signals: Groups::new(limit, each),
             evictions: Evictions::default(),
@@ -60,27 +72,11 @@ impl Query {
 
     /// Returns whether the event is part of the answer, and new.
     pub fn admits(&mut self, event: &Event) -> bool {
-        if !self.filter.matches_node(event.origin.node.as_deref()) {
-            return false;
+        self.selection.admits(event) && self.duplicates.is_new(event) && {
+            let is_placed = (self.selection.filter.matches_time(event.origin.time)).is_some();
+            self.undated += u64::from(!is_placed);
+            is_placed
         }
-        self.coverage.add(event);
-        if !self.filter.matches_subject(event) {
-            if self.filter.may_match_omitted_kills(event) {
-                self.coverage.add_omitted_kills(event);
-            }
-            return false;
-        }
-        let is_in_time = self.filter.matches_time(event.origin.time);
-        is_in_time != Some(false) && self.duplicates.is_new(event) && {
-            self.undated += u64::from(is_in_time.is_none());
-            is_in_time.is_some()
-        }
-    }
-
-    /// Whether an event of which only this is known could be part of the answer.
-    pub fn may_concern(&self, origin: &Origin) -> bool {
-        (origin.node.is_none() || self.filter.matches_node(origin.node.as_deref()))
-            && self.filter.matches_time(origin.time) != Some(false)
     }
 
     pub fn keep(&mut self, event: Event) {
@@ -90,12 +86,11 @@ impl Query {
         self.evictions.note_kill(&event);
         match &event.body {
             Body::Kill(_) => self.kills.add(event),
-            Body::Warning(warning) if warning.kind == WarningKind::HeapLimit => {
-                self.full_heaps.add(event);
-            }
-            Body::Warning(_) if self.kills.total() == 0 || self.endings.is_some() => {
-                self.warnings.add(event);
-            }
+            Body::Warning(warning) => match warning.kind {
+                WarningKind::HeapLimit => self.full_heaps.add(event),
+                WarningKind::NearLimit | WarningKind::Forecast => self.forewarnings.add(event),
+                _ => self.warnings.add(event),
+            },
             Body::Signal(signal) => {
                 self.doubtful_signals += u64::from(signal.may_be_for_memory == Some(true));
                 if let Some(earlier) = self.evictions.hold(event) {
@@ -106,64 +101,66 @@ impl Query {
         }
     }
 
+    /// A kill says all that the warnings before it did.
+    fn drop_what_came_true(&mut self) {
+        let mut last_kills = HashMap::new();
+        for tally in self.kills.tallies() {
+            for mark in tally.outline.marks {
+                let last = last_kills.entry(mark).or_default();
+                *last = tally.last.0.max(*last);
+            }
+        }
+        self.forewarnings.remove(|tally| {
+            let mut kills = (tally.outline.marks.iter()).filter_map(|mark| last_kills.get(mark));
+            kills.any(|killed| {
+                let times = tally.last.0.zip(*killed);
+                times.is_none_or(|(warned, killed)| warned.duration_since(killed) <= NEXT_ROUND)
+            })
+        });
+    }
+
     /// `is_whole` says that every input could be read.
     pub fn answer(mut self, now: Timestamp, is_whole: bool) -> Answer {
+        self.drop_what_came_true();
         for signal in self.evictions.finish() {
             self.signals.add(signal);
         }
-        let has_kills = self.kills.total() > 0;
-        let total = if has_kills {
-            self.kills.total()
-        } else {
-            self.warnings.total()
-        };
-        let (mut groups, full_heaps) = (self.kills.finish(), self.full_heaps.total());
+        let others = [
+            &self.full_heaps,
+            &self.warnings,
+            &self.signals,
+            &self.forewarnings,
+        ];
+        let overview = overview::overview(&self.kills, &others, self.limit);
+        let (kills, full_heaps) = (self.kills.total(), self.full_heaps.total());
+        let warnings = (self.warnings.total()).saturating_add(self.forewarnings.total());
+        let Selection { filter, background } = self.selection;
+
+        let mut groups = self.kills.finish();
+        for group in &mut groups {
+            let began = group.latest.body.workload().zip(group.tally.first);
+            group.new_image = began.and_then(|(workload, first)| {
+                background.images.change(workload, filter.since, first)
+            });
+        }
         groups.extend(self.full_heaps.finish());
-        // A job's owner also needs to know if it hung after the kill.
-        let is_hang = |group: &Group| match &group.latest.body {
-            Body::Warning(warning) => matches!(
-                warning.kind,
-                WarningKind::Stalled | WarningKind::StuckVictim
-            ),
-            _ => false,
-        };
-        let warnings = self.warnings.finish().into_iter();
-        groups.extend(
-            warnings.filter(|group| !has_kills || self.endings.is_some() && is_hang(group)),
-        );
+        let least_first = (self.forewarnings.finish().into_iter()).chain(self.warnings.finish());
+        groups.extend(least_first.rev().take(self.limit));
         groups.sort_by_key(|group| group.latest.origin.time);
         Answer {
-            has_kills,
-            is_whole,
-            is_filtered: self.filter.has_subject(),
-            total,
+            is_whole: is_whole && !background.has_damaged_kill,
+            is_filtered: filter.has_subject(),
+            kills,
+            warnings,
             full_heaps,
             doubtful_signals: self.doubtful_signals,
-            watch: self.coverage.finish(now),
+            watch: background.coverage.finish(now),
+            overview,
             groups,
             signals: self.signals.finish(),
             endings: self.endings,
         }
     }
-}
-
-#[derive(Debug)]
-pub struct Answer {
-    /// If not, the groups are of warnings.
-    has_kills: bool,
-    /// The question was about some workloads only.
-    is_filtered: bool,
-    is_whole: bool,
-    total: u64,
-    full_heaps: u64,
-    /// The SIGKILLs that may have been for memory.
-    doubtful_signals: u64,
-    /// The latest last.
-    pub groups: Vec<Group>,
-    /// The SIGKILLs that were no OOM kills.
-    pub signals: Vec<Group>,
-    watch: WatchedPeriod,
-    endings: Option<Endings>,
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@ use jiff::SignedDuration;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
+use super::groups::Group;
 use super::*;
 use crate::format::MIB;
 
@@ -69,9 +70,8 @@ fn ask(filter: Filter, inputs: &[&[Event]], is_live: bool, now: i64) -> Answer {
                 query.keep(event.clone());
             }
         }
-        query
-            .coverage
-            .end_input(is_live && index + 1 == inputs.len(), at(now));
+        let live_at = (is_live && index + 1 == inputs.len()).then(|| at(now));
+        query.selection.end_input(None, live_at);
     }
     query.answer(at(now), true)
 }
@@ -82,6 +82,10 @@ fn between(since: i64, until: i64) -> Filter {
         until: Some(at(until)),
         ..Filter::default()
     }
+}
+
+fn repeats(group: &Group) -> Option<String> {
+    group.repeats(&TimeZone::UTC)
 }
 
 fn said(answer: &Answer) -> String {
@@ -103,7 +107,7 @@ fn repeats_are_grouped_once_in_any_order() {
         0,
     );
     assert_eq!(answer.headline(), "6 kills.");
-    let repeats: Vec<_> = answer.groups.iter().map(Group::repeats).collect();
+    let repeats: Vec<_> = answer.groups.iter().map(repeats).collect();
     assert_eq!(
         repeats,
         [None, Some("5 kills in 4 days, all at 320 MiB".into())]
@@ -119,7 +123,11 @@ fn a_group_that_comes_back_into_view_keeps_its_count() {
         .collect();
     let answer = ask(Filter::default(), &[&kills], false, 0);
     assert_eq!(
-        answer.groups.iter().map(Group::count).collect::<Vec<_>>(),
+        answer
+            .groups
+            .iter()
+            .map(|group| group.tally.count)
+            .collect::<Vec<_>>(),
         [1, 1, 2]
     );
     assert!(answer.headline().starts_with("5 kills, with 1 not shown"));
@@ -132,15 +140,25 @@ fn each_filter_picks_its_own() {
         #[command(flatten)]
         filters: crate::cli::Filters,
     }
-    let job = json!({ "slurm": { "job_id": 42, "step": "0", "user": "ada" } });
+    let job = json!({ "job_id": 42, "step": "0", "user": "ada" });
     let actor = json!({ "ray": { "actor_class": "Consumer" } });
-    let kills = [kill(0, &pod("web-1")), kill(10, &job), kill(20, &actor)];
+    let mut web = pod("web-1");
+    web["kubernetes"]["container"] = json!("app");
+    web["container"] = json!({ "id": "0123456789abcdef" });
+    let job = json!({ "slurm": job, "systemd": { "unit": "slurmd.service" } });
+    let kills = [kill(0, &web), kill(10, &job), kill(20, &actor)];
     for (arguments, expected) in [
         ("--pod web-1", &[0][..]),
         ("--pod ml/web-*", &[0]),
         ("--pod u-1", &[0]),
         ("--pod web", &[]),
         ("--namespace ml", &[0]),
+        ("--container app", &[0]),
+        ("--container 0123456789ab", &[0]),
+        ("--container 0123", &[]),
+        ("--unit slurmd", &[10]),
+        ("--unit slurmd.service", &[10]),
+        ("--unit slurm", &[]),
         ("--job 42", &[10]),
         ("--job 42.1", &[]),
         ("--job 4", &[]),
@@ -171,26 +189,91 @@ fn each_filter_picks_its_own() {
 }
 
 #[test]
-fn warnings_show_only_without_a_kill() {
-    let warning = [event(
-        5,
-        "warning",
-        json!({ "kind": "near_limit", "workload": pod("web") }),
-    )];
+fn a_kill_hides_only_the_warnings_that_it_made_true() {
+    let warning = |minute, kind: &str, name| {
+        let scope = json!({ "cgroup": name });
+        let fields = json!({ "kind": kind, "workload": pod(name), "scope": scope });
+        event(minute, "warning", fields)
+    };
+    for (warning, headline) in [
+        (warning(5, "near_limit", "db"), "1 kill."),
+        (warning(8, "forecast", "db"), "1 kill."),
+        (warning(HOUR, "near_limit", "db"), "1 kill. 1 warning."),
+        (warning(5, "stalled", "db"), "1 kill. 1 warning."),
+        (warning(5, "near_limit", "web"), "1 kill. 1 warning."),
+    ] {
+        let events = [kill(6, &pod("db")), warning];
+        let answer = ask(Filter::default(), &[&events], false, 99);
+        assert_eq!(answer.headline(), headline);
+        assert_eq!(answer.groups.len(), headline.matches('.').count());
+    }
+}
+
+fn of_api(image: &str) -> Value {
+    let mut workload = pod("api-x");
+    workload["kubernetes"]["owner"] = json!({ "kind": "Deployment", "name": "api" });
+    workload["container"] = json!({ "id": "c", "image": image });
+    workload
+}
+
+#[test]
+fn the_list_has_one_line_for_each_workload_and_the_worst_first() {
+    let mut events: Vec<_> = (1..=5).map(|at| kill(at, &of_api("a"))).collect();
+    for (kill, node) in events.iter_mut().zip(["n4", "n3", "n2", "n1", "n1"]) {
+        kill.origin.node = Some(node.into());
+    }
+    let advice = json!([{ "kind": "x", "text": "Raise it to 1.5 GiB. It may do." }]);
+    let diagnosis = json!({ "cause": "unknown", "summary": "", "advice": advice });
+    for name in ["db", "w\neb"] {
+        let mut fields =
+            json!({ "kind": "stalled", "workload": pod(name), "diagnosis": diagnosis });
+        fields["scope"] = json!({ "cgroup": name });
+        events.push(event(7, "warning", fields));
+    }
+    events.push(kill(9, &pod("db")));
+    let answer = ask(Filter::default(), &[&events], false, 99);
     assert_eq!(
-        ask(Filter::default(), &[&warning], false, 9).groups[0].latest,
-        warning[0]
-    );
-    let answer = ask(
-        Filter::default(),
-        &[&warning, &[kill(6, &pod("db"))]],
-        false,
-        9,
+        answer.overview.as_lines(&TimeZone::UTC),
+        "KILLS  WORKLOAD           NODES    FIRST        LAST         CAUSE    DO
+    5  Deployment ml/api  4 nodes  03-14 00:01  03-14 00:05  spike    -
+    1  Pod ml/db          n1       03-14 00:09  03-14 00:09  spike    -
+    0  Pod ml/w\\neb       n1       03-14 00:07  03-14 00:07  stalled  Raise it to 1.5 GiB. It may do.
+"
     );
     assert_eq!(
-        (answer.headline().as_str(), answer.groups.len()),
-        ("1 kill.", 1)
+        repeats(&answer.groups[0]).unwrap(),
+        "5 kills in 4 min on 4 nodes (n1, n2, n3 and 1 more), since 2026-03-14 00:01 UTC, all at 320 MiB"
     );
+}
+
+#[test]
+fn a_new_image_is_named_only_if_the_kills_began_with_it() {
+    let ran = |image, from: i64, to: i64| {
+        let fields = json!({ "workload": of_api(image), "observed_ms": (to - from) * 60_000 });
+        event(to, "usage", fields)
+    };
+    let said = |since: Option<i64>, events: &[Event]| {
+        let filter = Filter {
+            since: since.map(at),
+            ..Filter::default()
+        };
+        ask(filter, &[events], false, 99 * HOUR).groups[0]
+            .new_image
+            .clone()
+    };
+    let [old, new] = [ran("v1", 0, 100), ran("v2", 90, 102)];
+    let kill_of = |minute, image| kill(minute, &of_api(image));
+    let events = [kill_of(102, "v2"), new.clone(), old.clone()];
+    assert_eq!(
+        said(None, &events).unwrap(),
+        "The image changed from v1 to v2, 12 min before the first kill."
+    );
+    assert_eq!(said(Some(95), &events), None);
+    assert_eq!(
+        said(None, &[&events[..], &[kill_of(50, "v1")]].concat()),
+        None
+    );
+    assert_eq!(said(None, &[old, new, kill_of(48 * HOUR, "v2")]), None);
 }
 
 #[test]
@@ -354,7 +437,13 @@ fn the_pods_of_one_owner_are_one_group() {
         kill(2, &pod_of("web", "web-b")),
     ];
     let groups = ask(Filter::default(), &[&kills], false, 9).groups;
-    assert_eq!(groups.iter().map(Group::count).collect::<Vec<_>>(), [1, 2]);
+    assert_eq!(
+        groups
+            .iter()
+            .map(|group| group.tally.count)
+            .collect::<Vec<_>>(),
+        [1, 2]
+    );
 }
 
 fn signal(minute: i64, workload: &Value, may_be_for_memory: Option<bool>) -> Event {
@@ -382,7 +471,10 @@ fn an_eviction_is_one_entry() {
     let answer = ask(filter, &[&events], false, 99);
     assert_eq!(answer.headline(), "1 kill.");
     // The same pod's signal of long before, and the other pod's, are no part of it.
-    assert_eq!(answer.signals[0].repeats().unwrap(), "2 signals in 30 min");
+    assert_eq!(
+        answer.signals[0].repeats(&TimeZone::UTC).unwrap(),
+        "2 signals in 30 min"
+    );
 }
 
 fn loss(minute: i64, what: &str) -> Event {

@@ -163,11 +163,7 @@ impl UsageWatch {
         );
         let now = self.peak.last.filter(|_| !has_ended);
         let room = (self.limits.max.zip(now)).map(|(max, now)| max.saturating_sub(now.working_set));
-        let mut workload = self.names.workload.as_deref().cloned();
-        if let Some(container) = workload.as_mut().and_then(|whose| whose.container.as_mut()) {
-            // It is long, and says nothing about the size.
-            container.image = None;
-        }
+        let workload = self.names.workload.as_deref().cloned();
         let container =
             (workload.as_ref()).and_then(|whose| whose.kubernetes.as_ref()?.container.as_ref());
         let has_failed = run.ending == Some(Ending::Failed);

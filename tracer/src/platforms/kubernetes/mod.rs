@@ -1,8 +1,16 @@
 //! Kubernetes: the cgroups of pods, advice in its terms, and what kubectl prints.
 
+#[cfg(unix)]
+pub mod access;
 mod advice;
+#[cfg(all(unix, feature = "kubernetes"))]
+pub mod agents;
+#[cfg(all(unix, feature = "kubernetes"))]
+mod api;
 mod cgroup_path;
 mod eviction_message;
+#[cfg(all(unix, feature = "kubernetes"))]
+mod list_reader;
 #[cfg(target_os = "linux")]
 pub mod live;
 mod messages;

@@ -8,6 +8,7 @@ mod plot;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::folded;
+use super::overview::Overview;
 use super::text::{Text, code, holds, process, situation};
 use crate::event::{Body, Diagnosis, Event, Process, Signal, Situation};
 use crate::format::{Harmless, Size};
@@ -19,6 +20,7 @@ pub struct Report<'a> {
     pub headline: String,
     /// When each node was watched, a sentence for each.
     pub coverage: Vec<String>,
+    pub overview: Option<&'a Overview>,
     pub articles: Vec<Article<'a>>,
 }
 
@@ -45,11 +47,29 @@ pub fn page(report: &Report, text: &Text) -> String {
                     h1 { (report.headline) }
                     @for line in &report.coverage { p { (line) } }
                 }
-                main { @for entry in &report.articles { (article(entry, text)) } }
+                main {
+                    @if let Some(overview) = report.overview { (table(overview, text)) }
+                    @for entry in &report.articles { (article(entry, text)) }
+                }
             }
         }
     };
     markup.into_string() + "\n"
+}
+
+fn table(overview: &Overview, text: &Text) -> Markup {
+    html! {
+        article.overview {
+            table {
+                tr { @for title in &Overview::TITLES[..6] { th { (title.to_lowercase()) } } }
+                @for [cells @ .., advice] in overview.cells(&text.zone) {
+                    tr.workload { @for cell in cells { td { (cell) } } }
+                    @if advice != "-" { tr { td {} td.quiet colspan="5" { (advice) } } }
+                }
+            }
+            @if let Some(sentence) = overview.left_out() { p.quiet { (sentence) } }
+        }
+    }
 }
 
 /// One article by itself, for a page that has the style sheet.
@@ -132,12 +152,13 @@ fn heading(
         p.quiet { strong { (Harmless(title)) } " " (Harmless(&text.when(&entry.event.origin))) }
         h2 { (Harmless(&subject.replace('\u{a0}', " "))) }
         @if let Some(summary) = summary { p.summary { (Harmless(summary)) } }
-        @if let Some(repeats) = &entry.repeats { p.repeats { (repeats) ". This is the latest." } }
+        @if let Some(repeats) = &entry.repeats { p.repeats { (Harmless(repeats)) } }
     }
 }
 
 fn rows(event: &Event, facts: &Situation) -> Markup {
     let (stacks, held) = (folded::stacks(event), holds::of_situation(facts));
+    let allocations = facts.allocations.as_ref().filter(|_| !stacks.is_empty());
     html! {
         @if let Some(limit) = situation::limit(&facts.scope) { dt { "Limit" } dd { (Harmless(&limit)) } }
         @if let Some(split) = facts.memory.as_ref().and_then(situation::split) {
@@ -147,16 +168,19 @@ fn rows(event: &Event, facts: &Situation) -> Markup {
         @if !held.is_empty() {
             dt { "Holds" } dd { @for line in &held { p.spaced { (Harmless(line)) } } }
         }
-        @if let Some(allocations) = facts.allocations.as_ref().filter(|_| !stacks.is_empty()) {
+        @if allocations.is_some() {
             dt { "Code" }
             dd {
                 @let row = code::of_situation(facts);
                 @for line in row.lines { p.spaced { (Harmless(&line)) } }
                 @if let Some(command) = row.command { pre { (Harmless(&command)) } }
-                (flame::figure(&stacks, allocations.sampled_bytes.saturating_add(allocations.shared_bytes())))
             }
         }
         @if let Some(diagnosis) = &facts.diagnosis { (reasons_and_advice(diagnosis)) }
+        @if let Some(it) = allocations {
+            dt { "Stacks" }
+            dd { (flame::figure(&stacks, it.sampled_bytes.saturating_add(it.shared_bytes()))) }
+        }
     }
 }
 
@@ -166,7 +190,7 @@ fn reasons_and_advice(diagnosis: &Diagnosis) -> Markup {
             dt { "Why" } dd { @for evidence in &diagnosis.evidence { p { (Harmless(&evidence.text)) } } }
         }
         @for (index, advice) in diagnosis.advice.iter().enumerate() {
-            dt.label { (situation::label(index, advice)) }
+            dt.label.first[index == 0] { (situation::label(index, advice)) }
             dd.first[index == 0] {
                 p { (Harmless(&advice.text)) }
                 @for command in advice.command.iter().chain(&advice.fragment) {
@@ -225,6 +249,7 @@ mod tests {
         let report = Report {
             headline: "1 kill.".into(),
             coverage: Vec::new(),
+            overview: None,
             articles: vec![Article {
                 event: &event,
                 repeats: None,

@@ -8,8 +8,8 @@ use maud::{Markup, html};
 use crate::event::Point;
 use crate::format::{Size, span, whole};
 
-/// Leaves room above the highest line for its label.
-const HEADROOM: f64 = 1.12;
+/// Leaves room above the highest line.
+const HEADROOM: f64 = 1.05;
 const MAX_TICKS: u64 = 4;
 /// In milliseconds, each with its name and the multiples of it that ticks may be apart.
 const UNITS: &[(u64, &str, &[u64])] = &[
@@ -41,11 +41,11 @@ pub fn figure(timeline: &[Point], limit: Option<u64>) -> Markup {
     };
     let usage = line(&mut timeline.iter().map(|point| point.usage_bytes));
     let working_set = working_sets(timeline).map(|bytes| line(&mut bytes.into_iter()));
-    let level = |class, bytes, label: &str| {
+    let level = |class, bytes| {
         let height = format!("{:.2}%", y(bytes));
         html! {
             line class=(class) x1="0" x2="100%" y1=(height) y2=(height) {}
-            text class=(class) x="0" y=(height) dy="-5" { (Size(bytes)) (label) }
+            text.level.(class) x="0" y=(height) dx="-6" dy="4" { (Size(bytes)) }
         }
     };
     let length = span(Duration::from_millis(length_ms));
@@ -55,8 +55,8 @@ pub fn figure(timeline: &[Point], limit: Option<u64>) -> Markup {
         Size(last.usage_bytes)
     );
     html! {
-        figure {
-            // A last spike lies on the very edge.
+        figure.plot {
+            // The labels lie outside, where no curve can cover them.
             svg role="img" aria-label=(description) overflow="visible" {
                 svg viewBox="0 0 100 100" preserveAspectRatio="none" overflow="visible" {
                     polygon.usage points={ "0,100 " (usage) " 100,100" } {}
@@ -65,13 +65,13 @@ pub fn figure(timeline: &[Point], limit: Option<u64>) -> Markup {
                 }
                 @for ago_ms in ticks(length_ms) {
                     @let left = format!("{:.2}%", 100.0 - 100.0 * ago_ms as f64 / length_ms as f64);
-                    line.grid x1=(left) x2=(left) y1="12%" y2="100%" {}
-                    text.grid x=(left) y="100%" dx="4" dy="-5" { "−" (tick_label(ago_ms)) }
+                    line.grid x1=(left) x2=(left) y1="0" y2="100%" {}
+                    text.time x=(left) y="100%" dy="15" { "−" (tick_label(ago_ms)) }
                 }
-                (level("grid", top / 2, ""))
+                (level("grid", top / 2))
                 @match limit {
-                    Some(limit) => (level("limit", limit, " limit")),
-                    None => (level("grid", peak, "")),
+                    Some(limit) => (level("limit", limit)),
+                    None => (level("grid", peak)),
                 }
             }
             figcaption {
@@ -79,6 +79,7 @@ pub fn figure(timeline: &[Point], limit: Option<u64>) -> Markup {
                 span {
                     span.key.usage { "with page cache" }
                     @if working_set.is_some() { span.key.working-set { "working set" } }
+                    @if limit.is_some() { span.key.limit { "limit" } }
                 }
                 span { (Size(last.usage_bytes)) }
             }

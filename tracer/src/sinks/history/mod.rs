@@ -122,6 +122,7 @@ mod tests {
         let retention = Retention {
             max_bytes: 1 << 20,
             max_age: Duration::from_hours(72),
+            others_max_age: None,
         };
         let writer = Writer::new(folder.path(), "n1", retention);
         let mut sink = HistorySink::with_heartbeat(writer, Duration::from_millis(20)).unwrap();

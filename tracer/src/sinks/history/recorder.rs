@@ -175,6 +175,7 @@ mod tests {
         let retention = Retention {
             max_bytes: 1 << 20,
             max_age: Duration::from_hours(72),
+            others_max_age: None,
         };
         let mut recorder = Recorder::new(Writer::new(folder.path(), "n1", retention));
         recorder.append(None).unwrap();

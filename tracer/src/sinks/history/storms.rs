@@ -74,7 +74,9 @@ impl Storms {
             };
             self.workloads.remove(&least.clone());
         }
-        let Retention { max_bytes, max_age } = self.retention;
+        let Retention {
+            max_bytes, max_age, ..
+        } = self.retention;
         let take = |until: &mut Duration, share: u64, view: &View| {
             let has_room = until.saturating_sub(now) < max_age;
             if has_room {
@@ -228,6 +230,7 @@ mod tests {
         let retention = Retention {
             max_bytes: 8 << 20,
             max_age: Duration::from_hours(30 * 24),
+            others_max_age: None,
         };
         let large = |unit: &str| {
             let mut event = kill_in(unit);

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
-use crate::event::{Body, Cause, Event, Kill, Lost, Start, WarningKind, Workload};
+use crate::event::{Body, Cause, Event, Lost, Start, WarningKind, Workload};
 use crate::format::Harmless;
 
+/// The sets of labels of kills and stalls together.
 pub const MAX_SERIES: usize = 500;
-/// When all are taken, a series this many seconds without a kill gives way to a new one.
+/// Stalls leave most of them to kills.
+const MAX_STALLS: usize = 100;
+/// When all are taken, a series this many seconds without an event gives way to a new one.
 const IDLE_SECONDS: i64 = 3600;
 const MAX_LABEL_CHARS: usize = 253;
 const KILL_LABELS: [&str; 6] = [
@@ -18,15 +21,26 @@ const KILL_LABELS: [&str; 6] = [
     "killer",
     "cause",
 ];
+const STALL_LABELS: [&str; 5] = [
+    "namespace",
+    "workload_kind",
+    "workload",
+    "container",
+    "kind",
+];
 
 #[derive(Default)]
 pub struct Registry {
     start: Option<Start>,
-    kills: BTreeMap<[String; 6], Tally>,
+    kills: Series,
+    stalls: Series,
     node_kills: u64,
     warnings: BTreeMap<String, u64>,
     losses: BTreeMap<String, u64>,
 }
+
+/// By the values of their labels.
+type Series = BTreeMap<Vec<String>, Tally>;
 
 #[derive(Default)]
 struct Tally {
@@ -44,53 +58,28 @@ impl Registry {
             Body::Start(start) => self.start = Some(start.clone()),
             Body::Stop(_) => self.start = None,
             Body::Kill(kill) => {
-                self.count_kill(kill, event.origin.time.unwrap_or_default().as_second());
+                let diagnosis = kill.situation.diagnosis.as_ref();
+                let cause = diagnosis.map_or(&Cause::Unknown, |diagnosis| &diagnosis.cause);
+                let labels = [kill.killer.kind.as_str(), cause.as_str()];
+                let room = MAX_SERIES.saturating_sub(self.stalls.len());
+                count_in(&mut self.kills, room, event, &labels);
+                self.node_kills += 1;
             }
             Body::Warning(warning) => {
                 *self.warnings.entry(warning.kind.to_string()).or_default() += 1;
+                if matches!(
+                    warning.kind,
+                    WarningKind::Stalled | WarningKind::StuckVictim
+                ) {
+                    let room = MAX_STALLS.min(MAX_SERIES.saturating_sub(self.kills.len()));
+                    count_in(&mut self.stalls, room, event, &[warning.kind.as_str()]);
+                }
             }
             Body::Loss(loss) => {
                 *self.losses.entry(loss.what.to_string()).or_default() += loss.count;
             }
             _ => {}
         }
-    }
-
-    fn count_kill(&mut self, kill: &Kill, second: i64) {
-        let cause = kill
-            .situation
-            .diagnosis
-            .as_ref()
-            .map_or(&Cause::Unknown, |diagnosis| &diagnosis.cause);
-        let labels = |[namespace, kind, name, container]: [&str; 4]| {
-            [
-                namespace,
-                kind,
-                name,
-                container,
-                kill.killer.kind.as_str(),
-                cause.as_str(),
-            ]
-            .map(|label| format!("{label:.MAX_LABEL_CHARS$}"))
-        };
-        let workload = kill
-            .victims
-            .first()
-            .and_then(|victim| victim.workload.as_ref());
-        let whose = workload.map(Workload::metric_labels).unwrap_or_default();
-        let mut key = labels(whose.each_ref().map(String::as_str));
-        if self.kills.len() >= MAX_SERIES && !self.kills.contains_key(&key) {
-            self.kills
-                .retain(|_, tally| second - tally.last_second < IDLE_SECONDS);
-            if self.kills.len() >= MAX_SERIES {
-                key = labels(["", "overflow", "", ""]);
-            }
-        }
-        let tally = self.kills.entry(key).or_default();
-        tally.count += 1;
-        // A kill that was recovered from the kernel's log comes after later ones.
-        tally.last_second = tally.last_second.max(second);
-        self.node_kills += 1;
     }
 
     pub fn render(&self, is_watching_pods: Option<bool>) -> String {
@@ -113,6 +102,13 @@ impl Registry {
         page.family("oomwhy_node_kills_total", "All kills on this node.");
         page.value(self.node_kills);
 
+        page.family(
+            "oomwhy_last_stall_timestamp_seconds",
+            "When the workload last began to hang for memory.",
+        );
+        for (values, tally) in &self.stalls {
+            page.sample(STALL_LABELS.into_iter().zip(values), tally.last_second);
+        }
         page.family("oomwhy_warnings_total", "Warnings, by kind.");
         for kind in WarningKind::KNOWN {
             page.sample([("kind", kind)], self.warnings.get(*kind).unwrap_or(&0));
@@ -155,6 +151,28 @@ impl Registry {
         }
         page.text
     }
+}
+
+/// The event's series has the labels of its workload, and then the `others`.
+fn count_in(series: &mut Series, room: usize, event: &Event, others: &[&str]) {
+    let second = event.origin.time.unwrap_or_default().as_second();
+    let labels = |of_workload: [&str; 4]| {
+        let all = of_workload.iter().chain(others);
+        all.map(|label| format!("{label:.MAX_LABEL_CHARS$}"))
+            .collect::<Vec<_>>()
+    };
+    let whose = event.body.workload().map(Workload::metric_labels);
+    let mut key = labels(whose.unwrap_or_default().each_ref().map(String::as_str));
+    if series.len() >= room && !series.contains_key(&key) {
+        series.retain(|_, tally| second - tally.last_second < IDLE_SECONDS);
+        if series.len() >= room {
+            key = labels(["", "overflow", "", ""]);
+        }
+    }
+    let tally = series.entry(key).or_default();
+    tally.count += 1;
+    // A kill that was recovered from the kernel's log comes after later ones.
+    tally.last_second = tally.last_second.max(second);
 }
 
 #[derive(Default)]

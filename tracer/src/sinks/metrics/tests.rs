@@ -82,3 +82,17 @@ fn it_is_ready_once_it_traces_however_many_clients_idle() {
     )));
     assert_eq!(statuses(), ["200", "200", "200", "404"]);
 }
+
+#[test]
+fn stalls_name_their_workload_and_share_the_bound_with_kills() {
+    let mut registry = Registry::default();
+    for unit in (0..MAX_SERIES).map(|it| it.to_string()) {
+        let workload = json!({ "systemd": { "unit": unit } });
+        let stall = json!({ "type": "warning", "kind": "stalled", "workload": workload });
+        registry.count(&event(stall));
+        registry.count(&kill(&unit, "1970-01-01T00:00:00Z"));
+    }
+    let page = registry.render(None);
+    assert!(page.contains(r#"workload="7",container="",kind="stalled"} 0"#));
+    assert_eq!(page.matches("_timestamp_seconds{").count(), MAX_SERIES + 1);
+}

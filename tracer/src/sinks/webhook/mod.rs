@@ -1,5 +1,6 @@
 //! `--webhook`: posts each event to a URL, as it is or as a message for Slack.
 
+mod asking;
 mod repeats;
 mod slack;
 
@@ -9,11 +10,13 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use hyper::Uri;
 
+pub use self::asking::Asking;
 use self::repeats::{Notice, Repeats};
 use crate::delivery::courier::{Post, deliver};
 use crate::delivery::http::{Endpoint, Poster, parse_url};
 use crate::delivery::{Outgoing, Priority, Queue, Receipt, Sink, Status, Topics, network};
-use crate::event::{Loss, Lost};
+use crate::event::{self, Event, Heartbeat, Loss, Lost, Origin, Source};
+use crate::render::json_line;
 
 const QUEUE_BYTES: usize = 2 << 20;
 
@@ -27,11 +30,14 @@ pub struct Options {
     pub url: Uri,
     pub format: Format,
     pub topics: Topics,
+    /// `None` where there is no history to ask.
+    pub asking: Option<Asking>,
 }
 
 pub struct Webhook {
     format: Format,
     topics: Topics,
+    asking: Option<Asking>,
     repeats: Repeats,
     bodies: Queue<Body>,
 }
@@ -53,21 +59,41 @@ pub fn parse_webhook_url(text: &str) -> Result<Uri> {
     Ok(url)
 }
 
+fn poster(url: Uri) -> Result<Poster> {
+    Poster::new(Endpoint {
+        url,
+        content_type: "application/json",
+        headers: Vec::new(),
+        activity: "posting to the webhook".into(),
+        retries_500: true,
+    })
+}
+
+/// Posts once. In JSON it is a heartbeat, which the webhook otherwise never gets.
+pub fn send_test(url: Uri, format: Format, origin: Origin) -> Result<()> {
+    let node = origin.node.clone().unwrap_or_default();
+    let body = match format {
+        Format::Slack => {
+            slack::message(&[format!("A test of oomwhy on {node}. Nothing was killed.")])
+        }
+        Format::Json => {
+            let beat = event::Body::Heartbeat(Heartbeat { watched_ms: 0 });
+            json_line(&Event::new(origin, Source::Sampler, beat)).into()
+        }
+    };
+    network::runtime()?.block_on(poster(url)?.post_once(body))
+}
+
 impl Webhook {
     pub fn start(options: Options) -> Result<Self> {
-        let poster = Poster::new(Endpoint {
-            url: options.url,
-            content_type: "application/json",
-            headers: Vec::new(),
-            activity: "posting to the webhook".into(),
-            retries_500: true,
-        })?;
+        let poster = poster(options.url)?;
         let bodies = Queue::new(QUEUE_BYTES);
         let waiting = bodies.clone();
         network::runtime()?.spawn(async move { deliver(poster, || waiting.next()).await });
         Ok(Self {
             format: options.format,
             topics: options.topics,
+            asking: options.asking,
             repeats: Repeats::default(),
             bodies,
         })
@@ -78,9 +104,9 @@ impl Webhook {
         self.bodies.push(Body { bytes, notice }, len, priority);
     }
 
-    fn push_counts(&self, counts: Vec<String>) {
-        for count in counts {
-            self.push(slack::message(&[count]), None, Priority::Kill);
+    fn push_notices(&self, notices: impl IntoIterator<Item = (Bytes, Option<Notice>)>) {
+        for (bytes, notice) in notices {
+            self.push(bytes, notice, Priority::Kill);
         }
     }
 }
@@ -114,16 +140,17 @@ impl Sink for Webhook {
         match self.format {
             Format::Json => self.push(outgoing.whole.json(), None, priority),
             Format::Slack => {
-                if let Some(notice) = self.repeats.announce(event, Instant::now()) {
-                    self.push(slack::notice(event), Some(notice), priority);
+                let text = || slack::notice(event, self.asking.as_ref());
+                if let Some((bytes, notice)) = self.repeats.announce(event, text, Instant::now()) {
+                    self.push(bytes, Some(notice), priority);
                 }
             }
         }
     }
 
     fn set_status(&mut self, _: Status) {
-        let counts = self.repeats.take_due(Instant::now());
-        self.push_counts(counts);
+        let due = self.repeats.take_due(Instant::now());
+        self.push_notices(due);
     }
 
     fn take_loss(&mut self) -> Option<Loss> {
@@ -131,8 +158,8 @@ impl Sink for Webhook {
     }
 
     fn flush(&mut self, deadline: Instant) {
-        let counts = self.repeats.take_all(Instant::now());
-        self.push_counts(counts);
+        let due = self.repeats.take_all(Instant::now());
+        self.push_notices(due);
         self.bodies.flush(deadline);
     }
 }

@@ -1,4 +1,4 @@
-//! Folds a crash loop into one notice and a count.
+//! Folds a death and its warnings into one or two notices, and a crash loop into those and a count.
 
 use std::collections::HashMap;
 use std::mem;
@@ -6,10 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::event::{Body, Event, WarningKind, Workload};
+use bytes::Bytes;
+
+use super::slack;
+use crate::event::{Body, Event, WarningKind, Workload, WorkloadKey};
 use crate::format::{count, recurring_name, span};
 use crate::incident::QuotaKey;
 
+/// A second kind of warning waits this long for the kill that would make it needless.
+const HELD_FOR: Duration = Duration::from_mins(1);
 /// Kubernetes waits up to 5 minutes before it restarts a container.
 const FIRST_COUNT: Duration = Duration::from_mins(10);
 const LATER_COUNTS: Duration = Duration::from_hours(1);
@@ -24,6 +29,8 @@ struct CrashLoop {
     /// The workload and the node.
     subject: String,
     announced: Vec<(Topic, Notice)>,
+    /// Since when it has waited, its topic and its text.
+    held: Option<(Instant, Topic, Bytes)>,
     kills: u64,
     warnings: u64,
     counted_since: Instant,
@@ -55,58 +62,71 @@ enum Topic {
 }
 
 impl Repeats {
-    /// `None` if the event was counted, and needs no notice of its own.
-    pub fn announce(&mut self, event: &Event, now: Instant) -> Option<Notice> {
-        let (topic, workload) = match &event.body {
-            Body::Kill(kill) => {
-                let victim = kill.victims.first();
-                (
-                    Topic::Kill,
-                    victim.and_then(|victim| victim.workload.as_ref()),
-                )
-            }
-            Body::Warning(warning) => (
-                Topic::Warning(warning.kind.clone()),
-                warning.workload.as_ref(),
-            ),
-            _ => return Some(Notice::default()),
+    /// `None` if the event was counted or held back, and needs no notice now.
+    pub fn announce(
+        &mut self,
+        event: &Event,
+        text: impl FnOnce() -> Bytes,
+        now: Instant,
+    ) -> Option<(Bytes, Notice)> {
+        let topic = match &event.body {
+            Body::Kill(_) => Topic::Kill,
+            Body::Warning(warning) => Topic::Warning(warning.kind.clone()),
+            _ => return Some((text(), Notice::default())),
         };
-        let key = match workload.and_then(Workload::recurring_key) {
-            Some(key) => QuotaKey::of(&key),
-            None => QuotaKey::of(&event.body.cgroup()),
+        // A pod's or a slice's limit is warned of, and then one of its containers or units dies.
+        let process = event.body.suspect();
+        let workload = (process.and_then(|it| it.workload.as_ref())).or(event.body.workload());
+        let key = match (workload.and_then(Workload::key), process) {
+            // A command that is run again gets a new scope each time.
+            (Some(WorkloadKey::Unit { name, .. }), Some(process))
+                if !name.ends_with(".service") =>
+            {
+                QuotaKey::of(&(&process.comm, process.uid))
+            }
+            (Some(_), _) => QuotaKey::of(&workload.and_then(Workload::recurring_key)),
+            (None, _) => QuotaKey::of(&event.body.cgroup()),
         };
         if self.0.len() >= MAX_LOOPS && !self.0.contains_key(&key) {
-            return Some(Notice::default());
+            return Some((text(), Notice::default()));
         }
         let crash_loop = self.0.entry(key).or_insert_with(|| CrashLoop {
             subject: subject(event, workload),
             announced: Vec::new(),
+            held: None,
             kills: 0,
             warnings: 0,
             counted_since: now,
             due: now + FIRST_COUNT,
         });
-        crash_loop.announce(topic)
+        crash_loop.announce(topic, text, now)
     }
 
-    /// The counts whose time has come. A workload that had nothing to count is forgotten.
-    pub fn take_due(&mut self, now: Instant) -> Vec<String> {
-        let mut counts = Vec::new();
+    /// The warnings and counts whose time has come. A workload that had nothing to count is forgotten.
+    pub fn take_due(&mut self, now: Instant) -> Vec<(Bytes, Option<Notice>)> {
+        let mut due = Vec::new();
         self.0.retain(|_, crash_loop| {
+            let waited = crash_loop.held.as_ref().map(|(since, ..)| now - *since);
+            if waited >= Some(HELD_FOR) {
+                due.extend(crash_loop.release());
+            }
             if now < crash_loop.due {
                 return true;
             }
             let count = crash_loop.take_count(now);
-            let goes_on = count.is_some();
-            counts.extend(count);
+            let goes_on = count.is_some() || waited.is_some();
+            due.extend(count);
             goes_on
         });
-        counts
+        due
     }
 
-    pub fn take_all(&mut self, now: Instant) -> Vec<String> {
+    pub fn take_all(&mut self, now: Instant) -> Vec<(Bytes, Option<Notice>)> {
         let loops = self.0.values_mut();
-        (loops.filter_map(|crash_loop| crash_loop.take_count(now))).collect()
+        (loops
+            .flat_map(|it| [it.release(), it.take_count(now)])
+            .flatten())
+        .collect()
     }
 }
 
@@ -121,22 +141,42 @@ fn subject(event: &Event, workload: Option<&Workload>) -> String {
 }
 
 impl CrashLoop {
-    fn announce(&mut self, topic: Topic) -> Option<Notice> {
+    fn announce(
+        &mut self,
+        topic: Topic,
+        text: impl FnOnce() -> Bytes,
+        now: Instant,
+    ) -> Option<(Bytes, Notice)> {
         self.count_lost_notices();
-        let is_announced = |wanted: &Topic| self.announced.iter().any(|(topic, _)| topic == wanted);
-        // Each round of a loop passes these on its way to the next kill.
-        let is_expected = is_announced(&Topic::Kill)
-            && matches!(
-                topic,
-                Topic::Warning(WarningKind::NearLimit | WarningKind::Forecast)
-            );
-        if is_expected || is_announced(&topic) {
-            self.count(&topic);
-            return None;
+        if topic == Topic::Kill && self.held.take().is_some() {
+            self.warnings += 1;
         }
+        let is_new = self.announced.iter().all(|(known, _)| *known != topic);
+        if self.announced.is_empty() || is_new && topic == Topic::Kill {
+            return Some((text(), self.note_announced(topic)));
+        }
+        // These two only say that the rest may come.
+        let is_forewarning = matches!(
+            topic,
+            Topic::Warning(WarningKind::NearLimit | WarningKind::Forecast)
+        );
+        if is_new && !is_forewarning && self.held.is_none() {
+            self.held = Some((now, topic, text()));
+        } else {
+            self.count(&topic);
+        }
+        None
+    }
+
+    fn note_announced(&mut self, topic: Topic) -> Notice {
         let notice = Notice::default();
         self.announced.push((topic, notice.clone()));
-        Some(notice)
+        notice
+    }
+
+    fn release(&mut self) -> Option<(Bytes, Option<Notice>)> {
+        let (_, topic, text) = self.held.take()?;
+        Some((text, Some(self.note_announced(topic))))
     }
 
     fn count(&mut self, topic: &Topic) {
@@ -157,7 +197,7 @@ impl CrashLoop {
         }
     }
 
-    fn take_count(&mut self, now: Instant) -> Option<String> {
+    fn take_count(&mut self, now: Instant) -> Option<(Bytes, Option<Notice>)> {
         self.count_lost_notices();
         // A count must make sense as the first message that its readers get.
         let is_known = |of_kills: bool| {
@@ -171,21 +211,19 @@ impl CrashLoop {
         } else {
             "OOM kill"
         };
-        let warning = if is_known(false) {
-            "more warning"
-        } else {
-            "memory warning"
-        };
         let counts = match (mem::take(&mut self.kills), mem::take(&mut self.warnings)) {
             (0, 0) => return None,
+            // They were on the way to a kill, or repeats, and are not worth a message of their own.
+            (0, _) if is_known(false) => return None,
             (kills, 0) => count(kills, kill),
-            (0, warnings) => count(warnings, warning),
+            (0, warnings) => count(warnings, "memory warning"),
             (kills, warnings) => {
                 format!("{} and {}", count(kills, kill), count(warnings, "warning"))
             }
         };
         let time = span(now - mem::replace(&mut self.counted_since, now));
         self.due = now + LATER_COUNTS;
-        Some(format!("{counts} {}, in the last {time}.", self.subject))
+        let text = format!("{counts} {}, in the last {time}.", self.subject);
+        Some((slack::message(&[text]), None))
     }
 }

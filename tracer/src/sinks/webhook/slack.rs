@@ -6,6 +6,7 @@ use std::io;
 use bytes::Bytes;
 use serde_json::json;
 
+use super::asking::Asking;
 use crate::event::Event;
 use crate::format::{Harmless, largest_part};
 use crate::render::{Text, json_line};
@@ -15,8 +16,8 @@ const MAX_SECTION_BYTES: usize = 2900;
 /// Takes no room, and keeps a name from being read as a mention or an address.
 const WORD_JOINER: char = '\u{2060}';
 
-/// What happened and to whom, what the memory was, and the first thing to do about it.
-pub fn notice(event: &Event) -> Bytes {
+/// What happened and to whom, what the memory was, the first thing to do about it, and where to read on.
+pub fn notice(event: &Event, asking: Option<&Asking>) -> Bytes {
     let text = Text {
         color: false,
         width: MAX_SECTION_BYTES,
@@ -36,6 +37,13 @@ pub fn notice(event: &Event) -> Bytes {
         paragraphs.push(advice.text.clone());
         paragraphs.extend(advice.command.iter().chain(&advice.fragment).cloned());
     }
+    let workload = event.body.suspect().and_then(|it| it.workload.as_ref());
+    let workload = workload.or(event.body.workload());
+    paragraphs.extend(
+        asking
+            .filter(|_| situation.is_some())
+            .map(|it| it.command(event, workload)),
+    );
     message(&paragraphs)
 }
 

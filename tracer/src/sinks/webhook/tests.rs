@@ -13,6 +13,7 @@ fn webhook(address: SocketAddr, format: Format) -> Webhook {
         url: parse_webhook_url(&format!("http://{address}/hooks/T0?token=s")).unwrap(),
         format,
         topics: Topics::of("kill,warning"),
+        asking: None,
     })
     .unwrap()
 }
@@ -71,17 +72,21 @@ fn a_crash_loop_is_one_notice_and_a_count() {
 #[test]
 fn a_lost_notice_leaves_no_count_of_more_kills_as_the_first_message() {
     let (mut repeats, now) = (Repeats::default(), Instant::now());
-    let first = repeats.announce(&kill_in("a"), now);
+    let first = repeats.announce(&kill_in("a.service"), Bytes::new, now);
     assert!(
         [(); 2]
-            .map(|()| repeats.announce(&kill_in("a"), now))
+            .map(|()| repeats.announce(&kill_in("a.service"), Bytes::new, now))
             .iter()
             .all(Option::is_none)
     );
     drop(first);
     let counts = repeats.take_all(now);
-    assert!(counts[0].starts_with("3 OOM kills in unit a"), "{counts:?}");
-    assert!(repeats.announce(&kill_in("a"), now).is_some());
+    assert!(preview(&counts[0].0).starts_with("3 OOM kills in unit a"));
+    assert!(
+        repeats
+            .announce(&kill_in("a.service"), Bytes::new, now)
+            .is_some()
+    );
 }
 
 #[test]
@@ -152,7 +157,7 @@ fn a_loop_is_counted_hourly_and_forgotten_when_it_ends() {
         let now = start + Duration::from_mins(minute);
         posts.extend(repeats.take_due(now).into_iter().map(|_| minute));
         if (minute < 100 && minute % 5 == 0 || minute == 200)
-            && let Some(notice) = repeats.announce(&kill_in("a"), now)
+            && let Some((_, notice)) = repeats.announce(&kill_in("a.service"), Bytes::new, now)
         {
             notice.note_delivered();
             posts.push(minute);
@@ -164,7 +169,7 @@ fn a_loop_is_counted_hourly_and_forgotten_when_it_ends() {
 #[test]
 fn a_name_stays_text() {
     let name = format!("<!channel> @here *a* <http://x|y> {}", "&".repeat(5000));
-    let body = slack::notice(&kill_in(&name));
+    let body = slack::notice(&kill_in(&name), Some(&Asking::Cluster));
     assert!(!body.contains(&b'<') && !body.contains(&b'>'));
     let message: Value = serde_json::from_slice(&body).unwrap();
     let preview = message["text"].as_str().unwrap();
@@ -184,4 +189,68 @@ fn a_bad_url_is_not_quoted() {
         let error = parse_webhook_url(text).unwrap_err();
         assert!(!format!("{error:#}").contains("secret"));
     }
+}
+
+fn preview(body: &[u8]) -> String {
+    let message: Value = serde_json::from_slice(body).unwrap();
+    message["text"].as_str().unwrap().into()
+}
+
+/// How many messages the events make in half an hour. Each has its second and its kind.
+fn messages(events: &[(u64, &str)]) -> usize {
+    let (mut repeats, start, mut messages) = (Repeats::default(), Instant::now(), 0);
+    for second in 0..1800 {
+        let now = start + Duration::from_secs(second);
+        let mut notices = repeats.take_due(now);
+        for (_, kind) in events.iter().filter(|(at, _)| *at == second) {
+            let event = match *kind {
+                "kill" => kill_in("a.service"),
+                kind => warning_in("a.service", kind),
+            };
+            let notice = repeats.announce(&event, Bytes::new, now);
+            notices.extend(notice.map(|(text, notice)| (text, Some(notice))));
+        }
+        messages += notices.len();
+        (notices.into_iter().filter_map(|it| it.1)).for_each(Notice::note_delivered);
+    }
+    messages
+}
+
+#[test]
+fn one_death_is_one_notice_or_two_if_it_was_foreseen() {
+    assert_eq!(messages(&[(0, "kill")]), 1);
+    let foreseen = [
+        (0, "forecast"),
+        (9, "near_limit"),
+        (20, "stalled"),
+        (40, "kill"),
+    ];
+    assert_eq!(messages(&foreseen), 2);
+    let rounds = (0..100).flat_map(|round| foreseen.map(|(at, kind)| (round * 5 + at / 10, kind)));
+    assert_eq!(messages(&rounds.collect::<Vec<_>>()), 3);
+}
+
+#[test]
+fn a_hang_that_no_kill_ends_gets_a_notice_of_its_own() {
+    assert_eq!(messages(&[(0, "near_limit"), (20, "stalled")]), 2);
+    assert_eq!(messages(&[(0, "kill"), (20, "stuck_victim")]), 2);
+}
+
+#[test]
+fn a_command_that_is_run_again_is_one_loop() {
+    let (mut repeats, now) = (Repeats::default(), Instant::now());
+    let mut announce = |unit| repeats.announce(&kill_in(unit), Bytes::new, now);
+    let first = announce("run-1.scope");
+    assert!(first.is_some() && announce("run-2.scope").is_none());
+}
+
+#[test]
+fn a_notice_ends_with_the_command_for_the_whole_answer() {
+    let asking = Asking::Folder("/my history".into());
+    let body = slack::notice(&kill_in("a;b.service"), Some(&asking));
+    let message: Value = serde_json::from_slice(&body).unwrap();
+    assert_eq!(
+        message["blocks"].as_array().unwrap().last().unwrap()["text"]["text"],
+        "The whole answer, on n1: sudo oomwhy report --unit='a;b.service' '/my history'"
+    );
 }

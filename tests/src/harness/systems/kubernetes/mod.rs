@@ -11,6 +11,7 @@ mod explain;
 mod export;
 mod kills;
 mod node;
+mod questions;
 mod sizes;
 mod stacks;
 mod workloads;
@@ -24,6 +25,10 @@ use self::export::prometheus_alert;
 use self::kills::{
     child_kill, crash_loop, deleted_pod_and_otlp, full_empty_dir, node_wide_oom,
     ray_pod_near_its_limit,
+};
+use self::questions::{
+    cluster_answers_as_the_history, cluster_needs_its_rights, cluster_question_in_a_storm,
+    from_an_alert_to_the_fix,
 };
 use self::sizes::pods_fit_their_sizes;
 use self::stacks::{full_heap_of_a_pod, stacks_beside_a_stalled_mount, stacks_of_a_pod};
@@ -51,6 +56,10 @@ scenarios! {
     explain_reads_kubectl: Every,
     pods_fit_their_sizes: Every,
     prometheus_alert: Every,
+    cluster_answers_as_the_history: Every,
+    cluster_needs_its_rights: Every,
+    cluster_question_in_a_storm: Every,
+    from_an_alert_to_the_fix: Every,
     node_wide_oom: Every,
     child_kill: Every,
     eviction: Every,

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
 
-use super::api::{self, Api};
 use super::objects::{ApiNode, ApiPod, Object};
 use crate::delivery::network;
+use crate::platforms::kubernetes::access::Access;
+use crate::platforms::kubernetes::api::{self, AGENTS, Api};
 
 pub const ACCELERATOR_LABEL: &str = "cluster-api/accelerator";
-const AGENTS: &str = "labelSelector=app.kubernetes.io/name%3Doomwhy";
 /// Each flavour's versions, newest first.
 const MACHINE_SETS: &[(Flavour, &[&str])] = &[
     (Flavour::OpenShift, &["machine.openshift.io/v1beta1"]),
@@ -46,9 +46,9 @@ struct MachineSetSpec {
     template: Object<Object>,
 }
 
-pub fn run() -> Result<Audit> {
+pub fn run(access: &Access) -> Result<Audit> {
     network::runtime()?.block_on(async {
-        let api = Api::configure().await?;
+        let api = Api::configure(access).await?;
         let failure =
             |what, error| anyhow!("can't list the cluster's {what}: {}", api::cause(&error));
         let mut covered = HashSet::new();

@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
 
-use super::api::{self, Api};
 use super::notice::{PodEvents, notices};
 use super::pending_events::{PendingEvent, PendingEvents};
 use crate::delivery::network::Backoff;
 use crate::delivery::{Outgoing, Sink};
 use crate::event::{Loss, Lost};
+use crate::platforms::kubernetes::api::{self, Api};
 use crate::platforms::platform::Platforms;
 
 /// The least time between two writes from one node.

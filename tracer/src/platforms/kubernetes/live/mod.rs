@@ -4,8 +4,6 @@
 //! them: the `store` of pods, which it reads, and the `pending_events`, which it writes.
 
 #[cfg(feature = "kubernetes")]
-mod api;
-#[cfg(feature = "kubernetes")]
 pub mod audit;
 #[cfg(feature = "kubernetes")]
 mod connection;
@@ -13,7 +11,6 @@ mod connection;
 mod events;
 mod evictions;
 mod files;
-mod list_reader;
 mod manager;
 mod names;
 mod notice;

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::api::{self, Api, escape};
 use super::manager::manager;
 use super::objects::ApiOwner;
 use super::store::Store;
 use crate::incident::{Manager, Owners, Reference};
+use crate::platforms::kubernetes::api::{self, Api, escape};
 
 /// References can form a loop.
 const MAX_DEPTH: usize = 6;

@@ -8,12 +8,12 @@ use futures_util::StreamExt;
 use hyper::Request;
 use kube::core::WatchEvent;
 
-use super::api::{self, Api, FROM_CACHE, escape};
 use super::evictions::Evictions;
 use super::objects::{ApiNode, ApiPod};
 use super::store::Store;
 use crate::delivery::network::{Backoff, spread};
 use crate::format::parse_quantity;
+use crate::platforms::kubernetes::api::{self, Api, FROM_CACHE, escape};
 
 const PODS: &str = "/api/v1/pods";
 /// Every node's agent starts at once when the chart is installed, so each waits for up to this long.

@@ -7,7 +7,7 @@ use super::*;
 use crate::delivery::network;
 use crate::delivery::network::tests::{PATIENCE, serve};
 use crate::incident::Eviction;
-use crate::platforms::kubernetes::live::api::Api;
+use crate::platforms::kubernetes::api::Api;
 use crate::platforms::kubernetes::live::evictions::Evictions;
 use crate::platforms::kubernetes::live::{eviction_message, owners, watch};
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::row::{Row, RowIdentity};
 use crate::event::Level;
+use crate::format::MIB;
 use crate::host::Limits;
 use crate::pipeline::Names;
 use crate::watcher::{Gauge, Series, Trend};
@@ -72,7 +73,10 @@ impl TopWatch {
     pub fn row(&self, available: Option<u64>) -> Option<Row> {
         let (at, usage, working_set) = self.last.filter(|_| !self.is_sandbox)?;
         let limit = self.limits.max.or(self.limits.high);
-        if limit.is_none() && usage == 0 {
+        // systemd keeps a cgroup for each mount, with what the command that made it left behind.
+        let unit = (self.identity.workload.as_ref()).and_then(|whose| whose.systemd.as_ref());
+        let is_mount = unit.is_some_and(|it| it.unit.rsplit('.').next() == Some("mount"));
+        if limit.is_none() && (usage == 0 || is_mount && usage < MIB) {
             return None;
         }
         let trend = Trend::new(&self.series, at);
@@ -89,6 +93,7 @@ impl TopWatch {
             sparkline: trend.sparkline(),
             pressure: self.pressure,
             kills: self.kills,
+            has_ended: false,
         })
     }
 }

@@ -9,8 +9,9 @@ use ratatui_core::text::{Line, Text};
 use ratatui_widgets::table::{Row as TableRow, Table};
 
 use super::detail_screen;
-use super::row::{COLUMNS, Row, Snapshot};
+use super::row::{Row, Snapshot};
 use super::state::ScreenState;
+use crate::commands::top::table::COLUMNS;
 use crate::format::{Harmless, Size, count};
 
 const URGENT: Duration = Duration::from_mins(10);
@@ -125,7 +126,7 @@ fn draw_table(
 }
 
 fn urgency(row: &Row) -> Style {
-    if row.time_left.is_some_and(|left| left < URGENT) {
+    if row.has_ended || row.time_left.is_some_and(|left| left < URGENT) {
         Style::new().fg(Color::Red)
     } else if row.fullness() >= Some(NEARLY_FULL) {
         Style::new().fg(Color::Yellow)

@@ -6,11 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::AsyncReadExt;
 use hyper::{Request, header};
-use kube::Client;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::access::Access;
 use super::list_reader::ListReader;
 
 const CALL_WAIT: Duration = Duration::from_secs(30);
@@ -21,6 +23,9 @@ const UNREADABLE: &str = "can't read the API server's answer";
 /// Has the server answer from its cache, and spare etcd. The answer may be a little old, and is
 /// not cut into pages.
 pub const FROM_CACHE: &str = "resourceVersion=0";
+
+/// Selects the pods of the chart.
+pub const AGENTS: &str = "labelSelector=app.kubernetes.io/name%3Doomwhy";
 
 #[derive(Clone)]
 pub struct Api(pub Client);
@@ -39,9 +44,23 @@ struct PageMetadata {
 
 impl Api {
     /// From the user's kubeconfig, or else the pod's service account. Contacts nothing yet.
-    pub async fn configure() -> Result<Self> {
-        let config = kube::Config::infer().await;
-        let mut config = config.context("found neither a kubeconfig nor a service account")?;
+    pub async fn configure(access: &Access) -> Result<Self> {
+        let kubeconfig = match (&access.kubeconfig, &access.context) {
+            (Some(path), _) => Some(Kubeconfig::read_from(path)),
+            (None, Some(_)) => Some(Kubeconfig::read()),
+            (None, None) => None,
+        };
+        let mut config = if let Some(kubeconfig) = kubeconfig {
+            let options = KubeConfigOptions {
+                context: access.context.clone(),
+                ..KubeConfigOptions::default()
+            };
+            let kubeconfig = kubeconfig.context("can't read the kubeconfig")?;
+            let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
+            config.context("can't use the kubeconfig")?
+        } else {
+            (Config::infer().await).context("found neither a kubeconfig nor a service account")?
+        };
         // Each caller knows better when to try again.
         config.default_retry = false;
         Ok(Self(config.try_into().context("can't use the kubeconfig")?))

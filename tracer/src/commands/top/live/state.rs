@@ -41,7 +41,7 @@ impl ScreenState {
         if let Some(opened) = &mut self.opened {
             let mut rows = self.snapshot.rows.iter();
             let fresh = rows.find(|row| id(row) == id(&opened.row));
-            opened.has_ended = fresh.is_none();
+            opened.has_ended = fresh.is_none_or(|row| row.has_ended);
             opened.row = fresh.unwrap_or(&opened.row).clone();
         }
     }

@@ -4,8 +4,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
-use std::{env, io, thread};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -17,7 +17,9 @@ use crate::host::{self, Host};
 use crate::input::Input;
 
 const RECENT: Duration = Duration::from_hours(24);
-const REREAD: Duration = Duration::from_secs(30);
+const REREAD: Duration = Duration::from_secs(1);
+/// With a large history, the reader rests for this many times as long as it worked.
+const REST_PER_WORK: u32 = 50;
 const MAX_CGROUPS: usize = 16_384;
 
 /// The victims in each cgroup and below it, by its path.
@@ -27,16 +29,19 @@ pub struct RecentKills(Arc<Mutex<Counts>>);
 
 impl RecentKills {
     /// Reads on a thread of its own, since the history's disk may hang.
-    pub fn follow(host: &Host) -> io::Result<Self> {
-        let folder = env::var_os("OOMWHY_HISTORY").filter(|folder| !folder.is_empty());
-        let folder = PathBuf::from(folder.unwrap_or(history::DEFAULT_FOLDER.into()));
+    pub fn follow(host: &Host, folder: PathBuf) -> io::Result<Self> {
         let counts = Arc::new(Mutex::default());
-        let (shared, node) = (Arc::clone(&counts), host.node.clone());
+        let (shared, here) = (Arc::clone(&counts), host.origin_now());
         host::spawn("history", move || {
+            let mut sizes = Vec::new();
             loop {
-                let read = count(&folder, &node);
-                *shared.lock() = read;
-                thread::sleep(REREAD);
+                let started = Instant::now();
+                let files = history::own_files(&folder, &here, Timestamp::now() - RECENT);
+                if files != sizes {
+                    let read = count(files.iter().map(|(path, _)| &**path));
+                    (*shared.lock(), sizes) = (read, files);
+                }
+                thread::sleep(REREAD.max(started.elapsed() * REST_PER_WORK));
             }
         })?;
         Ok(Self(counts))
@@ -51,26 +56,12 @@ impl RecentKills {
     }
 }
 
-fn count(folder: &Path, node: &str) -> Counts {
-    let short = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
-    let (since, node) = (Timestamp::now() - RECENT, short(node));
-    let is_wanted = |path: &PathBuf| {
-        let changed = path.metadata().and_then(|metadata| metadata.modified());
-        path.to_string_lossy().contains(&format!(".{node}"))
-            && changed.is_ok_and(|changed| changed >= since.into())
-    };
-    let mut counts = Counts::new();
-    let files = history::find_files(folder, &mut |_, _| {});
-    for input in files
-        .into_iter()
-        .filter(is_wanted)
-        .flat_map(|path| Input::open(&path))
-    {
+fn count<'a>(files: impl Iterator<Item = &'a Path>) -> Counts {
+    let (since, mut counts) = (Timestamp::now() - RECENT, Counts::new());
+    for input in files.flat_map(Input::open) {
         // What can't be read is left to the cgroups' own counts.
         let _ = history::read_events(input, |event, _| {
-            if event.origin.time >= Some(since)
-                && event.origin.node.as_deref().map(short).as_ref() == Some(&node)
-            {
+            if event.origin.time >= Some(since) {
                 add(&mut counts, &event);
             }
             Ok(())

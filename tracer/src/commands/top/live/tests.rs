@@ -29,6 +29,7 @@ fn row(id: u64, level: Level, workload: Value, used: u64, limit: u64) -> Row {
         workload: Some(Box::new(workload)),
     };
     Row {
+        has_ended: false,
         identity: Arc::new(identity),
         limits: Limits {
             max: Some(limit * MIB).filter(|_| limit > 0),

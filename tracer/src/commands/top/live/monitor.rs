@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::iter;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::ended::{Ended, may_have_died};
 use super::kills::RecentKills;
 use super::row::{RowIdentity, Snapshot, name};
 use super::watch::TopWatch;
@@ -44,11 +46,11 @@ struct Rows {
     /// The cgroup of this process.
     own: Option<Cgroup>,
     watches: BTreeMap<u64, TopWatch>,
+    ended: Ended,
 }
 
 impl Monitor {
-    pub fn new(reads_contents: bool) -> Result<Self> {
-        let host = Host::new(None);
+    pub fn new(host: Host, history: PathBuf, reads_contents: bool) -> Result<Self> {
         let hierarchy = Hierarchy::find(&host.procfs).context(
             "no cgroups with the memory controller are mounted here, so there is nothing to show",
         )?;
@@ -79,8 +81,9 @@ impl Monitor {
                 hierarchy,
                 namer,
                 watches: BTreeMap::new(),
+                ended: Ended::default(),
             },
-            kills: RecentKills::follow(&host)?,
+            kills: RecentKills::follow(&host, history)?,
             has_sampled: false,
             host,
         })
@@ -119,7 +122,9 @@ impl Monitor {
         };
         let shown = watches.filter(|watch| !is_repeat(watch));
         let mut rows: Vec<_> = shown.filter_map(|watch| watch.row(available)).collect();
+        rows.extend(self.rows.ended.rows(host::uptime(), &rows));
         self.kills.add_to(&mut rows);
+        rows.retain(|row| !row.has_ended || may_have_died(row));
         for (folder, heap, left) in self.heaps.iter().flat_map(HeapWatches::filling) {
             let around =
                 (rows.iter_mut()).filter(|row| folder.starts_with(&row.identity.cgroup.folder));
@@ -166,7 +171,10 @@ impl Subscriber for Rows {
     }
 
     fn forget(&mut self, gauge: &Gauge) {
-        self.watches.remove(&gauge.cgroup.id);
+        let watch = self.watches.remove(&gauge.cgroup.id);
+        if let Some(row) = watch.and_then(|watch| watch.row(None)) {
+            self.ended.add(host::uptime(), row);
+        }
     }
 
     fn end_round(&mut self, _: Pace) {

@@ -1,20 +1,41 @@
-//! An answer in sentences.
+//! An answer, and its verdict in sentences.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::coverage::{NodeWatch, Period};
+use super::coverage::{NodeWatch, Period, WatchedPeriod};
 use super::endings::Endings;
-use super::{Answer, Group};
+use super::groups::Group;
 use crate::event::{Body, WarningKind};
 use crate::format::{Harmless, count};
+use crate::render::overview::Overview;
 
 const MAX_NODES: usize = 10;
 const MAX_GAPS: usize = 3;
 
+#[derive(Debug)]
+pub struct Answer {
+    /// The question was about some workloads only.
+    pub(super) is_filtered: bool,
+    pub(super) is_whole: bool,
+    pub(super) kills: u64,
+    pub(super) warnings: u64,
+    pub(super) full_heaps: u64,
+    /// The SIGKILLs that may have been for memory.
+    pub(super) doubtful_signals: u64,
+    pub overview: Overview,
+    /// The latest last.
+    pub groups: Vec<Group>,
+    /// The SIGKILLs that were no OOM kills.
+    pub signals: Vec<Group>,
+    pub(super) watch: WatchedPeriod,
+    pub(super) endings: Option<Endings>,
+}
+
 impl Answer {
     pub fn is_empty(&self) -> bool {
-        self.total == 0
+        self.kills == 0
+            && self.warnings == 0
             && self.full_heaps == 0
             && self.signals.is_empty()
             && self.watch.nodes.is_empty()
@@ -26,48 +47,55 @@ impl Answer {
         let endings = self.endings.as_ref()?;
         let lost_events = |node: &NodeWatch| endings.ran_during(&node.name, &node.losses);
         let is_in_doubt = self.doubtful_signals > 0 || self.watch.nodes.iter().any(lost_events);
-        if !self.is_whole || self.has_kills || self.full_heaps > 0 || is_in_doubt {
+        if !self.is_whole || self.kills > 0 || self.full_heaps > 0 || is_in_doubt {
             return None;
         }
         endings.all_clean()
     }
 
     pub fn headline(&self) -> String {
-        match self.full_heaps {
-            0 => self.of_kills(),
-            times => format!(
-                "{} at a runtime's own heap limit. {}",
-                count(times, "failure"),
-                self.of_kills()
-            ),
-        }
+        self.headline_with(|total, noun| {
+            let is_counted = |group: &&Group| match &group.latest.body {
+                Body::Warning(it) => noun == "warning" && it.kind != WarningKind::HeapLimit,
+                _ => noun == "kill",
+            };
+            let shown = self.groups.iter().filter(is_counted);
+            match shown.fold(total, |left, group| left.saturating_sub(group.tally.count)) {
+                0 => count(total, noun),
+                hidden => format!(
+                    "{}, with {hidden} not shown; raise --limit, or add a filter",
+                    count(total, noun)
+                ),
+            }
+        })
     }
 
-    fn of_kills(&self) -> String {
-        let is_counted = |group: &&Group| match &group.latest.body {
-            Body::Warning(warning) => !self.has_kills && warning.kind != WarningKind::HeapLimit,
-            _ => true,
+    /// The same, where no event is shown, so that none counts as left out.
+    pub fn bare_headline(&self) -> String {
+        self.headline_with(count)
+    }
+
+    fn headline_with(&self, counted: impl Fn(u64, &str) -> String) -> String {
+        let heaps = (self.full_heaps > 0).then(|| {
+            let failures = count(self.full_heaps, "failure");
+            format!("{failures} at a runtime's own heap limit. ")
+        });
+        let kills = match self.kills {
+            0 => self.without_kills(),
+            kills => format!("{}.", counted(kills, "kill")),
         };
-        let shown: u64 = self
-            .groups
-            .iter()
-            .filter(is_counted)
-            .map(Group::count)
-            .sum();
-        let noun = if self.has_kills { "kill" } else { "warning" };
-        let mut total = count(self.total, noun);
-        if shown < self.total {
-            let hidden = self.total - shown;
-            total = format!("{total}, with {hidden} not shown; raise --limit, or add a filter");
-        }
+        let warnings =
+            (self.warnings > 0).then(|| format!(" {}.", counted(self.warnings, "warning")));
+        let doubt = (self.kills > 0 && self.watch.nodes.iter().any(has_losses))
+            .then(|| "\noomwhy lost events, so it can't be sure that there were no more.".into());
+        [heaps, Some(kills), warnings, doubt]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn without_kills(&self) -> String {
         let has_losses = self.watch.nodes.iter().any(has_losses);
-        if self.has_kills && has_losses {
-            return format!(
-                "{total}.\noomwhy lost events, so it can't be sure that there were no more."
-            );
-        } else if self.has_kills {
-            return format!("{total}.");
-        }
         let kill = if !self.signals.is_empty() {
             "OOM kill"
         } else if self.is_filtered {
@@ -76,8 +104,7 @@ impl Answer {
             "kill"
         };
         let nodes = &self.watch.nodes;
-        let verdict = if let Some(verdict) = self.endings.as_ref().and_then(Endings::counted_kills)
-        {
+        if let Some(verdict) = self.endings.as_ref().and_then(Endings::counted_kills) {
             verdict
         } else if !self.is_whole {
             format!("Unknown: no {kill} was found, but not everything could be read.")
@@ -103,10 +130,6 @@ impl Answer {
             format!("No {kill}, and oomwhy was watching.")
         } else {
             format!("No {kill} is on record, but oomwhy was not watching all of the time.")
-        };
-        match self.total {
-            0 => verdict,
-            _ => format!("{verdict} {total}."),
         }
     }
 
@@ -115,7 +138,7 @@ impl Answer {
         let mut nodes: Vec<_> = self.watch.nodes.iter().collect();
         if self.clean_end().is_some() {
             nodes.clear();
-        } else if self.has_kills {
+        } else if self.kills > 0 {
             nodes.retain(|node| has_losses(node));
         }
         nodes.sort_by_key(|node| is_watched(node));

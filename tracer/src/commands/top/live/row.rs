@@ -4,22 +4,11 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::commands::top::table::{Cells, Rank};
 use crate::event::{HeapUse, Level, Scope, Usage, Workload};
 use crate::format::{Harmless, Size, millis, span, whole, workload_name};
 use crate::host::{Cgroup, Limits};
 use crate::watcher::SPARKLINE_WIDTH;
-
-/// Everything but the name, which takes the rest of the line.
-pub const COLUMNS: [(&str, u16); 8] = [
-    ("USED", 5),
-    ("LIMIT", 5),
-    ("FULL", 4),
-    ("TREND", 6),
-    ("GROWTH", 8),
-    ("LEFT", 7),
-    ("PSI", 4),
-    ("KILLS", 5),
-];
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
@@ -58,6 +47,8 @@ pub struct Row {
     pub pressure: Option<f32>,
     /// `None` until they have been counted.
     pub kills: Option<u64>,
+    /// Its cgroup is gone, and the figures are the last that were seen.
+    pub has_ended: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -81,7 +72,19 @@ impl Row {
         Some(self.working_set as f64 / self.limit()?.max(1) as f64)
     }
 
-    pub fn cells(&self) -> [String; COLUMNS.len()] {
+    /// Its place in the default order.
+    pub fn rank(&self) -> Rank {
+        let left = self.time_left.map_or(u64::MAX, millis);
+        let fullness = self.fullness().map(|share| whole(1e6 * share));
+        let free = fullness.map_or(i64::MAX, |it| 1_000_000i64.saturating_sub_unsigned(it));
+        (
+            if self.has_ended { 0 } else { left },
+            free,
+            !self.working_set,
+        )
+    }
+
+    pub fn cells(&self) -> Cells {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
         [
             short(self.working_set),
@@ -92,7 +95,7 @@ impl Row {
             ),
             self.sparkline.iter().collect(),
             or_dash(self.growth.map(|rate| format!("+{}/s", short(whole(rate))))),
-            or_dash(self.time_left.map(span)),
+            or_dash((self.has_ended.then(|| "ended".into())).or(self.time_left.map(span))),
             or_dash(self.pressure.map(|percent| format!("{percent:.0}%"))),
             or_dash(self.kills.map(|kills| kills.to_string())),
         ]
@@ -125,10 +128,9 @@ impl Order {
         let most = |one: Option<f64>, other: Option<f64>| {
             other.unwrap_or(-1.0).total_cmp(&one.unwrap_or(-1.0))
         };
-        let left = |row: &Row| row.time_left.unwrap_or(Duration::MAX);
         rows.sort_by(|one, other| {
             let first = match self {
-                Self::TimeLeft => left(one).cmp(&left(other)),
+                Self::TimeLeft => one.rank().cmp(&other.rank()),
                 Self::Fullness => Ordering::Equal,
                 Self::Used => other.working_set.cmp(&one.working_set),
                 Self::Growth => most(one.growth, other.growth),
