@@ -109,9 +109,8 @@ impl Reply {
 
     /// Sends what the `picker` admits of the node's files, and returns whether all could be read.
     pub fn send_history(&mut self, picker: &mut impl Picker) -> Result<bool> {
-        let folder = std::env::var_os("OOMWHY_HISTORY").filter(|it| !it.is_empty());
-        let folder = folder.context("its agent keeps no history")?;
-        let files = Files::new(folder.as_ref(), &self.node);
+        let folder = history::named_folder().context("its agent keeps no history")?;
+        let files = Files::new(&folder, &self.node);
         let unreadable = || format!("can't read {}", files.folder.display());
         self.other_nodes = files.other_nodes().with_context(unreadable)?;
         let (mut sender, mut is_whole) = (Sender(self, picker), true);

@@ -151,6 +151,12 @@ impl Body {
         }
     }
 
+    /// A pod's or a slice's limit is warned of, and then one of its containers or units dies. This is
+    /// that one for both events.
+    pub fn suspects_workload(&self) -> Option<&Workload> {
+        (self.suspect().and_then(|it| it.workload.as_ref())).or(self.workload())
+    }
+
     /// The cgroup that it is about: its first victim's, or else its limit's.
     pub fn cgroup(&self) -> Option<&str> {
         let (victims, scope) = match self {

@@ -31,6 +31,13 @@ pub enum WorkloadKey {
     },
 }
 
+impl WorkloadKey {
+    /// A login, a terminal or a command has a new scope each time, so that does not say what ran in it.
+    pub fn is_passing_unit(&self) -> bool {
+        matches!(self, Self::Unit { name, .. } if !name.ends_with(".service"))
+    }
+}
+
 impl Workload {
     /// A job that runs in a pod is a workload of its own. `None` for a Ray process outside of any.
     pub fn key(&self) -> Option<WorkloadKey> {

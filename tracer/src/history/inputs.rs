@@ -13,6 +13,16 @@ use crate::input::{self, Input, carry_on};
 /// Where the systemd unit and the chart keep the history.
 pub const DEFAULT_FOLDER: &str = "/var/lib/oomwhy";
 
+/// The agent's folder, if the environment names one.
+pub fn named_folder() -> Option<PathBuf> {
+    folder_in("OOMWHY_HISTORY")
+}
+
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    let value = std::env::var_os(variable).filter(|value| !value.is_empty());
+    value.map(PathBuf::from)
+}
+
 /// What a command does with the events that it reads.
 pub trait Consumer {
     fn take(&mut self, event: Event, text: &str) -> Result<()>;
@@ -47,11 +57,9 @@ impl Inputs {
         if paths.is_empty() && input::is_piped() {
             paths.push("-".into());
         } else if paths.is_empty() {
-            let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
             let own =
-                variable("OOMWHY_JOB_HISTORY").filter(|_| !rustix::process::geteuid().is_root());
-            let named = own.or_else(|| variable("OOMWHY_HISTORY"));
-            let folder = PathBuf::from(named.unwrap_or(DEFAULT_FOLDER.into()));
+                folder_in("OOMWHY_JOB_HISTORY").filter(|_| !rustix::process::geteuid().is_root());
+            let folder = own.or_else(named_folder).unwrap_or(DEFAULT_FOLDER.into());
             ensure!(
                 folder.try_exists().unwrap_or(true),
                 "there is no history in {0}, so oomwhy was not watching.\n\

@@ -19,7 +19,7 @@ mod writer;
 use std::time::Duration;
 
 pub use self::files::{Files, Retention, file_name};
-pub use self::inputs::{Consumer, DEFAULT_FOLDER, Inputs, conclude};
+pub use self::inputs::{Consumer, DEFAULT_FOLDER, Inputs, conclude, named_folder};
 pub use self::lock::is_being_written;
 #[cfg(target_os = "linux")]
 pub use self::own::own_files;

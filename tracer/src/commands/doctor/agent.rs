@@ -1,7 +1,7 @@
 //! Whether an agent is at work on this node, by its service and its history.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 use std::{env, fs, io};
 
@@ -20,8 +20,7 @@ const RECENT: Duration = Duration::from_hours(24);
 const ROUTINE: [Lost; 3] = [Lost::Details, Lost::Stacks, Lost::Contents];
 
 pub fn checks(service: Option<&Service>) -> Vec<Check> {
-    let named = env::var_os("OOMWHY_HISTORY").filter(|it| !it.is_empty());
-    let folder = PathBuf::from(named.unwrap_or(DEFAULT_FOLDER.into()));
+    let folder = history::named_folder().unwrap_or(DEFAULT_FOLDER.into());
     let here = Host::new(env::var("OOMWHY_NODE_NAME").ok()).origin_now();
     let since = Timestamp::now() - RECENT;
     let files = history::own_files(&folder, &here, since);

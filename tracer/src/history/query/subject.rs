@@ -47,8 +47,7 @@ fn workload_key(
         .and_then(|workload| workload.ray.as_ref())
         .and(name);
     match workload.and_then(Workload::key) {
-        // A login or a terminal has a new scope each time, and runs many programs.
-        Some(WorkloadKey::Unit { name: unit, .. }) if !unit.ends_with(".service") => {
+        Some(key) if key.is_passing_unit() => {
             fingerprint(&victim.map_or((cgroup, None), |victim| (name, victim.uid)))
         }
         Some(key) => fingerprint(&(key, actor)),
@@ -80,7 +79,7 @@ pub fn name(event: &Event) -> String {
     let whose = whose.or_else(|| Some(format!("cgroup {}", event.body.cgroup()?)));
     // Where the process is part of the key, it is part of the name.
     let process = process.filter(|_| match workload.and_then(Workload::key) {
-        Some(WorkloadKey::Unit { name, .. }) => !name.ends_with(".service"),
+        Some(key @ WorkloadKey::Unit { .. }) => key.is_passing_unit(),
         Some(_) => workload.is_some_and(|it| it.ray.is_some()),
         None => true,
     });

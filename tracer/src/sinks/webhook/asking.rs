@@ -21,7 +21,8 @@ impl Asking {
         }
     }
 
-    pub fn command(&self, event: &Event, workload: Option<&Workload>) -> String {
+    pub fn command(&self, event: &Event) -> String {
+        let workload = event.body.suspects_workload();
         let node = event.origin.node.as_deref().unwrap_or("the node");
         let (flag, value) = workload.and_then(filter).unwrap_or_else(|| {
             let time = event.origin.time.unwrap_or_default();

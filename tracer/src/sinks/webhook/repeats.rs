@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::slack;
-use crate::event::{Body, Event, WarningKind, Workload, WorkloadKey};
+use crate::event::{Body, Event, WarningKind, Workload};
 use crate::format::{count, recurring_name, span};
 use crate::incident::QuotaKey;
 
@@ -74,14 +74,9 @@ impl Repeats {
             Body::Warning(warning) => Topic::Warning(warning.kind.clone()),
             _ => return Some((text(), Notice::default())),
         };
-        // A pod's or a slice's limit is warned of, and then one of its containers or units dies.
-        let process = event.body.suspect();
-        let workload = (process.and_then(|it| it.workload.as_ref())).or(event.body.workload());
+        let (process, workload) = (event.body.suspect(), event.body.suspects_workload());
         let key = match (workload.and_then(Workload::key), process) {
-            // A command that is run again gets a new scope each time.
-            (Some(WorkloadKey::Unit { name, .. }), Some(process))
-                if !name.ends_with(".service") =>
-            {
+            (Some(key), Some(process)) if key.is_passing_unit() => {
                 QuotaKey::of(&(&process.comm, process.uid))
             }
             (Some(_), _) => QuotaKey::of(&workload.and_then(Workload::recurring_key)),

@@ -37,12 +37,10 @@ pub fn notice(event: &Event, asking: Option<&Asking>) -> Bytes {
         paragraphs.push(advice.text.clone());
         paragraphs.extend(advice.command.iter().chain(&advice.fragment).cloned());
     }
-    let workload = event.body.suspect().and_then(|it| it.workload.as_ref());
-    let workload = workload.or(event.body.workload());
     paragraphs.extend(
         asking
             .filter(|_| situation.is_some())
-            .map(|it| it.command(event, workload)),
+            .map(|it| it.command(event)),
     );
     message(&paragraphs)
 }

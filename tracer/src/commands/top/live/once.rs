@@ -12,7 +12,7 @@ use super::screen::headline;
 use crate::cluster::Reply;
 use crate::commands::top::table::{self, Line, Question};
 use crate::event::{Body, Event, Origin, Source};
-use crate::history::DEFAULT_FOLDER;
+use crate::history::{DEFAULT_FOLDER, named_folder};
 use crate::host::Host;
 use crate::render::{Format, json_line};
 
@@ -40,9 +40,9 @@ pub fn answer(mut reply: Reply) -> Result<()> {
     if !filter.matches_node(Some(&reply.node)) {
         return reply.finish(0);
     }
-    let history = std::env::var_os("OOMWHY_HISTORY").unwrap_or(DEFAULT_FOLDER.into());
+    let history = named_folder().unwrap_or(DEFAULT_FOLDER.into());
     let host = Host::new(Some(reply.node.clone()));
-    let mut monitor = Monitor::new(host, history.into(), false)?;
+    let mut monitor = Monitor::new(host, history, false)?;
     let mut rows = watch(&mut monitor, || reply.give_sign_of_life())?.rows;
     rows.retain(|row| filter.matches_owner(row.identity.workload.as_deref(), None));
     let origin = monitor.host.origin_now();
