@@ -4,12 +4,14 @@
 //   members    instances of a class, with strings
 //   listeners  closures that keep arrays of numbers
 //   buffers    Buffers
+//   scripts    Buffers, among the scopes of compiled scripts
 //   window     listeners, of which only the latest 48 MiB are kept
 "use strict";
 
 const fs = require("node:fs");
 const { setTimeout: sleep } = require("node:timers/promises");
 const v8 = require("node:v8");
+const vm = require("node:vm");
 
 class Member {
   /** @param {number} id */
@@ -49,6 +51,12 @@ const kinds = {
   buffers() {
     for (let index = 0; index < 4; index++) kept.push(Buffer.alloc(1 << 18, 1));
   },
+  scripts() {
+    for (let index = 0; index < 16; index++) {
+      const script = vm.runInThisContext(`{ let id = ${kept.length}; () => id }`);
+      kept.push(Buffer.alloc(1 << 16, 1), script);
+    }
+  },
 };
 
 function printSnapshot() {
@@ -71,8 +79,12 @@ async function main() {
     kinds[kind]();
     await sleep(Number(pause));
   }
-  console.log("ready");
-  process.stdin.resume().on("end", printSnapshot);
+  // A collection moves young objects under a reader. Opening the input may set one off, so the heap
+  // gets time to come to rest, and the word is written without a stream.
+  const input = process.stdin.on("end", printSnapshot);
+  await sleep(100);
+  fs.writeSync(1, "ready\n");
+  input.resume();
 }
 
 main();

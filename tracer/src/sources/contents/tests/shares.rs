@@ -240,7 +240,21 @@ fn node_as_a_heap_snapshot_has_it() {
             "array's numbers",
             48,
         );
-        assert_about(&start("buffers").contents().items[0], "Buffers", 48);
+    }
+}
+
+/// A walk that jumps too far or leaves out a page misses some of them, in some runs.
+#[test]
+#[ignore = "needs the runtimes of `cargo xtask heaps`"]
+fn every_buffer_of_node_is_found() {
+    for node in NODES {
+        for kind in ["buffers", "scripts", "scripts", "scripts", "scripts"] {
+            let line = format!("{node} --max-semi-space-size=1 heaps.js {kind} 48 0");
+            let program = Program::start(&line);
+            // A last collection may move the young ones under the first reading.
+            let read = || largest(&program.contents(), &ItemKind::Buffers).bytes;
+            assert_eq!(read().max(read()) / MIB, 48);
+        }
     }
 }
 

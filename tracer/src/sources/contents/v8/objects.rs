@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::constants::{FIRST_NON_STRING, HEADER_BYTES, STRING_LEN};
 use super::maps::{Map, Maps, ONE_BYTE, REPRESENTATION};
 use super::pages::Page;
+use crate::event::ItemKind;
 
 /// The rest of the word for the length of an object's properties is a hash.
 const PROPERTIES_LEN: u64 = 1023;
@@ -24,10 +25,10 @@ pub fn of<'a>(maps: &'a Maps, page: &Page) -> impl Iterator<Item = Object> + 'a 
     let mut next = first_from(page.objects.start);
     std::iter::from_fn(move || {
         let (address, map) = next.take()?;
-        let ends = likely_sizes(maps, address, &map)
+        let mut ends = (likely_sizes(maps, address, &map).into_iter().flatten())
             .map(|bytes| address + bytes.max(8).next_multiple_of(8));
-        if !ends.contains(&end) {
-            next = (ends.into_iter().find_map(at)).or_else(|| first_from(address + 8));
+        if !ends.clone().any(|it| it == end) {
+            next = ends.find_map(at).or_else(|| first_from(address + 8));
         }
         let bytes = match map.instance_bytes {
             0 => next.as_ref().map_or(end, |next| next.0) - address,
@@ -41,10 +42,10 @@ pub fn of<'a>(maps: &'a Maps, page: &Page) -> impl Iterator<Item = Object> + 'a 
     })
 }
 
-fn likely_sizes(maps: &Maps, object: u64, map: &Map) -> [u64; 2] {
+fn likely_sizes(maps: &Maps, object: u64, map: &Map) -> Option<[u64; 2]> {
     let (memory, types) = (maps.memory, &maps.constants);
     if map.instance_bytes > 0 {
-        return [map.instance_bytes; 2];
+        return Some([map.instance_bytes; 2]);
     }
     // A length is in the high half of its word, or in newer versions in the low one.
     let [low, high] = memory
@@ -52,7 +53,7 @@ fn likely_sizes(maps: &Maps, object: u64, map: &Map) -> [u64; 2] {
         .unwrap_or_default()
         .map(u64::from);
     let len = if low == 0 { high } else { low };
-    match map.instance_type {
+    Some(match map.instance_type {
         it if it < FIRST_NON_STRING && it & REPRESENTATION == 0 => {
             let len = memory.unsigned(object + STRING_LEN).unwrap_or(0);
             [HEADER_BYTES + if it & ONE_BYTE == 0 { 2 * len } else { len }; 2]
@@ -72,6 +73,9 @@ fn likely_sizes(maps: &Maps, object: u64, map: &Map) -> [u64; 2] {
         }
         it if it == types.bytes => [HEADER_BYTES + len; 2],
         it if it == types.properties => [HEADER_BYTES + 8 * (len & PROPERTIES_LEN); 2],
+        // Many of V8's own types have flags there, or a number of bytes. Taken for a number of words,
+        // either can lead to the start of a far object, and hide all that lie between.
+        _ if map.kind == ItemKind::Runtime => return None,
         _ => [HEADER_BYTES + 8 * len, HEADER_BYTES + 8 * len + 8],
-    }
+    })
 }

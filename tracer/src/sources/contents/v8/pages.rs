@@ -105,8 +105,10 @@ impl Page {
         })
     }
 
-    /// Such a page is as long as its one object.
+    /// Such a page is as long as its one object. A page of small objects can be short too, since V8 gives
+    /// back the unused end of those that it starts with, but then it ends where a page of memory does.
     pub fn is_large(&self) -> bool {
-        self.objects.end != self.addresses.start + PAGE_BYTES
+        self.objects.end > self.addresses.start + PAGE_BYTES
+            || self.objects.end != self.addresses.end
     }
 }
