@@ -110,7 +110,10 @@ impl ContentsReader {
         };
         if let Some(own) = &incident.own_limit {
             let (pid, limit) = (own.pid, own.heap.limit_bytes);
-            let of_heap = || self.latest(pid)?.of_heap(limit, time);
+            let of_heap = || match (self.latest(pid)?, own.failure) {
+                (reading, Some(_)) => reading.before_release().of_heap(limit, time),
+                (reading, None) => reading.of_heap(limit, time),
+            };
             if of_heap().is_none() {
                 self.ask(pid, true);
                 self.wait_for(pid, time + WARNING_WAIT);

@@ -30,9 +30,17 @@ pub struct Reading {
     /// When it was asked for.
     pub at: Duration,
     is_whole: bool,
+    /// If most of its heap has turned out to be garbage: the reading in which that still had names.
+    before_release: Option<Arc<Self>>,
 }
 
 impl Reading {
+    /// What filled a heap up to an `OutOfMemoryError` was no garbage, but the error's handler may have
+    /// let go of it by the time that the holders are looked for.
+    pub fn before_release(&self) -> &Self {
+        self.before_release.as_deref().unwrap_or(self)
+    }
+
     pub fn as_of(&self, time: Duration) -> Contents {
         Contents {
             age_ms: Some(millis(time.saturating_sub(self.at))),
@@ -139,7 +147,6 @@ impl Readings {
 
         // The process may die before its holders are found again.
         let is_still_better = |known: &Arc<Reading>| {
-            let is_near = |then: u64, now: u64| then.abs_diff(now) <= now / 3;
             known.is_whole
                 && !answer.is_whole
                 && is_near(known.contents.sampled_bytes, answer.contents.sampled_bytes)
@@ -162,7 +169,15 @@ impl Readings {
                     (process.baseline).get_or_insert_with(|| Baseline::of(&answer.contents));
                 baseline.add_growth_to(&mut answer.contents);
             }
+            let before = process.latest.take();
+            let before = before.map(|it| it.before_release.clone().unwrap_or(it));
+            let is_released = |before: &Arc<Reading>| {
+                (before.heap_bytes.zip(answer.heap_bytes))
+                    .is_some_and(|(then, now)| is_near(then, now))
+                    && bytes_of_types(&answer.contents) < bytes_of_types(&before.contents) / 2
+            };
             process.latest = Some(Arc::new(Reading {
+                before_release: before.filter(is_released),
                 contents: answer.contents,
                 anon_bytes: answer.anon_bytes,
                 heap_bytes: answer.heap_bytes,
@@ -176,6 +191,15 @@ impl Readings {
     pub fn forget_ended(&mut self, time: Duration, has_ended: impl Fn(u32) -> bool) {
         (self.processes).retain(|&pid, process| process.asked_at >= time || !has_ended(pid));
     }
+}
+
+fn is_near(then: u64, now: u64) -> bool {
+    then.abs_diff(now) <= now / 3
+}
+
+fn bytes_of_types(contents: &Contents) -> u64 {
+    let types = contents.items.iter().filter(|it| it.kind == ItemKind::Type);
+    types.fold(0, |sum, it| sum.saturating_add(it.bytes))
 }
 
 /// Collections cut the search for holders short, and a full heap is collected all the time.
@@ -246,5 +270,23 @@ mod tests {
         assert_eq!(kept(1200, false), (1000, false));
         assert_eq!(kept(2000, false), (2000, true));
         assert!(readings.get((1, 2 * NOW)).is_none());
+    }
+
+    #[test]
+    fn what_was_let_go_of_keeps_its_name_until_it_is_collected() {
+        let mut readings = Readings::default();
+        readings.begin((1, NOW), QuotaKey::of(&1), NOW);
+        let mut named = |kind, heap_bytes, is_whole| {
+            let mut answer = answer(1000, is_whole);
+            answer.contents.items = vec![Item::new(kind, None, heap_bytes)];
+            answer.heap_bytes = Some(heap_bytes);
+            readings.take_answer(1, NOW, answer);
+            let latest = readings.of_pid(1).unwrap().latest.as_ref().unwrap();
+            [&**latest, latest.before_release()].map(|it| bytes_of_types(&it.contents))
+        };
+        assert_eq!(named(ItemKind::Type, 900, false), [900, 900]);
+        assert_eq!(named(ItemKind::Young, 900, true), [0, 900]);
+        assert_eq!(named(ItemKind::Young, 950, true), [0, 900]);
+        assert_eq!(named(ItemKind::Young, 100, true), [0, 0]);
     }
 }

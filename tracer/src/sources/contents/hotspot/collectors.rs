@@ -18,6 +18,8 @@ pub struct Generations {
     pub eden: Vec<Range<u64>>,
     /// How many there had been. Each may move any object.
     pub collections: u64,
+    /// The last of them is still under way.
+    pub is_collecting: bool,
     /// G1 ends a region with an `int[]` where no object fits.
     pub has_plain_fillers: bool,
     /// ZGC's heap is shared memory, and its references have colours.
@@ -53,6 +55,12 @@ impl Generations {
         }?;
         found.collections =
             memory.unsigned(heap + structs.get("CollectedHeap::_total_collections")?)?;
+        let active = [
+            "CollectedHeap::_is_stw_gc_active",
+            "CollectedHeap::_is_gc_active",
+        ];
+        found.is_collecting =
+            (structs.first(&active)).is_some_and(|it| memory.byte(heap + it) != Some(0));
         if found.collections == 0 && !found.is_z {
             found.old.append(&mut found.eden);
         }

@@ -95,11 +95,11 @@ impl Search<'_> {
         None
     }
 
-    /// After a collection, the scan may have missed what refers to an object.
+    /// During or after a collection, the scan may have missed what refers to an object.
     fn is_unmoved(&self, heap: &Generations) -> bool {
         self.classes.target.memory.forget();
         Generations::read(self.classes, self.structs)
-            .is_some_and(|it| it.collections == heap.collections)
+            .is_some_and(|it| it.collections == heap.collections && !heap.is_collecting)
     }
 
     fn leave_out_loose(&mut self, samples: &mut [Vec<usize>], is_loose: impl Fn(usize) -> bool) {
