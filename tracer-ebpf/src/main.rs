@@ -101,13 +101,22 @@ fn kretprobe_oom_kill_process(context: RetProbeContext) {
 
 #[fentry]
 fn fentry_page_counter_try_charge(context: FEntryContext) {
-    recorder::charge(pointer(&context, 0), context.arg(1));
+    // A call to the helper here would show in the cost of page faults.
+    let usage = (context.arg::<*const u64>(0)).wrapping_byte_add(layout(Field::CounterUsage) as _);
+    // SAFETY: the verifier knows that the argument points to a `page_counter` with a word at this
+    // offset, and makes the load one that gives 0 on a fault.
+    if recorder::crosses_stride(unsafe { usage.read() }, context.arg(1)) {
+        recorder::charge(pointer(&context, 0));
+    }
 }
 
 #[kprobe]
 fn kprobe_page_counter_try_charge(context: ProbeContext) {
     let counter = Address(register(&context, Field::Argument0));
-    recorder::charge(counter, register(&context, Field::Argument1));
+    let pages = register(&context, Field::Argument1);
+    if recorder::crosses_stride(counter.read(Field::CounterUsage), pages) {
+        recorder::charge(counter);
+    }
 }
 
 // It has no kretprobe, which would cost every mmap too much and can't see the arguments.

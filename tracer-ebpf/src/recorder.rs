@@ -23,13 +23,13 @@ const SLOTS: u32 = 4096;
 #[map]
 static TRAILS: Array<Trail> = Array::with_max_entries(SLOTS, 0);
 
-/// This runs for every batch of charged pages on the machine, and mostly returns at once.
-pub fn charge(mut counter: Address, pages: u64) {
-    let usage: u64 = counter.read(Field::CounterUsage);
+/// This runs for every batch of charged pages on the machine, and mostly says no.
+pub fn crosses_stride(usage: u64, pages: u64) -> bool {
     let stride = STRIDE_PAGES.load();
-    if (usage & stride.wrapping_sub(1)) + pages < stride {
-        return;
-    }
+    (usage & stride.wrapping_sub(1)) + pages >= stride
+}
+
+pub fn charge(mut counter: Address) {
     for _ in 0..MAX_LEVELS {
         let parent = counter.follow(Field::CounterParent);
         // The root has no limit.
@@ -56,10 +56,12 @@ fn record(counter: Address, limit: u64) {
     // the agent checks each one.
     let trail = unsafe { &mut *trail };
     let serial = memcg.read(Field::MemcgSerial);
+    let has_moved = usage.abs_diff(trail.latest_pages) > limit / TRAIL_POINTS as u64;
+    if trail.serial == serial && !has_moved || !is_memcg(memcg) {
+        return;
+    }
     if trail.serial != serial {
         (trail.tag, trail.serial, trail.written) = (Tag::TRAIL, serial, 0);
-    } else if usage.abs_diff(trail.latest_pages) <= limit / TRAIL_POINTS as u64 {
-        return;
     }
     // Whole milliseconds of each time, so that rounding does not add up along the trail.
     let now = boot_ns();
@@ -75,18 +77,19 @@ fn record(counter: Address, limit: u64) {
 }
 
 /// Counters of swap, huge pages and more pass this way too. Only a memcg's `memory` gets a trail.
-fn trail_of(memcg: Address) -> Option<*mut Trail> {
+fn is_memcg(memcg: Address) -> bool {
     let controllers = memcg
         .follow(Field::MemcgCgroup)
         .member(Field::CgroupControllers);
-    if memcg.is_null() || cgroup::memory_controller(controllers) != memcg {
-        return None;
-    }
+    !memcg.is_null() && cgroup::memory_controller(controllers) == memcg
+}
+
+fn trail_of(memcg: Address) -> Option<*mut Trail> {
     TRAILS.get_ptr_mut(memcg.read::<u32>(Field::MemcgId) % SLOTS)
 }
 
 pub fn send(memcg: Address) {
-    let Some(trail) = trail_of(memcg) else {
+    let Some(trail) = trail_of(memcg).filter(|_| is_memcg(memcg)) else {
         return;
     };
     // SAFETY: the map's memory outlives the program, and any bytes are a valid `Trail`.
