@@ -84,6 +84,7 @@ pub fn test() -> Result<()> {
         "document.title != 'ran' && !document.querySelector('#answer script, #answer img') && document.querySelector('#answer').innerText.includes('</script>')",
     )?;
     choose_file(&mut browser, &scratch)?;
+    paste_much(&mut browser)?;
 
     let is_refused = browser.evaluate("new Promise((done) => { document.onsecuritypolicyviolation = () => done(true); fetch('data:,').then(() => done(false), () => {}) })")?;
     ensure!(is_refused == true, "the page's policy allows a request");
@@ -118,6 +119,19 @@ fn paste(browser: &mut Browser, text: &str) -> Result<String> {
     wait_for(browser, "!document.querySelector('#copy').hidden")?;
     let copied = browser.evaluate("document.querySelector('#copy').click(); copied")?;
     Ok(copied.as_str().unwrap_or_default().into())
+}
+
+fn paste_much(browser: &mut Browser) -> Result<()> {
+    let text = "INFO worker: wrote a part of 4096 rows, and its memory is fine\n".repeat(167_000)
+        + "MemoryError\n";
+    let start = Instant::now();
+    let answer = paste(browser, &text)?;
+    println!("a paste of 10 MiB took {:.1?}", start.elapsed());
+    ensure!(
+        answer.contains("Linux refuses memory"),
+        "a long paste gets:\n{answer}"
+    );
+    wait_for(browser, "document.querySelector('#paste').value == ''")
 }
 
 fn choose_file(browser: &mut Browser, file: &Path) -> Result<()> {

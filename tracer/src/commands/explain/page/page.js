@@ -13,6 +13,8 @@
 
 /** The page holds a whole file in memory. The command does not. */
 const MAX_FILE = 256 << 20;
+/** A browser would hang while it lays out a longer text in the box. */
+const MAX_IN_BOX = 128 << 10;
 /** An answer waits until typing has paused for this many milliseconds. */
 const PAUSE = 150;
 
@@ -90,7 +92,7 @@ function explainPaste() {
   else explain(new Blob([paste.value]));
 }
 
-/** @param {FileList | null | undefined} files */
+/** @param {ArrayLike<File> | null | undefined} files */
 function explainFile(files) {
   if (!files?.length) return;
   paste.value = "";
@@ -98,6 +100,14 @@ function explainFile(files) {
 }
 
 let timer = 0;
+paste.addEventListener("beforeinput", (event) => {
+  if (!event.data || event.data.length <= MAX_IN_BOX) return;
+  event.preventDefault();
+  clearTimeout(timer);
+  explainFile([
+    new File([event.data], "your paste, which is too long to show"),
+  ]);
+});
 paste.addEventListener("input", () => {
   clearTimeout(timer);
   timer = setTimeout(explainPaste, PAUSE);
