@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use jiff::Timestamp;
 use rustix::fs::Advice;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -108,14 +109,20 @@ impl Reply {
     }
 
     /// Sends what the `picker` admits of the node's files, and returns whether all could be read.
-    pub fn send_history(&mut self, picker: &mut impl Picker) -> Result<bool> {
+    pub fn send_history(
+        &mut self,
+        since: Option<Timestamp>,
+        picker: &mut impl Picker,
+    ) -> Result<bool> {
         let folder = history::named_folder().context("its agent keeps no history")?;
         let files = Files::new(&folder, &self.node);
         let unreadable = || format!("can't read {}", files.folder.display());
         self.other_nodes = files.other_nodes().with_context(unreadable)?;
         let (mut sender, mut is_whole) = (Sender(self, picker), true);
-        for (slot, _) in files.list().with_context(unreadable)?.into_iter().rev() {
-            let path = files.path(slot);
+        let slots = files.list().with_context(unreadable)?.into_iter().rev();
+        let mut paths = slots.map(|(slot, _)| files.path(slot)).collect();
+        history::leave_out_before(&mut paths, since);
+        for path in paths {
             let is_live = history::is_being_written(&path);
             let tally = sender.read(&path);
             is_whole &= history::conclude(&path, tally, is_live, &mut sender)?;
@@ -127,8 +134,8 @@ impl Reply {
 struct Sender<'a, P>(&'a mut Reply, &'a mut P);
 
 impl<P: Picker> Consumer for Sender<'_, P> {
-    fn take(&mut self, event: Event, text: &str) -> Result<()> {
-        if self.1.admits(&event) {
+    fn take(&mut self, event: &Event, text: &str) -> Result<()> {
+        if self.1.admits(event) {
             self.0.send(text)?;
             self.0.send("\n")?;
         }

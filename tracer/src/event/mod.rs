@@ -13,6 +13,7 @@ mod names;
 mod open_enum;
 mod process;
 mod recurring_key;
+mod refill;
 mod schema;
 mod usage;
 mod workload;
@@ -41,7 +42,7 @@ pub use self::workload_key::WorkloadKey;
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// One line of oomwhy's JSON output.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     /// The version of this contract.
     pub schema: u32,
@@ -93,7 +94,7 @@ open_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Body {
     Start(Start),
@@ -107,6 +108,7 @@ pub enum Body {
     Usage(Box<Usage>),
     Size(Box<Sizing>),
     /// A type from a later release.
+    #[default]
     #[serde(other)]
     Unknown,
 }
@@ -212,7 +214,7 @@ pub struct Heartbeat {
 
 /// One decision to kill, with all of its victims.
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Kill {
     pub killer: Killer,
     /// The chosen victim first.
@@ -229,7 +231,7 @@ pub struct Kill {
 
 /// Who decided to kill.
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Killer {
     pub kind: KillerKind,
     /// True when an operator asked for the kill with sysrq-f, and no allocation failed.
@@ -262,7 +264,7 @@ open_enum! {
 
 /// Trouble short of a kill, once per episode.
 #[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Warning {
     pub kind: WarningKind,
     pub workload: Option<Workload>,

@@ -5,28 +5,28 @@ use super::{Kubernetes, Workload};
 /// Two processes belong to the same workload when their keys are equal. A key stays the same when
 /// the workload is restarted, as far as its names are known.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum WorkloadKey {
+pub enum WorkloadKey<Name = String> {
     SlurmJob {
         id: Option<u64>,
-        sluid: Option<String>,
+        sluid: Option<Name>,
     },
     /// One container of all the pods that have the same top owner, or of a pod that has none.
     Kubernetes {
-        namespace: String,
+        namespace: Name,
         /// The owner's, such as `Deployment`, or else `Pod`.
-        kind: String,
-        name: String,
-        container: Option<String>,
+        kind: Name,
+        name: Name,
+        container: Option<Name>,
     },
     /// A pod that is known only from its cgroup.
     UnnamedPod {
-        uid: String,
+        uid: Name,
     },
     Container {
-        id: String,
+        id: Name,
     },
     Unit {
-        name: String,
+        name: Name,
         manager_uid: Option<u32>,
     },
 }
@@ -41,20 +41,25 @@ impl WorkloadKey {
 impl Workload {
     /// A job that runs in a pod is a workload of its own. `None` for a Ray process outside of any.
     pub fn key(&self) -> Option<WorkloadKey> {
+        self.key_as()
+    }
+
+    /// The same with `&str` for names, where it is only hashed or compared.
+    pub fn key_as<'a, Name: From<&'a str>>(&'a self) -> Option<WorkloadKey<Name>> {
         if let Some(job) = &self.slurm {
             Some(WorkloadKey::SlurmJob {
                 id: job.job_id,
-                sluid: job.sluid.clone(),
+                sluid: job.sluid.as_deref().map(Name::from),
             })
         } else if let Some(pod) = &self.kubernetes {
             Some(pod.key())
         } else if let Some(container) = &self.container {
             Some(WorkloadKey::Container {
-                id: container.id.clone(),
+                id: container.id.as_str().into(),
             })
         } else {
             self.systemd.as_ref().map(|systemd| WorkloadKey::Unit {
-                name: systemd.unit.clone(),
+                name: systemd.unit.as_str().into(),
                 manager_uid: systemd.manager_uid,
             })
         }
@@ -62,20 +67,20 @@ impl Workload {
 }
 
 impl Kubernetes {
-    pub fn key(&self) -> WorkloadKey {
+    fn key<'a, Name: From<&'a str>>(&'a self) -> WorkloadKey<Name> {
         let (kind, name) = match (&self.owner, &self.pod) {
             (Some(owner), _) => (owner.kind.as_str(), &owner.name),
             (None, Some(pod)) => ("Pod", pod),
             (None, None) => {
-                let uid = self.pod_uid.clone();
+                let uid = self.pod_uid.as_str().into();
                 return WorkloadKey::UnnamedPod { uid };
             }
         };
         WorkloadKey::Kubernetes {
-            namespace: self.namespace.clone().unwrap_or_default(),
+            namespace: self.namespace.as_deref().unwrap_or_default().into(),
             kind: kind.into(),
-            name: name.clone(),
-            container: self.container.clone(),
+            name: name.as_str().into(),
+            container: self.container.as_deref().map(Name::from),
         }
     }
 }

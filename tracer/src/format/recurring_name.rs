@@ -10,7 +10,7 @@ pub fn recurring_name(workload: &Workload) -> Option<String> {
         let user = job.user.clone().unwrap_or_else(|| format!("uid {uid}"));
         return Some(format!("Slurm job {name} of {user}"));
     }
-    match workload.key()? {
+    match workload.key_as::<&str>()? {
         WorkloadKey::Kubernetes {
             namespace,
             kind,

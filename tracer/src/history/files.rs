@@ -1,6 +1,6 @@
 //! The names of a node's files, and which of them to keep.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -64,6 +64,29 @@ fn parse_name(name: &str) -> Option<(Slot, &str)> {
 /// Whose file it is, if an agent named it.
 pub fn node_of(path: &Path) -> Option<&str> {
     Some(parse_name(path.file_name()?.to_str()?)?.1)
+}
+
+/// Removes the files of the days before `since`. Those of a node's last day stay, since they show that
+/// the node was there and has been silent. Any file that an agent did not name stays too.
+pub fn leave_out_before(paths: &mut Vec<PathBuf>, since: Option<Timestamp>) {
+    /// A file's last events can have been stamped a moment after its day ended.
+    const MARGIN: Duration = Duration::from_mins(15);
+    let Some(first_day) = since.and_then(|it| it.checked_sub(MARGIN).ok()).map(day_of) else {
+        return;
+    };
+    let day_and_node = |path: &Path| {
+        let name = path.file_name()?.to_str()?;
+        let (slot, node) = parse_name(name.strip_suffix(".gz").unwrap_or(name))?;
+        Some((slot.day, node.to_owned()))
+    };
+    let mut last_days = HashMap::new();
+    for (day, node) in paths.iter().filter_map(|path| day_and_node(path)) {
+        let last = last_days.entry(node).or_insert(day);
+        *last = day.max(*last);
+    }
+    paths.retain(|path| {
+        day_and_node(path).is_none_or(|(day, node)| day >= first_day || day == last_days[&node])
+    });
 }
 
 /// One node's files, in a folder that others may share: `2026-03-14.node1.jsonl`, and then

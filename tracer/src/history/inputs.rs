@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 
-use super::lock::is_being_written;
-use super::reader::{Tally, find_files, read_events};
+use super::batch::{Ending, Sink};
+use super::files::leave_out_before;
+use super::queue::read_files;
+use super::reader::{Reader, Tally, find_files};
 use crate::event::Event;
 use crate::format::count;
 use crate::input::{self, Input, carry_on};
@@ -25,7 +28,7 @@ fn folder_in(variable: &str) -> Option<PathBuf> {
 
 /// What a command does with the events that it reads.
 pub trait Consumer {
-    fn take(&mut self, event: Event, text: &str) -> Result<()>;
+    fn take(&mut self, event: &Event, text: &str) -> Result<()>;
 
     /// There is no `tally` if the input could not be read to its end. `is_live` says that an agent
     /// still has it open.
@@ -51,8 +54,8 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// With no path, a pipe or else the usual folder is read.
-    pub fn list(mut paths: Vec<PathBuf>) -> Result<Self> {
+    /// With no path, a pipe or else the usual folder is read. Files that end before `since` are not.
+    pub fn list(mut paths: Vec<PathBuf>, since: Option<Timestamp>) -> Result<Self> {
         let is_default = paths.is_empty();
         if paths.is_empty() && input::is_piped() {
             paths.push("-".into());
@@ -80,7 +83,8 @@ impl Inputs {
                 vec![path]
             }
         });
-        let files = files.collect();
+        let mut files = files.collect();
+        leave_out_before(&mut files, since);
         Ok(Self {
             files,
             is_whole,
@@ -90,14 +94,10 @@ impl Inputs {
 
     /// Returns whether everything could be read.
     pub fn read(&self, consumer: &mut impl Consumer) -> Result<bool> {
-        let mut is_whole = self.is_whole;
-        for path in &self.files {
-            let is_live = is_being_written(path);
-            let take = |event, text: &str| consumer.take(event, text);
-            let tally = self.open(path).and_then(|input| read_events(input, take));
-            is_whole &= conclude(path, tally, is_live, consumer)?;
-        }
-        Ok(is_whole)
+        let is_whole = self.is_whole;
+        let mut progress = Progress { consumer, is_whole };
+        read_files(&self.files, |path| self.open(path), &mut progress)?;
+        Ok(progress.is_whole)
     }
 
     fn open(&self, path: &Path) -> Result<Input> {
@@ -108,6 +108,23 @@ impl Inputs {
             );
         }
         Ok(input)
+    }
+}
+
+struct Progress<'a, C> {
+    consumer: &'a mut C,
+    is_whole: bool,
+}
+
+impl<C: Consumer> Sink for Progress<'_, C> {
+    fn take(&mut self, event: &Event, text: &str) -> Result<()> {
+        self.consumer.take(event, text)
+    }
+
+    fn end(&mut self, ending: Ending, reader: Reader) -> Result<()> {
+        let tally = ending.outcome.map(|()| reader.finish());
+        self.is_whole &= conclude(ending.path, tally, ending.is_live, self.consumer)?;
+        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@
 //! appended to, by the one writer that holds its lock. A line that a crash has torn is left where
 //! it is, and the next event starts a new line. Retention only unlinks whole files.
 
+mod batch;
 mod files;
 mod inputs;
 mod lock;
@@ -12,13 +13,14 @@ mod own;
 mod parse;
 mod personal;
 pub mod query;
+mod queue;
 mod reader;
 mod recall;
 mod writer;
 
 use std::time::Duration;
 
-pub use self::files::{Files, Retention, file_name};
+pub use self::files::{Files, Retention, file_name, leave_out_before};
 pub use self::inputs::{Consumer, DEFAULT_FOLDER, Inputs, conclude, named_folder};
 pub use self::lock::is_being_written;
 #[cfg(target_os = "linux")]

@@ -10,7 +10,7 @@ use serde_json::{Deserializer, Error, Result};
 use crate::event::{Body, Event, Process};
 
 /// A text of this length is harmless, whatever it holds.
-const SHORT_BYTES: usize = 16 << 10;
+pub const SHORT_BYTES: usize = 16 << 10;
 /// Each of these is several times what the agent writes.
 const MAX_WITHOUT_VICTIMS: Extent = Extent {
     bytes: 1 << 20,
@@ -62,16 +62,16 @@ impl Extent {
     }
 }
 
-/// The event that `text` starts with, and its length. In an event of thousands of victims, only
-/// the first few keep their `cmdline` and `cgroup`.
-pub fn parse_event(text: &str) -> Result<(Event, usize)> {
+/// Makes `event` the one that `text` starts with, and returns its length. In an event of thousands of
+/// victims, only the first few keep their `cmdline` and `cgroup`.
+pub fn parse_event(text: &str, event: &mut Event) -> Result<usize> {
     if text.len() <= SHORT_BYTES {
-        return parse_first(text);
+        return parse_first(text, event);
     }
     let extent = Extent::of(text);
     let text = &text[..extent.bytes];
     if extent.fits(&MAX_WITHOUT_VICTIMS) {
-        return parse_first(text);
+        return parse_first(text, event);
     }
     let (head, list) = text.split_once(r#""victims":"#).ok_or_else(too_large)?;
     let (victims, tail) = parse_victims(list)?;
@@ -82,14 +82,14 @@ pub fn parse_event(text: &str) -> Result<(Event, usize)> {
     if !Extent::of(&rest).fits(&MAX_WITHOUT_VICTIMS) {
         return Err(too_large());
     }
-    let (mut event, _) = parse_first(&rest)?;
+    parse_first(&rest, event)?;
     match &mut event.body {
         Body::Kill(kill) => kill.victims = victims,
         Body::Warning(warning) => warning.victims = victims,
         Body::Signal(signal) => signal.victims = victims,
         _ => {}
     }
-    Ok((event, text.len()))
+    Ok(text.len())
 }
 
 /// The victims of the array that `text` starts with, and what follows it.
@@ -114,12 +114,15 @@ fn parse_victims(text: &str) -> Result<(Vec<Process>, &str)> {
     }
 }
 
-fn parse_first(text: &str) -> Result<(Event, usize)> {
+fn parse_first(text: &str, event: &mut Event) -> Result<usize> {
+    if let Some(length) = event.refill_from(text) {
+        return Ok(length);
+    }
     let mut stream = Deserializer::from_str(text).into_iter();
-    let event = stream
+    *event = stream
         .next()
         .unwrap_or_else(|| Err(Error::custom("it is empty")))?;
-    Ok((event, stream.byte_offset()))
+    Ok(stream.byte_offset())
 }
 
 pub fn too_large() -> Error {

@@ -88,23 +88,12 @@ impl Tally {
 
 /// Passes on each event with its own text, which keeps the fields of later releases.
 pub fn read_events(
-    mut input: Input,
-    mut take: impl FnMut(Event, &str) -> Result<()>,
+    input: Input,
+    mut take: impl FnMut(&Event, &str) -> Result<()>,
 ) -> Result<Tally> {
     let mut reader = Reader::default();
-    loop {
-        match input.next_block() {
-            Ok(Some(block)) => reader.read(block, &mut take)?,
-            Ok(None) => return Ok(reader.finish()),
-            Err(error) if error.is::<LineTooLong>() => {
-                let Reader { tally, indented } = &mut reader;
-                indented.abandon(tally);
-                tally.note_failure(&text_of(input.unfinished_line()), &too_large());
-                input.skip_line()?;
-            }
-            Err(error) => return Err(error),
-        }
-    }
+    reader.read_to_end(input, &mut take)?;
+    Ok(reader.finish())
 }
 
 /// Takes one input in blocks of whole lines.
@@ -112,15 +101,40 @@ pub fn read_events(
 pub struct Reader {
     tally: Tally,
     indented: Indented,
+    /// The latest, whose memory the next one takes over.
+    event: Event,
 }
 
 impl Reader {
+    pub fn read_to_end(
+        &mut self,
+        mut input: Input,
+        take: &mut impl FnMut(&Event, &str) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            match input.next_block() {
+                Ok(Some(block)) => self.read(block, take)?,
+                Ok(None) => return Ok(()),
+                Err(error) if error.is::<LineTooLong>() => {
+                    self.indented.abandon(&mut self.tally);
+                    (self.tally).note_failure(&text_of(input.unfinished_line()), &too_large());
+                    input.skip_line()?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
     pub fn read(
         &mut self,
         mut block: &[u8],
-        take: &mut impl FnMut(Event, &str) -> Result<()>,
+        take: &mut impl FnMut(&Event, &str) -> Result<()>,
     ) -> Result<()> {
-        let Self { tally, indented } = self;
+        let Self {
+            tally,
+            indented,
+            event,
+        } = self;
         while !block.is_empty() {
             let (line, rest) = split_line(block);
             let has_newline = block.get(line.len()) == Some(&b'\n');
@@ -128,14 +142,27 @@ impl Reader {
             let line = text_of(line);
             if indented.takes(&line, tally) {
                 if let Some(whole) = indented.finished() {
-                    read_line(&whole, tally, take)?;
+                    read_line(&whole, event, tally, take)?;
                 }
             } else if !line.trim().is_empty() {
-                read_line(&line, tally, take)?;
+                read_line(&line, event, tally, take)?;
             }
             tally.lines += u64::from(has_newline);
         }
         Ok(())
+    }
+
+    /// The same for one `line`, which is known to be the `event` and its ending.
+    pub fn read_parsed(
+        &mut self,
+        line: &str,
+        event: &Event,
+        take: &mut impl FnMut(&Event, &str) -> Result<()>,
+    ) -> Result<()> {
+        self.indented.abandon(&mut self.tally);
+        self.tally.events += 1;
+        self.tally.lines += u64::from(line.ends_with('\n'));
+        take(event, line.trim_end())
     }
 
     pub fn finish(mut self) -> Tally {
@@ -153,16 +180,17 @@ fn text_of(line: &[u8]) -> Cow<'_, str> {
 /// A line may have a prefix, or a torn event and then a whole one.
 fn read_line(
     line: &str,
+    event: &mut Event,
     tally: &mut Tally,
-    take: &mut impl FnMut(Event, &str) -> Result<()>,
+    take: &mut impl FnMut(&Event, &str) -> Result<()>,
 ) -> Result<()> {
     const MAX_FAILURES: usize = 4;
     let (mut next, mut failures, before) = (line.find('{'), 0, tally.events);
     let mut rest = line;
     while let Some(start) = next.filter(|_| failures < MAX_FAILURES) {
         rest = &rest[start..];
-        match parse_event(rest) {
-            Ok((event, length)) => {
+        match parse_event(rest, event) {
+            Ok(length) => {
                 let text;
                 (text, rest) = rest.split_at(length);
                 tally.events += 1;
@@ -221,6 +249,8 @@ impl Indented {
     }
 
     fn abandon(&mut self, tally: &mut Tally) {
-        tally.note_failure(&std::mem::take(self).text, &"the object does not end");
+        if self.indent.take().is_some() {
+            tally.note_failure(&std::mem::take(&mut self.text), &"the object does not end");
+        }
     }
 }

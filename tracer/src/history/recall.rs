@@ -20,7 +20,7 @@ pub struct Recalled {
 }
 
 /// Visits the node's events of the days since `since`, oldest file first.
-pub fn read_since(files: &Files, since: Timestamp, mut visit: impl FnMut(Event)) -> Result<()> {
+pub fn read_since(files: &Files, since: Timestamp, mut visit: impl FnMut(&Event)) -> Result<()> {
     let slots = match files.list() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         slots => slots?,
@@ -47,7 +47,7 @@ pub fn recall(files: &Files, boot_id: &str, booted: Timestamp) -> Result<Recalle
         if !std::mem::replace(&mut has_begun, true) && !matches!(event.body, Body::Start(_)) {
             recalled.whole_from = event.origin.time;
         }
-        if let Body::Kill(kill) = event.body
+        if let Body::Kill(kill) = &event.body
             && kill.killer.kind == KillerKind::Kernel
         {
             // The kills that were only counted must not come back as new ones.

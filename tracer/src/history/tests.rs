@@ -38,8 +38,8 @@ fn read_text(text: &str) -> (Vec<Event>, Tally) {
     let mut events = Vec::new();
     let input = Input::new(Cursor::new(text.to_owned())).unwrap();
     let tally = read_events(input, |event, text| {
-        assert_eq!(serde_json::from_str::<Event>(text).unwrap(), event);
-        events.push(event);
+        assert_eq!(serde_json::from_str::<Event>(text).unwrap(), *event);
+        events.push(event.clone());
         Ok(())
     });
     (events, tally.unwrap())
@@ -243,4 +243,78 @@ fn the_files_of_other_nodes_age_out_only_on_request() {
         assert_eq!(fs::read_dir(&folder).unwrap().count(), left);
     }
     assert!(!folder.path().join(old).exists());
+}
+
+/// Everything that a command would learn, in order.
+#[derive(Default, Debug, PartialEq)]
+struct Transcript(Vec<String>);
+
+impl Consumer for Transcript {
+    fn take(&mut self, event: &Event, text: &str) -> anyhow::Result<()> {
+        self.0.push(format!("{event:?} {text}"));
+        Ok(())
+    }
+
+    fn end_input(&mut self, tally: Option<&Tally>, _: bool) {
+        self.0.push(format!("{tally:?}"));
+    }
+}
+
+#[test]
+fn parsing_ahead_changes_nothing() {
+    let usage = |number: usize| {
+        let scope = ["", r#","scope":{"limit_bytes":1}"#][number % 2];
+        let padding = "x".repeat(number % 900);
+        format!(
+            r#"{{"schema":1,"id":"{number}{padding}","source":"sampler","type":"usage"{scope}}}"#
+        )
+    };
+    let line = |number: usize| match (number % 101, usage(number)) {
+        (0, usage) => usage.as_bytes()[..50].to_vec(),
+        (1, usage) => format!("{usage} {usage}\r").into(),
+        (2, usage) => format!("{{\n  \"schema\": 1,\n{usage}\n}}").into(),
+        (3, usage) => format!("node1: {usage}").into(),
+        _ if number == 1500 => vec![0xff],
+        _ if number == 5000 => vec![b'x'; 1 << 21],
+        (_, usage) => usage.into(),
+    };
+    let (folder, mut one_by_one) = (tempfile::tempdir().unwrap(), Transcript::default());
+    for (name, numbers) in [
+        ("a", 0..3000),
+        ("b", 4..5),
+        ("c", 0..0),
+        ("d", 3000..6000),
+        ("e", 0..3000),
+    ] {
+        let path = folder.path().join(format!("{name}.jsonl"));
+        fs::write(&path, numbers.map(line).collect::<Vec<_>>().join(&b'\n')).unwrap();
+        let take = |event: &Event, text: &str| one_by_one.take(event, text);
+        let tally = read_events(Input::open(&path).unwrap(), take).unwrap();
+        one_by_one.end_input(Some(&tally), false);
+    }
+    let mut together = Transcript::default();
+    let inputs = Inputs::list(vec![folder.path().into()], None).unwrap();
+    assert!(inputs.read(&mut together).unwrap());
+    assert!(together.0.len() > 9000 && together == one_by_one);
+}
+
+#[test]
+fn earlier_days_are_left_out_but_not_the_last_sign_of_a_node() {
+    let kept = |since: &str| {
+        let names = "2026-03-01.gone.jsonl 2026-03-02.gone.jsonl 2026-03-02.n.jsonl.gz 2026-03-03.n~2.jsonl \
+            2026-03-04.n.jsonl 2026-03-01.jsonl";
+        let mut paths = names.split(' ').map(Into::into).collect();
+        leave_out_before(&mut paths, since.parse().ok());
+        let names: Vec<_> = paths.iter().map(|it| &it.to_str().unwrap()[8..]).collect();
+        names.join(" ")
+    };
+    assert_eq!(
+        kept("2026-03-04T09:00Z"),
+        "02.gone.jsonl 04.n.jsonl 01.jsonl"
+    );
+    assert_eq!(
+        kept("2026-03-04T00:00Z"),
+        "02.gone.jsonl 03.n~2.jsonl 04.n.jsonl 01.jsonl"
+    );
+    assert_eq!(kept("").split(' ').count(), 6);
 }

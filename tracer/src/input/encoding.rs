@@ -69,6 +69,7 @@ pub fn decode(reader: ByteSource) -> Result<(ByteSource, bool)> {
 
 /// Without a byte-order mark, UTF-16 is known by the zero in every other byte of ASCII.
 fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
+    memchr::memchr(0, head)?;
     let mostly_zero = |first| {
         let zeros = head
             .iter()
@@ -105,9 +106,9 @@ fn peek(mut reader: ByteSource) -> io::Result<(Vec<u8>, ByteSource)> {
 
 /// Zeros prove nothing, since a crash leaves runs of them in a log.
 fn is_binary(head: &[u8]) -> bool {
-    let odd = head
-        .iter()
-        .filter(|byte| matches!(byte, 1..=6 | 14..=26 | 28..=31));
-    let others = head.iter().filter(|&&byte| byte != 0);
-    odd.count() > 2 + others.count() / 32
+    // Narrow sums become vector loops, and a history can have thousands of files.
+    let count = |is_counted: fn(u8) -> bool| -> u16 {
+        head.iter().map(|&byte| u16::from(is_counted(byte))).sum()
+    };
+    count(|byte| matches!(byte, 1..=6 | 14..=26 | 28..=31)) > 2 + count(|byte| byte != 0) / 32
 }

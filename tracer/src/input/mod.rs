@@ -97,6 +97,15 @@ impl Input {
 
     /// The next whole lines, as many as one read brings.
     pub fn next_block(&mut self) -> Result<Option<&[u8]>> {
+        self.next_block_within(MAX_LINE)
+    }
+
+    /// The same, if they fit a block of the usual size. After `LineTooLong`, `next_block` goes on.
+    pub fn next_short_block(&mut self) -> Result<Option<&[u8]>> {
+        self.next_block_within(BLOCK)
+    }
+
+    fn next_block_within(&mut self, longest_line: usize) -> Result<Option<&[u8]>> {
         if let Some(error) = self.error.take() {
             return Err(error).context("it breaks off, so only its start was read");
         }
@@ -104,7 +113,7 @@ impl Input {
         (self.start, self.end) = (0, self.end - self.start);
         while self.start == 0 {
             if self.end == self.buffer.len() {
-                if self.end >= MAX_LINE {
+                if self.end >= longest_line {
                     bail!(LineTooLong);
                 }
                 self.buffer.resize(2 * self.end, 0);

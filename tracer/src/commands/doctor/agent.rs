@@ -31,7 +31,7 @@ pub fn checks(service: Option<&Service>) -> Vec<Check> {
         // `report` tells of damage.
         let _ = history::read_events(input, |event, _| {
             latest = latest.max(event.origin.time);
-            if let Body::Loss(loss) = event.body
+            if let Body::Loss(loss) = &event.body
                 && event.origin.time >= Some(since)
                 && !ROUTINE.contains(&loss.what)
             {

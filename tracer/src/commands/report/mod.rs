@@ -64,7 +64,7 @@ impl Report {
             )?,
             None => (
                 Silence::default(),
-                Inputs::list(self.paths)?.read(&mut reading)?,
+                Inputs::list(self.paths, self.filter.since)?.read(&mut reading)?,
             ),
         };
         if reading.query.undated > 0 {
@@ -89,17 +89,17 @@ impl Report {
 }
 
 impl Consumer for Reading {
-    fn take(&mut self, event: Event, text: &str) -> Result<()> {
-        if !self.query.admits(&event) {
+    fn take(&mut self, event: &Event, text: &str) -> Result<()> {
+        if !self.query.admits(event) {
             return Ok(());
         }
         let lines = match self.output {
             Format::Json => harmless_json(text),
-            Format::Folded => folded(&event),
+            Format::Folded => folded(event),
             _ => String::new(),
         };
         self.has_printed |= !lines.is_empty();
-        self.query.keep(event);
+        self.query.keep(event.clone());
         print(&mut self.stdout, &lines)
     }
 

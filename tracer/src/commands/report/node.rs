@@ -18,7 +18,7 @@ pub fn answer(mut reply: Reply) -> Result<()> {
     let (filter, now) = reply.about()?;
     let selection = Selection::new(filter);
     let mut picking = Picking { selection, now };
-    let is_whole = reply.send_history(&mut picking)?;
+    let is_whole = reply.send_history(picking.selection.filter.since, &mut picking)?;
     reply.finish((picking.selection.background, is_whole))
 }
 

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::description::Description;
 use super::evidence::DAY_MS;
-use super::record::{Description, Record};
+use super::record::Record;
 use super::rule::Verdict;
 use super::troubles::Trouble;
 use crate::diagnosis::{self, Finding, LimitOwner, Remedy, Strength};

@@ -1,7 +1,9 @@
 //! Finds the records that are of one workload under fewer names. A kill that was recovered from the
 //! kernel's log may know its pod only by the UID, or its job or container only by the id.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
 
 use crate::event::Workload;
 use crate::fingerprint::fingerprint;

@@ -1,16 +1,17 @@
 //! Sorts the events of a history into one record for each workload, in bounded memory.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
-use std::collections::hash_map::{Entry, HashMap};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 
+use foldhash::quality::RandomState;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::accounts::Accounts;
 use super::aliases::{Aliases, Naming};
 use super::gaps::{Gaps, Nodes};
-use super::record::{Description, OwnKill, Record};
+use super::record::{OwnKill, Record};
 use super::rule::Verdict;
 use super::troubles::Trouble;
 use crate::event::{Body, Event, Kill, Level, Process, Scope, Warning, WarningKind, Workload};
@@ -33,8 +34,9 @@ pub struct Fleet {
     records: Vec<Box<Record>>,
     aliases: Aliases,
     pub gaps: Gaps,
-    /// That of the event which is being added.
+    /// That of the event which is being added, and its name. A file's events mostly have the same.
     node: Nodes,
+    node_name: Option<String>,
     bytes: usize,
     /// The latest, and those before them. `lru` would take six times the memory for each.
     ids: [HashSet<u64>; 2],
@@ -47,12 +49,13 @@ impl Fleet {
         Self {
             owners: filter.owners(),
             filter,
-            hasher: RandomState::new(),
-            numbers: HashMap::new(),
+            hasher: RandomState::default(),
+            numbers: HashMap::default(),
             records: Vec::new(),
             aliases: Aliases::default(),
             gaps: Gaps::default(),
-            node: Nodes::default(),
+            node: Nodes::of(None),
+            node_name: None,
             bytes: 0,
             ids: Default::default(),
             accounts: Accounts::default(),
@@ -61,47 +64,49 @@ impl Fleet {
     }
 
     /// A filter on pods, jobs or nodes picks workloads. All of their events still count.
-    pub fn add(&mut self, event: Event) {
+    pub fn add(&mut self, event: &Event) {
         let time = event.origin.time;
         if self.filter.matches_time(time) != Some(true) || !self.is_new(&event.id) {
             return;
         }
         let seconds = time.map_or(0, Timestamp::as_second);
-        self.node = Nodes::of(event.origin.node.as_deref());
-        self.gaps.add(&event, self.node);
+        if self.node_name != event.origin.node {
+            self.node_name.clone_from(&event.origin.node);
+            self.node = Nodes::of(self.node_name.as_deref());
+        }
+        self.gaps.add(event, self.node);
         let is_selected = self.filter.matches_node(event.origin.node.as_deref())
             && match &event.body {
                 Body::Usage(usage) => {
                     self.filter.cause.is_none()
                         && self.filter.matches_owner(usage.workload.as_ref(), None)
                 }
-                _ => self.filter.matches_subject(&event),
+                _ => self.filter.matches_subject(event),
             };
-        match event.body {
-            Body::Usage(mut usage) => {
-                let workload = usage.workload.take().unwrap_or_default();
-                let description = Description::new(workload.clone(), usage.manifest.take());
-                self.change(&workload, is_selected, |record| {
-                    record.describe(seconds, &description, usage.scope.limit_bytes);
-                    record.add_usage(time, &usage, &workload);
+        match &event.body {
+            Body::Usage(usage) if let Some(workload) = &usage.workload => {
+                self.change(workload, is_selected, |record| {
+                    let (manifest, limit) = (usage.manifest.as_ref(), usage.scope.limit_bytes);
+                    record.describe(seconds, workload, manifest, limit);
+                    record.add_usage(time, usage, workload);
                 });
             }
-            Body::Summary(mut summary) if summary.scope.level == Some(Level::SlurmJob) => {
+            Body::Summary(summary) if summary.scope.level == Some(Level::SlurmJob) => {
                 if is_selected {
-                    self.accounts.add(&summary);
+                    self.accounts.add(summary);
                 }
-                let workload = summary.workload.take().unwrap_or_default();
-                let description = Description::new(workload.clone(), None);
-                self.change(&workload, is_selected, |record| {
-                    record.describe(seconds, &description, summary.scope.limit_bytes);
-                    record.add_summary(time, &summary);
-                });
+                if let Some(workload) = &summary.workload {
+                    self.change(workload, is_selected, |record| {
+                        record.describe(seconds, workload, None, summary.scope.limit_bytes);
+                        record.add_summary(time, summary);
+                    });
+                }
             }
             Body::Signal(signal) if signal.may_be_for_memory == Some(true) => {
                 self.add_trouble(workloads(&signal.victims), Trouble::MaybeKilled);
             }
-            Body::Kill(kill) => self.add_kill(seconds, &kill, is_selected),
-            Body::Warning(warning) => self.add_warning(seconds, &warning, is_selected),
+            Body::Kill(kill) => self.add_kill(seconds, kill, is_selected),
+            Body::Warning(warning) => self.add_warning(seconds, warning, is_selected),
             _ => {}
         }
     }
@@ -109,13 +114,14 @@ impl Fleet {
     fn is_new(&mut self, id: &str) -> bool {
         let ([latest, earlier], id) = (&mut self.ids, self.hasher.hash_one(id));
         if latest.len() >= MAX_REMEMBERED_IDS / 2 {
-            *earlier = std::mem::take(latest);
+            std::mem::swap(earlier, latest);
+            latest.clear();
         }
         !earlier.contains(&id) && latest.insert(id)
     }
 
     fn add_kill(&mut self, time: i64, kill: &Kill, is_selected: bool) {
-        let (scope, mut counted) = (&kill.situation.scope, HashSet::new());
+        let (scope, mut counted) = (&kill.situation.scope, HashSet::default());
         let mut all_advice = kill
             .situation
             .diagnosis
@@ -129,7 +135,7 @@ impl Fleet {
             let own_limit = scope.limit_bytes.filter(|_| is_own(scope, workload));
             self.change(workload, is_selected, |record| {
                 let limit = own_limit.or(record.limit);
-                record.describe(time, &Description::new(workload.clone(), None), limit);
+                record.describe(time, workload, None, limit);
                 let own = own_limit.map(|limit| OwnKill {
                     limit,
                     advice: advice.cloned(),
@@ -186,7 +192,7 @@ impl Fleet {
             (situation.scope.limit_bytes).filter(|_| is_own(&situation.scope, workload));
         self.change(workload, is_selected, |record| {
             let limit = own_limit.or(record.limit);
-            record.describe(time, &Description::new(workload.clone(), None), limit);
+            record.describe(time, workload, None, limit);
             record.troubles.add(Trouble::FullHeap);
             if let Some((heap, advice)) = situation.heap.as_ref().zip(advice) {
                 record
@@ -207,7 +213,7 @@ impl Fleet {
         // One without names may turn out to be any owner's.
         let naming = Naming::of(workload);
         let is_wanted = naming.is_nameless() || self.owners.matches_owner(Some(workload), None);
-        let Some(key) = workload.recurring_key().filter(|_| is_wanted) else {
+        let Some(key) = workload.recurring_key_as::<&str>().filter(|_| is_wanted) else {
             return;
         };
         let number = match self.numbers.entry(self.hasher.hash_one(key)) {

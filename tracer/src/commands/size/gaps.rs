@@ -1,7 +1,7 @@
 //! Where and when the history lacks events. A workload that ran there may have had a kill or a peak
 //! that is not on record.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::event::{Body, Event, Lost};
 use crate::fingerprint::fingerprint;

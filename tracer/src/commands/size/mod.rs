@@ -6,6 +6,7 @@
 mod accounts;
 mod advice;
 mod aliases;
+mod description;
 mod evidence;
 mod fleet;
 mod gaps;
@@ -61,7 +62,7 @@ impl Size {
             let question = (Command::Size, &self.filter);
             cluster::read_histories(cluster, question, |_| true, &mut fleet, learn)?
         } else {
-            let inputs = Inputs::list(self.paths)?;
+            let inputs = Inputs::list(self.paths, self.filter.since)?;
             if !inputs.is_whole {
                 fleet.gaps.note_everywhere();
             }
@@ -113,7 +114,7 @@ impl Size {
 }
 
 impl Consumer for Fleet {
-    fn take(&mut self, event: Event, _: &str) -> Result<()> {
+    fn take(&mut self, event: &Event, _: &str) -> Result<()> {
         self.add(event);
         Ok(())
     }

@@ -23,7 +23,7 @@ pub fn answer(mut reply: Reply) -> Result<()> {
         filter,
         gaps: Gaps::default(),
     };
-    let is_whole = reply.send_history(&mut picking)?;
+    let is_whole = reply.send_history(picking.filter.since, &mut picking)?;
     reply.finish((picking.gaps.latest(), is_whole))
 }
 

@@ -1,9 +1,9 @@
 //! All that a history says of one workload, in about 1 KiB.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::aliases::Naming;
+use super::description::{Description, write_description};
 use super::evidence::{DAY_MS, ENOUGH_RUNS, SizeEvidence};
 use super::gaps::Nodes;
 use super::heaps::Heaps;
@@ -19,8 +19,7 @@ const OVERHEAD_BYTES: usize = 400;
 /// Times are in seconds since 1970, and 0 where an event has none.
 #[derive(Default)]
 pub struct Record {
-    /// A `Description` as JSON, which takes a fraction of the room.
-    description: Box<str>,
+    description: Box<[u8]>,
     described_at: i64,
     has_manifest: bool,
     /// Some event of it has passed the filters.
@@ -51,30 +50,6 @@ pub struct Record {
     pub kills: u64,
     /// The kill at the highest limit of its own.
     pub worst_kill: Option<Box<OwnKill>>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Description {
-    pub workload: Workload,
-    pub manifest: Option<Manifest>,
-}
-
-impl Description {
-    /// Without the details of one run, which are long and say nothing of the others.
-    pub fn new(mut workload: Workload, manifest: Option<Manifest>) -> Self {
-        workload.ray = None;
-        if let Some(pod) = workload.kubernetes.as_mut().filter(|pod| pod.pod.is_some()) {
-            (pod.pod_uid, pod.qos_class, pod.restart_count) = (String::new(), None, None);
-            workload.container = None;
-        }
-        if let Some(container) = &mut workload.container {
-            container.image = None;
-        }
-        if let Some(job) = &mut workload.slurm {
-            (job.step, job.task, job.rank) = (None, None, None);
-        }
-        Self { workload, manifest }
-    }
 }
 
 #[derive(Default)]
@@ -118,25 +93,25 @@ impl Record {
     }
 
     /// The latest event says what it is called and what it asks for.
-    pub fn describe(&mut self, time: i64, description: &Description, limit: Option<u64>) {
+    pub fn describe(
+        &mut self,
+        time: i64,
+        workload: &Workload,
+        manifest: Option<&Manifest>,
+        limit: Option<u64>,
+    ) {
         self.last_seen = self.last_seen.max(time);
         self.note_seen(time);
         if time < self.described_at {
             return;
         }
-        let Workload {
-            kubernetes, slurm, ..
-        } = &description.workload;
-        let pod = kubernetes.as_ref().filter(|_| slurm.is_none());
+        let pod = (workload.kubernetes.as_ref()).filter(|_| workload.slurm.is_none());
         self.described_at = time;
         self.limit = limit.or(pod.and_then(|pod| pod.memory_limit_bytes));
-        self.request = request_of(&description.workload);
-        if description.manifest.is_some() || !self.has_manifest {
-            self.has_manifest = description.manifest.is_some();
-            self.description = serde_json::to_string(description)
-                .unwrap_or_default()
-                .as_str()
-                .into();
+        self.request = request_of(workload);
+        if manifest.is_some() || !self.has_manifest {
+            self.has_manifest = manifest.is_some();
+            self.description = write_description(workload, manifest);
         }
     }
 
@@ -148,12 +123,12 @@ impl Record {
     }
 
     /// Puts records that are otherwise equal in the same order on every run.
-    pub fn sort_key(&self) -> &str {
+    pub fn sort_key(&self) -> &[u8] {
         &self.description
     }
 
     pub fn description(&self) -> Description {
-        serde_json::from_str(&self.description).unwrap_or_default()
+        serde_json::from_slice(&self.description).unwrap_or_default()
     }
 
     /// `workload` is the event's own.

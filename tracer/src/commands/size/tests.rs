@@ -86,7 +86,7 @@ fn fleet(filter: Filter, events: impl IntoIterator<Item = Value>) -> Fleet {
     let mut fleet = Fleet::new(filter);
     events
         .into_iter()
-        .for_each(|fields| fleet.add(event(fields)));
+        .for_each(|fields| fleet.add(&event(fields)));
     fleet.finish();
     fleet
 }
@@ -242,7 +242,7 @@ fn a_damaged_input_forbids_lowering_on_its_nodes() {
         let mut fleet = Fleet::new(Filter::default());
         for (node, workload) in [("n1", pod("a")), ("n2", Value::Null)] {
             for usage in two_days() {
-                fleet.add(event(with(
+                fleet.add(&event(with(
                     with(usage, "node", json!(node)),
                     "workload",
                     workload.clone(),

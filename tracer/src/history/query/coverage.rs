@@ -3,9 +3,9 @@
 //! A `start` covers the time up to the agent's later events in the same input, a `heartbeat`
 //! the time that it names, and a file's lock the time up to now.
 
-use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use hashbrown::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ impl Period {
 pub struct Coverage {
     since: Option<Timestamp>,
     until: Option<Timestamp>,
-    nodes: BTreeMap<String, Node>,
+    nodes: HashMap<String, Node>,
     /// The agents that the current input has shown running, by node.
     #[serde(skip)]
     runs: HashMap<String, Run>,
@@ -87,8 +87,8 @@ impl Coverage {
         Self {
             since,
             until,
-            nodes: BTreeMap::new(),
-            runs: HashMap::new(),
+            nodes: HashMap::default(),
+            runs: HashMap::default(),
         }
     }
 
@@ -104,7 +104,7 @@ impl Coverage {
         match &event.body {
             Body::Start(_) => {
                 self.replace_run(node, Some(begin(time, false)));
-                self.nodes.entry(node.into()).or_default().started = Some(time);
+                self.nodes.entry_ref(node).or_default().started = Some(time);
             }
             Body::Heartbeat(beat) => {
                 let from = time.checked_sub(Duration::from_millis(beat.watched_ms));
@@ -142,7 +142,7 @@ impl Coverage {
     /// A loss is reported after the fact, by an agent that may have been stopped for long. So it
     /// can be about any time since the agent was last known to be running.
     fn note_loss(&mut self, node: &str, time: Timestamp) {
-        let node = self.nodes.entry(node.into()).or_default();
+        let node = self.nodes.entry_ref(node).or_default();
         let mut beats = node.heartbeats.iter().rev();
         let before = beats.find(|&&beat| time.duration_since(beat) > LOSS_DELAY);
         let started = node.started.filter(|&started| started <= time);
@@ -151,19 +151,23 @@ impl Coverage {
     }
 
     fn note_heartbeat(&mut self, node: &str, time: Timestamp) {
-        let beats = &mut self.nodes.entry(node.into()).or_default().heartbeats;
+        let beats = &mut self.nodes.entry_ref(node).or_default().heartbeats;
         beats.drain(..beats.len().saturating_sub(2));
         beats.push(time);
     }
 
     fn replace_run(&mut self, node: &str, next: Option<Run>) {
-        if let Some(run) = self.runs.remove(node) {
+        let ended = match (self.runs.get_mut(node), next) {
+            (Some(run), Some(next)) => Some(std::mem::replace(run, next)),
+            (None, Some(next)) => self.runs.insert(node.into(), next),
+            (_, None) => self.runs.remove(node),
+        };
+        if let Some(run) = ended {
             extend(
-                &mut self.nodes.entry(node.into()).or_default().watched,
+                &mut self.nodes.entry_ref(node).or_default().watched,
                 run.period,
             );
         }
-        self.runs.extend(next.map(|run| (node.into(), run)));
     }
 
     /// `live_at` is a time at which an agent still had the input open.
@@ -217,9 +221,9 @@ impl Coverage {
                 losses: node.losses,
             })
         });
-        WatchedPeriod {
-            nodes: nodes.collect(),
-        }
+        let mut nodes: Vec<_> = nodes.collect();
+        nodes.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        WatchedPeriod { nodes }
     }
 }
 

@@ -54,9 +54,10 @@ impl Filter {
 
     /// Either name may lack its domain.
     pub fn matches_node(&self, node: Option<&str>) -> bool {
-        let wanted = self.node.as_deref();
-        let short = node.and_then(|name| name.split('.').next());
-        passes(wanted, [node, short]) || wanted.and_then(|name| name.split('.').next()) == node
+        self.node.as_deref().is_none_or(|wanted| {
+            let short = node.and_then(|name| name.split('.').next());
+            passes(Some(wanted), [node, short]) || wanted.split('.').next() == node
+        })
     }
 
     /// `None` when it takes a time to tell, and there is none.
@@ -151,6 +152,9 @@ impl Filter {
     }
 
     pub fn matches_owner(&self, workload: Option<&Workload>, uid: Option<u32>) -> bool {
+        if !self.has_subject() {
+            return true;
+        }
         let pod = workload.and_then(|workload| workload.kubernetes.as_ref());
         let job = workload.and_then(|workload| workload.slurm.as_ref());
         let ray = workload.and_then(|workload| workload.ray.as_ref());

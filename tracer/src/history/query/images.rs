@@ -1,8 +1,9 @@
 //! Which images each workload has run, to tell when kills began with a new one.
 
-use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +18,16 @@ const SOON: Duration = Duration::from_hours(6);
 /// Images that appear closer together than this were both running when the agent started.
 const APART: SignedDuration = SignedDuration::from_mins(1);
 
-/// For each workload by its name, its newest images and when each was first seen, oldest first.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Images(HashMap<String, Vec<(Timestamp, String)>>);
+#[serde(transparent)]
+pub struct Images {
+    /// For each workload by its name, its newest images and when each was first seen, oldest first.
+    by_name: HashMap<String, Vec<(Timestamp, String)>>,
+    /// The same times by a hash of the workload and the image. Nearly every event tells nothing new,
+    /// and this shows that without its name being put together.
+    #[serde(skip)]
+    known: HashMap<u64, Timestamp>,
+}
 
 impl Images {
     pub fn add(&mut self, event: &Event) -> Option<()> {
@@ -28,14 +36,25 @@ impl Images {
             Body::Kill(kill) => (&kill.victims.first()?.workload, None),
             _ => return None,
         };
-        let (name, image) = name_and_image(workload.as_ref()?)?;
-        let running = Duration::from_millis(running_ms.unwrap_or(0));
-        self.note(name, event.origin.time?.checked_sub(running).ok()?, image);
+        let (workload, running) = (workload.as_ref()?, running_ms.unwrap_or(0));
+        let image = image_of(workload)?;
+        let seen = (event
+            .origin
+            .time?
+            .checked_sub(Duration::from_millis(running)))
+        .ok()?;
+        let hash = (self.known.hasher()).hash_one((workload.recurring_key_as::<&str>(), image));
+        if self.known.get(&hash).is_none_or(|first| seen < *first) {
+            if self.known.len() < MAX_WORKLOADS * MAX_IMAGES {
+                self.known.insert(hash, seen);
+            }
+            self.note(recurring_name(workload)?, seen, image);
+        }
         Some(())
     }
 
     pub fn merge(&mut self, other: Self) {
-        for (name, images) in other.0 {
+        for (name, images) in other.by_name {
             for (seen, image) in images {
                 self.note(name.clone(), seen, &image);
             }
@@ -43,18 +62,21 @@ impl Images {
     }
 
     fn note(&mut self, name: String, seen: Timestamp, image: &str) {
-        let has_room = self.0.len() < MAX_WORKLOADS || self.0.contains_key(&name);
+        let has_room = self.by_name.len() < MAX_WORKLOADS || self.by_name.contains_key(&name);
         if !has_room || name.len().max(image.len()) > MAX_NAME {
             return;
         }
-        let images = self.0.entry(name).or_default();
+        let images = self.by_name.entry(name).or_default();
         match images.iter_mut().find(|(_, known)| known == image) {
             Some((first, _)) if *first <= seen => return,
             Some((first, _)) => *first = seen,
             None => images.push((seen, image.into())),
         }
         images.sort();
-        images.drain(..images.len().saturating_sub(MAX_IMAGES));
+        if images.len() > MAX_IMAGES {
+            images.remove(0);
+            self.known.clear();
+        }
     }
 
     /// A sentence, if the workload's image first ran after `since`, and soon before `first_kill`.
@@ -64,8 +86,8 @@ impl Images {
         since: Option<Timestamp>,
         first_kill: Timestamp,
     ) -> Option<String> {
-        let (name, image) = name_and_image(workload)?;
-        let mut pairs = self.0.get(&name)?.array_windows();
+        let (name, image) = (recurring_name(workload)?, image_of(workload)?);
+        let mut pairs = self.by_name.get(&name)?.array_windows();
         let [(before, old), (changed, new)] = pairs.find(|[_, (_, new)]| new == image)?;
         let delay = Duration::try_from(first_kill.duration_since(*changed)).ok()?;
         let is_new = Some(*changed) > since && changed.duration_since(*before) > APART;
@@ -79,7 +101,6 @@ impl Images {
     }
 }
 
-fn name_and_image(workload: &Workload) -> Option<(String, &str)> {
-    let image = workload.container.as_ref()?.image.as_deref()?;
-    Some((recurring_name(workload)?, image))
+fn image_of(workload: &Workload) -> Option<&str> {
+    workload.container.as_ref()?.image.as_deref()
 }

@@ -62,7 +62,7 @@ fn count<'a>(files: impl Iterator<Item = &'a Path>) -> Counts {
         // What can't be read is left to the cgroups' own counts.
         let _ = history::read_events(input, |event, _| {
             if event.origin.time >= Some(since) {
-                add(&mut counts, &event);
+                add(&mut counts, event);
             }
             Ok(())
         });

@@ -82,15 +82,15 @@ fn recorded(folder: &Path, since: Timestamp) -> Option<HashSet<String>> {
         if path.metadata().ok()?.modified().ok()? < since.into() {
             continue;
         }
-        let note = |event: event::Event, _: &str| {
-            if let Body::Kill(kill) = event.body
+        let note = |event: &event::Event, _: &str| {
+            if let Body::Kill(kill) = &event.body
                 && kill.killer.kind == KillerKind::Kubelet
             {
                 let pods = kill
                     .victims
-                    .into_iter()
-                    .filter_map(|victim| victim.workload?.kubernetes);
-                uids.extend(pods.map(|pod| pod.pod_uid));
+                    .iter()
+                    .filter_map(|victim| victim.workload.as_ref()?.kubernetes.as_ref());
+                uids.extend(pods.map(|pod| pod.pod_uid.clone()));
             }
             Ok(())
         };
