@@ -42,26 +42,25 @@ pub fn stamp() -> Result<()> {
     Ok(())
 }
 
-/// Prints the nanoseconds that one round takes.
+/// Prints the nanoseconds that one round takes. No round warms up, so what a new process costs a tool counts.
 pub fn time(what: &str) -> Result<()> {
     extern "C" fn ignore(_: libc::c_int) {}
     let (rounds, round): (u32, fn() -> Result<()>) = match what {
-        "faults" => (8, fault_in_32_mib),
+        "faults" => (8, fault_in_64_mib),
         "forks" => (400, fork_and_exit),
         "signals" => (20_000, signal_self),
         other => bail!("no loop is named {other}"),
     };
     // SAFETY: the handler does nothing.
     unsafe { libc::signal(libc::SIGUSR1, ignore as *const () as libc::sighandler_t) };
-    round()?;
     let start = Instant::now();
     (0..rounds).try_for_each(|_| round())?;
     println!("{}", (start.elapsed() / rounds).as_nanos());
     Ok(())
 }
 
-fn fault_in_32_mib() -> Result<()> {
-    const LEN: usize = 32 << 20;
+fn fault_in_64_mib() -> Result<()> {
+    const LEN: usize = 64 << 20;
     let (protection, flags) = (
         libc::PROT_READ | libc::PROT_WRITE,
         libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,

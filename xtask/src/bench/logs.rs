@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::measure::{measure, median};
+use super::measure::{measure, medians};
 use crate::architecture::Architecture;
 use crate::shell::{step, target_dir};
 
@@ -42,23 +42,21 @@ pub fn run() -> Result<()> {
 fn explain(oomwhy: &Path, folder: &Path) -> Result<()> {
     step("Writing a syslog of 1 GiB");
     let kills = write_syslog(&folder.join("syslog"))?;
-    let (mut greps, mut explains) = (Vec::new(), Vec::new());
-    for _ in 0..RUNS {
-        greps.push(measure(
-            folder,
-            "grep".as_ref(),
-            &["-c", "Killed process", "syslog"],
-            0,
-        )?);
-        explains.push(measure(
-            folder,
-            oomwhy,
-            &["explain", "-o", "json", "syslog"],
-            0,
-        )?);
-    }
+    let [grep, explain] = medians(
+        RUNS,
+        [
+            &|| {
+                measure(
+                    folder,
+                    "grep".as_ref(),
+                    &["-c", "Killed process", "syslog"],
+                    0,
+                )
+            },
+            &|| measure(folder, oomwhy, &["explain", "-ojson", "syslog"], 0),
+        ],
+    )?;
     fs::remove_file(folder.join("syslog"))?;
-    let (grep, explain) = (median(greps), median(explains));
     ensure!(grep.output.trim() == kills.to_string() && explain.output.lines().count() == kills);
     let ratio = explain.seconds / grep.seconds;
     println!(

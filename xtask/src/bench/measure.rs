@@ -54,7 +54,19 @@ pub fn measure(
     })
 }
 
-pub fn median(mut runs: Vec<Measured>) -> Measured {
-    runs.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
-    runs.swap_remove(runs.len() / 2)
+/// The median run of each. They take turns, so that a busy moment is no one's alone.
+pub fn medians<const N: usize>(
+    rounds: usize,
+    commands: [&dyn Fn() -> Result<Measured>; N],
+) -> Result<[Measured; N]> {
+    let mut all = commands.map(|_| Vec::new());
+    for _ in 0..rounds {
+        for (runs, command) in all.iter_mut().zip(commands) {
+            runs.push(command()?);
+        }
+    }
+    Ok(all.map(|mut runs| {
+        runs.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
+        runs.swap_remove(rounds / 2)
+    }))
 }

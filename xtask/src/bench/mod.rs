@@ -5,7 +5,9 @@ mod cluster;
 mod contents;
 mod logs;
 mod measure;
+mod queries;
 mod sizes;
+mod small;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -28,7 +30,13 @@ pub enum Part {
     Pods,
     /// Time and memory of `explain` on a 1 GiB log, and of `report` on a million events
     Logs,
-    /// The memory of `size` on 30 days of 1,000 nodes
+    /// `report` and `size` on 8 days of 300 nodes, beside the same question in SQL
+    Queries,
+    /// `explain`, `report` and `size` on small inputs
+    Small,
+    /// `run`, `doctor` and a scrape of the metrics
+    Commands,
+    /// Time and memory of `size` on 30 days of 1,000 nodes
     Sizes,
     /// `report --cluster` on 1,000 agents behind a stand-in API server
     Cluster,
@@ -60,6 +68,9 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Scale => in_debian("bench-scale"),
             Part::Pods => in_debian("kubernetes/bench"),
             Part::Logs => logs::run(),
+            Part::Queries => queries::run(),
+            Part::Small => small::run(),
+            Part::Commands => in_debian("bench-commands"),
             Part::Sizes => sizes::run(),
             Part::Cluster => cluster::run(),
             Part::Builds => builds::run(),

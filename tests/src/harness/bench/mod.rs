@@ -1,5 +1,6 @@
 //! The agent's figures in docs/performance.md. Each is printed, and fails if it misses its target.
 
+mod commands;
 mod footprint;
 mod peers;
 mod scale;
@@ -20,6 +21,12 @@ pub const SYSTEMS: &[System] = &[
         set_up,
         begin: |lab| lab.forget(),
         scenarios: peers::ALL,
+    },
+    System {
+        name: "bench-commands",
+        set_up,
+        begin: |lab| lab.forget(),
+        scenarios: commands::ALL,
     },
     System {
         name: "bench-scale",

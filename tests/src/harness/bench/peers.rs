@@ -14,15 +14,19 @@ scenarios! {
     libbpf_tools: Every,
     bpftrace: Every,
     start_to_attached: Every,
-    page_faults_with_stacks: Every,
+    page_faults: Every,
 }
 
 const RUNS: usize = 5;
+const LOOP_RUNS: usize = 11;
+const FAULTS_IN_A_LOOP: f64 = 16_384.0;
 const STORM_LOOPS: u64 = 4;
 const VICTIMS: u64 = 200;
 /// Follows whatever is timed. Reading the kernel's log takes the guest's only CPU from the tool,
 /// and takes more of it the longer the log is.
 const WAIT_IDLE: &str = "sleep 5";
+/// A new agent looks twice at every process that was there before it.
+const SETTLE: &str = "sleep 10";
 
 struct Tool {
     command: &'static str,
@@ -40,7 +44,6 @@ struct Cost {
 }
 
 struct Figures {
-    faults: Cost,
     forks: Cost,
     signals: Cost,
     slowest_line_ms: f64,
@@ -68,8 +71,7 @@ const BPFTRACE: Tool = peer("oomkill.bt");
 
 fn oomwhy(lab: &mut Lab) {
     let figures = OOMWHY.measure(lab);
-    let is_met = figures.faults.ratio() <= 1.003
-        && figures.forks.ratio() <= 1.01
+    let is_met = figures.forks.ratio() <= 1.01
         && figures.signals.added() <= 300.0
         && figures.slowest_line_ms <= 1500.0
         && figures.has_every_victim;
@@ -98,18 +100,37 @@ fn start_to_attached(lab: &mut Lab) {
     assert!(without_stacks <= 600.0, "it missed its target");
 }
 
-/// The lower the limit, the more pages are sampled.
-fn page_faults_with_stacks(lab: &mut Lab) {
-    let limits = ["4G", "256M"];
-    let time = |lab: &mut Lab| limits.map(|limit| time_loop(lab, "faults", limit));
-    let before = time(lab);
-    WITH_STACKS.start(lab);
-    let with = time(lab);
-    stop(lab);
-    let after = time(lab);
-    let [loose, tight] = [0, 1].map(|index| with[index] / before[index].midpoint(after[index]));
-    println!("        page faults ×{loose:.4} under 4 GiB, ×{tight:.4} under 256 MiB");
-    assert!(loose <= 1.045, "it missed its target");
+/// A tool is started for each pair of runs, since its first workload costs it the most. The lower the
+/// limit, the more pages are sampled.
+fn page_faults(lab: &mut Lab) {
+    let rows = [
+        (OOMWHY, "4G"),
+        (WITH_STACKS, "4G"),
+        (WITH_STACKS, "256M"),
+        (LIBBPF_TOOLS, "4G"),
+        (BPFTRACE, "4G"),
+    ];
+    let [off, on, ..] = rows.map(|(tool, limit)| {
+        let twice = |lab: &mut Lab| [(); 2].map(|()| time_loop(lab, "faults", limit));
+        let rounds = [(); LOOP_RUNS].map(|()| {
+            let without = twice(lab);
+            tool.start(lab);
+            lab.sh(SETTLE);
+            let with = twice(lab);
+            stop(lab);
+            [with[0] / without[0], with[1] / without[1], without[1] / FAULTS_IN_A_LOOP]
+        });
+        let [first, second, each] = [0, 1, 2].map(|index| median(rounds.map(|it| it[index])));
+        let command = tool.command;
+        println!("        {command}, under {limit}: ×{first:.4} and then ×{second:.4}, of {each:.0} instructions");
+        first.max(second)
+    });
+    assert!(off <= 1.003 && on <= 1.025, "it missed a target");
+}
+
+fn median(mut runs: [f64; LOOP_RUNS]) -> f64 {
+    runs.sort_by(f64::total_cmp);
+    runs[LOOP_RUNS / 2]
 }
 
 fn stop(lab: &mut Lab) {
@@ -145,7 +166,7 @@ impl Tool {
         // So that its own code is charged to it.
         lab.sh("sync; echo 3 >/proc/sys/vm/drop_caches; hog");
         self.start(lab);
-        lab.sh("sleep 10");
+        lab.sh(SETTLE);
         let (idle, peak) = (rss_anon(lab, "tool"), peak(lab, "tool"));
         println!("        RssAnon {idle:.1} MiB idle, peak {peak:.1} MiB");
         let with = time_loops(lab);
@@ -159,19 +180,17 @@ impl Tool {
 
         stop(lab);
         let after = time_loops(lab);
-        let [faults, forks, signals] = [0, 1, 2].map(|index| Cost {
+        let [forks, signals] = [0, 1].map(|index| Cost {
             with: with[index],
             without: f64::midpoint(before[index], after[index]),
         });
         println!(
-            "        page faults ×{:.4}, fork and exit ×{:.4}, a signal {:+.0} of {:.0} instructions",
-            faults.ratio(),
+            "        fork and exit ×{:.4}, a signal {:+.0} of {:.0} instructions",
             forks.ratio(),
             signals.added(),
             signals.without
         );
         Figures {
-            faults,
             forks,
             signals,
             slowest_line_ms,
@@ -220,15 +239,13 @@ impl Tool {
 }
 
 /// The medians for page faults, forks and signals, in a cgroup with a limit.
-fn time_loops(lab: &mut Lab) -> [f64; 3] {
-    ["faults", "forks", "signals"].map(|name| time_loop(lab, name, "1G"))
+fn time_loops(lab: &mut Lab) -> [f64; 2] {
+    ["forks", "signals"].map(|name| median([(); LOOP_RUNS].map(|()| time_loop(lab, name, "1G"))))
 }
 
 fn time_loop(lab: &mut Lab, name: &str, limit: &str) -> f64 {
     lab.cgroup("loop", limit);
-    let mut runs = [(); RUNS].map(|()| lab.number(&format!("hog in=loop time={name}")));
-    runs.sort_unstable();
-    runs[RUNS / 2] as f64
+    lab.number(&format!("hog in=loop time={name}")) as f64
 }
 
 /// Milliseconds from one line of the kernel's log to another.

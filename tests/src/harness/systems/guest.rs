@@ -21,6 +21,9 @@ const COUNTING_CPU: &str = "-accel tcg -smp 1 -icount shift=0,sleep=off";
 /// Checks that cost much under emulation are off.
 const ROOT_OPTIONS: &str = "root=/dev/nvme0n1 rootwait rw oops=panic audit=0 nowatchdog init_on_alloc=0 \
     cryptomgr.notests tsc=reliable systemd.service_watchdogs=0 systemd.default_timeout_start_sec=600";
+/// Mitigations make each call and return of a probe dearer, and the other guests turn them off. These come
+/// last, and so undo that.
+const AS_SHIPPED: (&str, &str) = ("-cpu qemu64", "mitigations=auto init_on_alloc=1");
 const BUILD_BYTES: u64 = 256 << 20;
 
 /// Installs what was just built, and gives the node an address that leads nowhere.
@@ -57,6 +60,11 @@ fn qemu(options: &Options, system: &str, folder: &Path) -> Result<Command> {
     } else {
         TWO_CPUS
     };
+    let (model, defaults) = if system == "bench-peers" {
+        AS_SHIPPED
+    } else {
+        ("", "")
+    };
     let root = options.image.join("root.img");
     let mut qemu = Command::new("qemu-system-x86_64");
     qemu.arg("-drive")
@@ -65,10 +73,13 @@ fn qemu(options: &Options, system: &str, folder: &Path) -> Result<Command> {
             root.display()
         ))
         .args(HARDWARE.split_whitespace().chain(cpu.split(' ')))
+        .args(model.split_whitespace())
         .arg("-kernel")
         .arg(options.image.join("vmlinuz"))
         .arg("-append")
-        .arg(format!("console=ttyS0 {KERNEL_OPTIONS} {ROOT_OPTIONS}"));
+        .arg(format!(
+            "console=ttyS0 {KERNEL_OPTIONS} {ROOT_OPTIONS} {defaults}"
+        ));
     Ok(qemu)
 }
 
