@@ -288,14 +288,25 @@ impl Incident {
 
     pub fn shape(&self) -> Option<Shape> {
         let ages = self.holder_age().zip(self.workload_age());
-        let largest = self.consumers.first().or(self.victims.first());
-        let pace = largest.and_then(|it| Some((it.heap_bytes(), it.observed.as_ref()?.pace?)));
         let context = shape::Context {
             has_new_holder: ages.is_some_and(|(holder, all)| holder < all / NEW_HOLDER_RATIO),
-            bytes_taken_idly: (pace.filter(|(_, pace)| !pace.is_busy))
-                .map(|(now, pace)| now.saturating_sub(pace.since_bytes)),
+            bytes_taken_idly: self.bytes_taken_idly(),
         };
         Shape::of(&self.curve()?, context)
+    }
+
+    /// `None` if the largest process only stood by, since its waiting then says nothing of the rise.
+    fn bytes_taken_idly(&self) -> Option<u64> {
+        let largest = self.consumers.first().or(self.victims.first())?;
+        let pace = largest.observed.as_ref()?.pace.filter(|it| !it.is_busy)?;
+        let taken = largest.heap_bytes().saturating_sub(pace.since_bytes);
+        let young = largest.facts.age_ms.unwrap_or(0) / u64::from(NEW_HOLDER_RATIO);
+        let newcomers =
+            (self.consumers.iter()).filter(|it| it.facts.age_ms.is_some_and(|age| age < young));
+        let of_newcomers = newcomers
+            .map(Process::heap_bytes)
+            .fold(0, u64::saturating_add);
+        (taken > largest.heap_bytes() / 100 && of_newcomers < self.ceiling()? / 4).then_some(taken)
     }
 
     fn holder_age(&self) -> Option<Duration> {

@@ -68,7 +68,10 @@ fn stops_though_its_output_hangs(lab: &mut Lab) {
 }
 
 fn obstacles_name_their_fix(lab: &mut Lab) {
-    assert!(!lab.sh("oomwhy doctor").contains("limited"));
+    // This guest has no service and no history.
+    let limited =
+        r#"oomwhy doctor -o json | grep '"limited"' | grep -Ev '"check":"(agent|history)"' || :"#;
+    assert_eq!(lab.sh(limited).trim(), "");
     let hide_btf = "unshare -m sh -c 'mount -t tmpfs tmpfs /sys/kernel/btf;";
     let rename_hook = "sed s/oom_kill_process/oom_kill_inlined/ /sys/kernel/btf/vmlinux >/tmp/btf
         unshare -m sh -c 'mount --bind /tmp/btf /sys/kernel/btf/vmlinux; OOMWHY_ATTACH=fentry";

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::event::{Body, Cause, Event};
+use crate::incident::{Observed, Pace};
 
 fn recorded(line: &str) -> Incident {
     let Body::Kill(kill) = serde_json::from_str::<Event>(line).unwrap().body else {
@@ -64,6 +65,41 @@ fn a_leak_that_ends_in_a_spike() {
     found.assert_says("spike", "from 65 MiB");
     found.assert_says("growth", "a leak, or rising load");
     assert_rate(&found, " KiB/s", 32.0, 0.05);
+}
+
+/// After a long calm at 640 MiB, the rest of the limit goes in 6 s.
+#[test]
+fn only_the_waiting_of_the_process_that_grew_makes_a_rise_a_leak() {
+    let cause = |(since, now), other: Option<u64>| {
+        let mut waiting = process(now, "server");
+        let pace = Some(Pace {
+            since_bytes: since * MIB,
+            is_busy: false,
+        });
+        waiting.observed = Some(
+            Observed {
+                pace,
+                ..Observed::default()
+            }
+            .into(),
+        );
+        waiting.facts.age_ms = Some(600_000);
+        let other = other.map(|age_ms| {
+            let mut other = process(384, "helper");
+            other.facts.age_ms = Some(age_ms);
+            other
+        });
+        let mut incident = kill([waiting].into_iter().chain(other).collect());
+        let point = |second: u64| Point {
+            offset_ms: -1000 * second.cast_signed(),
+            ..Point::at_kill(GIB - second.min(6) * 64 * MIB)
+        };
+        incident.timeline = (0..120).rev().map(point).collect();
+        diagnosed(incident).cause
+    };
+    assert_eq!(cause((960, 1024), None), Cause::SteadyGrowth);
+    assert_eq!(cause((640, 640), Some(600_000)), Cause::Spike);
+    assert_eq!(cause((600, 640), Some(6000)), Cause::Spike);
 }
 
 fn with_timeline(points: impl Iterator<Item = (i64, u64, u64)>) -> Diagnosis {
