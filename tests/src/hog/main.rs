@@ -3,7 +3,7 @@
 //! | Step | Does |
 //! |---|---|
 //! | `in=PATH` | joins a memory cgroup |
-//! | `take=SIZE[@RATE]` | touches new memory, at RATE a second or at once; `all` never stops |
+//! | `take=SIZE[@RATE[,busy]]` | touches new memory, at RATE a second or at once; `busy` computes meanwhile; `all` never stops |
 //! | `free=SIZE`, `map=FILE` | gives memory back; maps a file shared and touches it |
 //! | `pipes=SIZE[@RATE]` | fills pipes, which are kernel memory |
 //! | `reread=FILE` | faults a file's pages in, for ever |

@@ -27,23 +27,28 @@ pub fn size(text: &str) -> Result<usize> {
     Ok(number.parse::<usize>()? << shift)
 }
 
-/// `SIZE` or `SIZE@RATE`.
+/// `SIZE`, `SIZE@RATE` or `SIZE@RATE,busy`.
 #[derive(Clone, Copy)]
 pub struct Amount {
     bytes: usize,
     per_second: Option<usize>,
+    /// It computes between chunks, and does not sleep.
+    is_busy: bool,
 }
 
 impl FromStr for Amount {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        let busy = text.strip_suffix(",busy");
+        let text = busy.unwrap_or(text);
         let (bytes, rate) = text
             .split_once('@')
             .map_or((text, None), |(a, b)| (a, Some(b)));
         Ok(Self {
             bytes: size(bytes)?,
             per_second: rate.map(size).transpose()?,
+            is_busy: busy.is_some(),
         })
     }
 }
@@ -54,6 +59,7 @@ impl Amount {
         for taken in (0..self.bytes).step_by(chunk) {
             if let Some(rate) = self.per_second {
                 let due = Duration::from_secs_f64(taken as f64 / rate as f64);
+                while self.is_busy && start.elapsed() < due {}
                 thread::sleep(due.saturating_sub(start.elapsed()));
             }
             take()?;

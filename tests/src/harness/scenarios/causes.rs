@@ -153,10 +153,10 @@ fn growth_from_the_start(lab: &mut Lab) {
 }
 
 fn spike(lab: &mut Lab) {
-    // Each calm outlasts the sampler's longest rest, of 5 s.
+    // Each calm outlasts the sampler's longest rest, of 5 s. No two spike at once, since each needs a CPU.
     let cases = [
         ("a", "32M", "take=12M sleep=8 take=all"),
-        ("b", "96M", "take=56M sleep=18 take=all@20M"),
+        ("b", "96M", "take=56M sleep=24 take=all@20M,busy"),
         ("c", "200M", "take=20M take=18M@1M take=all"),
     ];
     start_all(lab, &cases);
@@ -172,10 +172,11 @@ fn spike(lab: &mut Lab) {
     lab.cgroup("d", "64M");
     lab.spawn("in=d name=old adj=-500 take=40M sleep=8 ready hold");
     lab.hog("in=d name=new take=all");
-    assert_contains(
-        &diagnosed(&lab.first_in("kill", "d"), "spike"),
-        "The log of new",
-    );
+    let kill = lab.first_in("kill", "d");
+    assert!(!diagnosed(&kill, "spike").contains("find_leak"));
+    let newcomer = &kill["top_consumers"][1];
+    assert_eq!(newcomer["comm"], "new");
+    assert!(number(&newcomer["growth_bytes"]) > number(&kill["scope"]["limit_bytes"]) / 4);
 }
 
 fn start_all(lab: &mut Lab, cases: &[(&str, &str, &str)]) {
