@@ -114,7 +114,13 @@ impl Finding {
             bytes,
             is_new_limit,
         };
-        self.propose(Strength::Fallback, kind, remedy, why)
+        // Far below its limit, a workload is given less than was meant for it.
+        let strength = if !is_new_limit && max.is_some_and(|max| high <= max / 2) {
+            Strength::Inferred
+        } else {
+            Strength::Fallback
+        };
+        self.propose(strength, kind, remedy, why)
     }
 }
 
