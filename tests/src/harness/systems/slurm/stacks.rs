@@ -22,5 +22,13 @@ pub fn full_heap_of_a_job(lab: &mut Lab) {
     let job = submit(lab, "user", "--mem=256M", FULL_NODE);
     let note = format!("cat /home/user/slurm-{job}.out.oomwhy");
     once_it_says(lab, &note, "Member");
-    once_it_says(lab, &note, "--max-old-space-size=80");
+    // A job that is seen to compute gets all the heap that fits, and any other half as much again.
+    let advice = "Use --max-old-space-size=";
+    let text = once_it_says(lab, &note, advice);
+    let size = text
+        .split(advice)
+        .nth(1)
+        .and_then(|it| it.split('.').next());
+    let size = size.and_then(|it| it.parse::<u64>().ok());
+    assert!(size.is_some_and(|it| (80..200).contains(&it)), "{text}");
 }
