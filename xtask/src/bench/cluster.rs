@@ -11,8 +11,7 @@ use std::sync::Mutex;
 use anyhow::{Result, ensure};
 
 use self::stand_in::Exec;
-use super::measure::measure;
-use crate::architecture::Architecture;
+use super::measure::{build_oomwhy, measure};
 use crate::fleet::Fleet;
 use crate::shell::{emptied, step, target_dir};
 
@@ -26,9 +25,7 @@ const FLEET: Fleet = Fleet {
 };
 
 pub fn run() -> Result<()> {
-    let oomwhy = Architecture::Amd64
-        .build_static(&["oomwhy"])?
-        .join("oomwhy");
+    let oomwhy = build_oomwhy()?;
     let folder = emptied(target_dir().join("bench-cluster"))?;
     step("Writing a week of 1,000 nodes");
     let nodes: Vec<_> = (0..NODES).map(|it| format!("node-{it}")).collect();

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::architecture::Architecture;
+use super::measure::build_oomwhy;
 use crate::heaps;
 use crate::shell::command;
 
@@ -43,9 +43,7 @@ const PROGRAMS: [(&str, u64, u64); 8] = [
 ];
 
 pub fn run() -> Result<()> {
-    let oomwhy = Architecture::Amd64
-        .build_static(&["oomwhy"])?
-        .join("oomwhy");
+    let oomwhy = build_oomwhy()?;
     let (folder, mut is_met) = (heaps::compile()?, true);
     for (program, fixed_ms, ms_per_gib) in PROGRAMS {
         for mebibytes in SIZES_MIB {

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::measure::{measure, medians};
-use crate::architecture::Architecture;
+use super::measure::{build_oomwhy, measure, medians};
 use crate::shell::{step, target_dir};
 
 const LOG_BYTES: usize = 1 << 30;
@@ -29,9 +28,7 @@ const CHATTER: &[&str] = &[
 ];
 
 pub fn run() -> Result<()> {
-    let oomwhy = Architecture::Amd64
-        .build_static(&["oomwhy"])?
-        .join("oomwhy");
+    let oomwhy = build_oomwhy()?;
     let folder = target_dir().join("bench-logs");
     fs::create_dir_all(&folder)?;
     let outcome = explain(&oomwhy, &folder).and(report(&oomwhy, &folder));

@@ -1,6 +1,6 @@
 //! The time and memory of one command on the host.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{fmt, fs};
@@ -8,6 +8,7 @@ use std::{fmt, fs};
 use anyhow::{Result, bail, ensure};
 
 use crate::apt;
+use crate::architecture::Architecture;
 
 pub struct Measured {
     pub seconds: f64,
@@ -21,6 +22,12 @@ impl fmt::Display for Measured {
         let (seconds, cpu, peak) = (self.seconds, self.cpu_seconds, self.peak_mib);
         write!(f, "{seconds:.3} s, {cpu:.2} s of CPU time, {peak:.1} MiB")
     }
+}
+
+/// The binary that ships.
+pub fn build_oomwhy() -> Result<PathBuf> {
+    let programs = Architecture::Amd64.build_static(&["oomwhy"])?;
+    Ok(programs.join("oomwhy"))
 }
 
 /// Runs it in `folder`.

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::measure::{Measured, measure, medians};
-use crate::architecture::Architecture;
+use super::measure::{Measured, build_oomwhy, measure, medians};
 use crate::duckdb;
 use crate::fleet::Fleet;
 use crate::shell::{Run, command, emptied, step, target_dir};
@@ -42,9 +41,7 @@ const OTHER_WAYS: [&str; 8] = [
 ];
 
 pub fn run() -> Result<()> {
-    let oomwhy = Architecture::Amd64
-        .build_static(&["oomwhy"])?
-        .join("oomwhy");
+    let oomwhy = build_oomwhy()?;
     let folder = emptied(target_dir().join("bench-queries"))?;
     step("Writing 8 days of 300 nodes");
     (0..NODES).try_for_each(|node| FLEET.write_node(&folder.join("history"), node))?;

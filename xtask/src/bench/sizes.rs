@@ -6,8 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::measure::measure;
-use crate::architecture::Architecture;
+use super::measure::{build_oomwhy, measure};
 use crate::shell::{Run, command, emptied, step, target_dir};
 
 const NODES: u64 = 1000;
@@ -23,8 +22,7 @@ struct History {
 }
 
 pub fn run() -> Result<()> {
-    let programs = Architecture::Amd64.build_static(&["oomwhy"])?;
-    let oomwhy = programs.join("oomwhy");
+    let oomwhy = build_oomwhy()?;
 
     step("Sizing 30 days of 1,000 nodes, whose Deployments have two pods each");
     let month = History {

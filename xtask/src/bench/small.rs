@@ -4,8 +4,7 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 
-use super::measure::{measure, medians};
-use crate::architecture::Architecture;
+use super::measure::{build_oomwhy, measure, medians};
 use crate::fleet::Fleet;
 use crate::shell::{emptied, target_dir};
 
@@ -22,9 +21,7 @@ MemoryError
 const CHATTER: &str = "2026-03-14 09:30:11 INFO worker: wrote part # with 4096 rows, memory ok\n";
 
 pub fn run() -> Result<()> {
-    let oomwhy = Architecture::Amd64
-        .build_static(&["oomwhy"])?
-        .join("oomwhy");
+    let oomwhy = build_oomwhy()?;
     let folder = emptied(target_dir().join("bench-small"))?;
     let one_day = Fleet {
         days: 1,

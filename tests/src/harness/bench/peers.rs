@@ -238,7 +238,7 @@ impl Tool {
     }
 }
 
-/// The medians for page faults, forks and signals, in a cgroup with a limit.
+/// The medians for forks and signals, in a cgroup with a limit.
 fn time_loops(lab: &mut Lab) -> [f64; 2] {
     ["forks", "signals"].map(|name| median([(); LOOP_RUNS].map(|()| time_loop(lab, name, "1G"))))
 }
