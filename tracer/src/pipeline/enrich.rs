@@ -88,6 +88,10 @@ impl Enricher {
         self.add_scope(incident);
         self.samples.join(incident);
         inspector::add_command_lines(incident);
+        self.platforms.attribute(incident);
+        for tracker in &mut self.trackers {
+            tracker.read_ahead(incident);
+        }
         // Ahead of the names, since waiting for the kubelet can use up the event's time.
         // A page of a collected heap is first touched by the collector.
         if let Some(stacks) = (self.stacks.as_ref()).filter(|_| incident.own_limit.is_none()) {

@@ -187,6 +187,9 @@ mod live {
             None
         }
 
+        /// Reads at once what may be deleted when the victim's workload ends. `add_to` comes later.
+        fn read_ahead(&mut self, _incident: &Incident) {}
+
         /// Adds what it knows to an incident whose workloads have been named from their cgroups.
         fn add_to(&mut self, incident: &mut Incident);
 

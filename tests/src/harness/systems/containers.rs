@@ -184,8 +184,11 @@ fn stacks_of_a_container(lab: &mut Lab) {
     lab.write("/srv/catalog.py", CATALOG_PY);
     lab.sh(&format!(
         "cd $(mktemp -d); {COPY_CATALOG}; tar -c . | docker import - catalog
-        docker run {LIMITED} --memory 128m catalog /usr/bin/python3.13 /srv/catalog.py 0.01 || :"
+        docker run --rm --name pages {LIMITED} --memory 128m catalog \\
+            /usr/bin/python3.13 /srv/catalog.py 0.01 || :"
     ));
     let kill = lab.kill();
+    // Docker deletes its record while the stacks and the heap are read.
+    assert_json!(kill["victims"][0]["workload"]["container"], { "name": "pages" });
     assert_catalog(lab, &kill);
 }

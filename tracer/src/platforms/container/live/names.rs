@@ -1,6 +1,6 @@
 //! Adds what Docker and Podman have on record to the containers that cgroup paths gave.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub struct ContainerNames {
     known: LruCache<Key, (Option<Instant>, Option<Record>)>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key {
     /// Who runs the engine, unless root does.
     user: Option<u32>,
@@ -39,6 +39,10 @@ pub struct Key {
 }
 
 impl Key {
+    fn of_limit(incident: &Incident) -> Option<Self> {
+        Self::of(incident.workload.as_ref(), incident.scope.cgroup.as_deref())
+    }
+
     fn of_process(process: &Process) -> Option<Self> {
         Self::of(
             process.facts.workload.as_ref(),
@@ -70,12 +74,17 @@ impl Key {
 }
 
 impl Tracker for ContainerNames {
-    fn add_to(&mut self, incident: &mut Incident) {
-        let of_limit = Key::of(incident.workload.as_ref(), incident.scope.cgroup.as_deref());
+    /// The engine deletes the record of a container run with `--rm` as soon as it has exited.
+    fn read_ahead(&mut self, incident: &Incident) {
         let keys = incident.processes().filter_map(Key::of_process);
         let wait = incident.time_left(host::uptime()).min(self.files_wait);
-        self.read_stale(keys.chain(of_limit.clone()), wait);
+        self.read_stale(keys.chain(Key::of_limit(incident)), wait);
+    }
+
+    fn add_to(&mut self, incident: &mut Incident) {
+        self.read_ahead(incident);
         self.name_all(incident.processes_mut());
+        let of_limit = Key::of_limit(incident);
         let record = self.add_record(incident.workload.as_mut(), of_limit);
         incident.container = record.map(|record| Arc::new(record.setup.clone()));
     }
@@ -117,12 +126,14 @@ impl ContainerNames {
 
     /// Each user's files are a question of their own, since a home folder can hang.
     fn read_stale(&mut self, keys: impl Iterator<Item = Key>, wait: Duration) {
-        let mut by_user = BTreeMap::<_, Vec<Key>>::new();
+        let mut by_user = BTreeMap::<_, BTreeSet<Key>>::new();
+        let now = Instant::now();
         for key in keys {
             let (looked, _) = self.known.get_or_insert_mut(key.clone(), || (None, None));
             if looked.is_none_or(|at| at.elapsed() >= FRESH) {
-                *looked = Some(Instant::now());
-                by_user.entry(key.user).or_default().push(key);
+                // Silence in a wait that was cut short does not show that there is no record.
+                *looked = (wait >= self.files_wait).then_some(now);
+                by_user.entry(key.user).or_default().insert(key);
             }
         }
         let questions = by_user.into_iter().map(|(user, keys)| {
@@ -133,8 +144,8 @@ impl ContainerNames {
             )
         });
         for (key, record) in inspector::gather(wait, questions) {
-            if let Some((_, known)) = self.known.get_mut(&key) {
-                *known = Some(record);
+            if let Some(known) = self.known.get_mut(&key) {
+                *known = (Some(now), Some(record));
             }
         }
     }
@@ -145,7 +156,7 @@ impl ContainerNames {
 pub struct ReadRecords {
     root: PathBuf,
     user: Option<u32>,
-    keys: Vec<Key>,
+    keys: BTreeSet<Key>,
 }
 
 impl Question for ReadRecords {

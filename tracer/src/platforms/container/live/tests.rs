@@ -60,26 +60,63 @@ impl Machine {
         )
     }
 
-    /// The victim's container's name, and the first advice, for a kill at 64 MiB.
+    fn names(&self) -> ContainerNames {
+        ContainerNames::new(self.root.path().into(), Duration::from_mins(1))
+    }
+
+    /// The victim's container's name, and the first advice.
     fn kill(&self, prefix: &str) -> (Option<String>, Advice) {
-        let mut kill = Incident::new(Kind::Kill(KillerKind::Kernel), Source::Ebpf);
-        kill.scope.constraint = Some(Constraint::Memcg);
-        kill.scope.cgroup = Some(format!("{prefix}-{ID}.scope"));
-        (kill.scope.limit_bytes, kill.scope.swap_limit_bytes) = (Some(64 * MIB), Some(0));
-        let victim = event::Process {
-            cgroup: kill.scope.cgroup.clone(),
-            ..event::Process::default()
-        };
-        kill.victims.push(victim.into());
-        Platforms::default().attribute(&mut kill);
-        ContainerNames::new(self.root.path().into(), Duration::from_mins(1)).add_to(&mut kill);
+        let mut kill = kill_at_64_mib(prefix);
+        self.names().add_to(&mut kill);
         Platforms::default().diagnose(&mut kill);
-        let workload = kill.victims.remove(0).facts.workload.unwrap();
         (
-            workload.container.unwrap().name,
+            container_name(&kill),
             kill.diagnosis.unwrap().advice.remove(0),
         )
     }
+}
+
+fn kill_at_64_mib(prefix: &str) -> Incident {
+    let mut kill = Incident::new(Kind::Kill(KillerKind::Kernel), Source::Ebpf);
+    kill.scope.constraint = Some(Constraint::Memcg);
+    kill.scope.cgroup = Some(format!("{prefix}-{ID}.scope"));
+    (kill.scope.limit_bytes, kill.scope.swap_limit_bytes) = (Some(64 * MIB), Some(0));
+    let victim = event::Process {
+        cgroup: kill.scope.cgroup.clone(),
+        ..event::Process::default()
+    };
+    kill.victims.push(victim.into());
+    Platforms::default().attribute(&mut kill);
+    kill
+}
+
+fn container_name(kill: &Incident) -> Option<String> {
+    let workload = kill.victims[0].facts.workload.clone().unwrap();
+    workload.container.unwrap().name
+}
+
+#[test]
+fn a_container_that_is_removed_while_its_heap_is_read_keeps_its_name() {
+    let machine = Machine::new();
+    machine.docker("var/lib/docker", "/web", &json!({}), &json!({}));
+    let (mut names, mut kill) = (machine.names(), kill_at_64_mib(DOCKER));
+    names.read_ahead(&kill);
+    fs::remove_dir_all(machine.root.path().join("var")).unwrap();
+    names.add_to(&mut kill);
+    assert_eq!(container_name(&kill).as_deref(), Some("web"));
+}
+
+#[test]
+fn an_overdue_event_that_got_no_record_does_not_cost_the_next_one_its_name() {
+    let machine = Machine::new();
+    let (mut names, mut overdue) = (machine.names(), kill_at_64_mib(DOCKER));
+    overdue.due = Some(Duration::ZERO);
+    names.add_to(&mut overdue);
+    assert_eq!(container_name(&overdue), None);
+    machine.docker("var/lib/docker", "/web", &json!({}), &json!({}));
+    let mut next = kill_at_64_mib(DOCKER);
+    names.add_to(&mut next);
+    assert_eq!(container_name(&next).as_deref(), Some("web"));
 }
 
 #[test]
