@@ -190,6 +190,10 @@ impl GuestOptions {
         }
     }
 
+    pub fn are_named(&self) -> bool {
+        !self.guest.is_empty()
+    }
+
     pub fn fetch(&self) -> Result<()> {
         apt::ensure_tools(TOOLS)?;
         self.guests(|_| true).map(drop)

@@ -121,7 +121,7 @@ fn run(task: Task) -> Result<()> {
             of_systems,
         } => match (systems, scenarios.as_slice()) {
             (true, filters) => guests::real_systems(&guests, &of_systems, filters),
-            (false, []) => suite::run(&guests, all),
+            (false, []) if all || !guests.are_named() => suite::run(&guests, all),
             (false, filters) => guests::scenarios(&guests, filters),
         },
         Task::Heaps { tests } => heaps::test(&tests),
