@@ -39,7 +39,8 @@ pub fn stall_an_inspector(lab: &mut Lab) -> FileServer {
     lab.sh(&format!(
         "hog in=tenant exec {APP} take=8M hold >/dev/null 2>&1 &"
     ));
-    lab.wait_for(&format!("[ $({INSPECTORS} | wc -l) = 3 ]"));
+    // An agent has two inspectors, and two more once it has read a heap.
+    lab.wait_for(&format!("{INSPECTORS} | wc -l | grep -x '[35]'"));
     server
 }
 
