@@ -15,6 +15,16 @@ const MAX_PROCESSES: NonZero<usize> = NonZero::new(256).unwrap();
 /// A process is busy if it has a CPU for more than this part of the time. It may have to share one.
 const BUSY_PART: u32 = 3;
 
+/// How much of its limit the process's scope holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fill {
+    /// The process's files are not worth a look yet.
+    Low,
+    Filling,
+    /// A process that waits here waits for memory, which says nothing of what sets its pace.
+    AtLimit,
+}
+
 /// By pid. Clones share it.
 #[derive(Debug, Clone)]
 pub struct Observer(Arc<Mutex<LruCache<u32, Followed>>>);
@@ -39,8 +49,8 @@ impl Default for Observer {
 }
 
 impl Observer {
-    /// For a process that now has `bytes`. Its files are looked at only if the scope `is_filling`.
-    pub fn look(&self, procfs: &Procfs, (pid, bytes): (u32, u64), is_filling: bool) -> Option<()> {
+    /// For a process that now has `bytes`.
+    pub fn look(&self, procfs: &Procfs, (pid, bytes): (u32, u64), fill: Fill) -> Option<()> {
         let (stat, now) = (procfs.stat(pid)?, host::uptime());
         let mut all = self.0.lock();
         if all.peek(&pid).is_some_and(|it| it.started != stat.started) {
@@ -54,11 +64,13 @@ impl Observer {
         };
         followed.observed.is_busy = is_busy_since(followed.first.unwrap_or((then, cpu_time)));
         followed.first.get_or_insert((now, stat.cpu_time));
-        followed.observed.pace = Some(Pace {
-            since_bytes,
-            is_busy: is_busy_since((then, cpu_time)),
-        });
-        is_filling.then_some(())?;
+        if fill != Fill::AtLimit {
+            followed.observed.pace = Some(Pace {
+                since_bytes,
+                is_busy: is_busy_since((then, cpu_time)),
+            });
+        }
+        (fill != Fill::Low).then_some(())?;
         let has_asked = std::mem::replace(&mut followed.has_asked_for_settings, true);
         drop(all);
 
@@ -125,5 +137,21 @@ impl Followed {
             }
             (None, new) => new.filter(|_| !self.has_many_inputs),
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_at_the_limit_is_no_pace() {
+        let (observer, procfs, pid) =
+            (Observer::default(), Procfs::at("/proc"), std::process::id());
+        for (bytes, fill) in [(76, Fill::Low), (97, Fill::Low), (100, Fill::AtLimit)] {
+            observer.look(&procfs, (pid, bytes), fill);
+        }
+        let pace = observer.0.lock().peek(&pid).unwrap().observed.pace;
+        assert_eq!(pace.unwrap().since_bytes, 76);
     }
 }

@@ -1,6 +1,7 @@
 //! Writes a subject's readings into its samples, with a closer look whenever it has changed much.
 
 use super::census::{self, Census};
+use super::observer::Fill;
 use super::samples::Samples;
 use crate::host::{self, Procfs};
 use crate::inspector;
@@ -51,8 +52,14 @@ impl SampleWriter {
         let Some(&largest @ (pid, _)) = ranked.first() else {
             return;
         };
-        let is_filling = held >= limit / FILLING_SHARE;
-        samples.observer.look(procfs, largest, is_filling);
+        let fill = if held < limit / FILLING_SHARE {
+            Fill::Low
+        } else if held < limit - limit / CENSUS_STEP {
+            Fill::Filling
+        } else {
+            Fill::AtLimit
+        };
+        samples.observer.look(procfs, largest, fill);
         for &process in ranked.iter().take(RUNTIMES_READ) {
             samples.runtimes.identify(procfs, process, |_| {});
         }
