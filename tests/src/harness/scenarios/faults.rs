@@ -175,7 +175,10 @@ fn node_is_thrashing(lab: &mut Lab) {
         "victims": [{ "comm": "greedy" }], "diagnosis": { "cause": "node_exhausted" },
     });
     assert!(lab.number(refaults) > before + 1000, "it never thrashed");
-    assert_eq!(lab.of_type("loss").len(), 0);
+    // An inspector whose code was evicted can miss its deadline, and no event waits for it.
+    for loss in lab.of_type("loss") {
+        assert_json!(loss, { "what": "details" });
+    }
     lab.stop_agent();
     assert_json!(json!(lab.events.last()), { "type": "stop" });
 }
