@@ -156,9 +156,11 @@ fn spike(lab: &mut Lab) {
     // Each calm outlasts the sampler's longest rest, of 5 s. No two spike at once, since each needs a CPU.
     let cases = [
         ("a", "32M", "take=12M sleep=8 take=all"),
-        ("b", "96M", "take=56M sleep=24 take=all@20M,busy"),
+        ("pod/b", "96M", "take=56M sleep=24 take=all@20M,busy"),
         ("c", "200M", "take=20M take=18M@1M take=all"),
     ];
+    // The sampler looks at a process once for each limit around it.
+    lab.cgroup("pod", "128M");
     start_all(lab, &cases);
     for (name, ..) in cases {
         let kill = lab.first_in("kill", name);

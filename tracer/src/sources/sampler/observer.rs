@@ -14,6 +14,9 @@ use crate::inspector::{self, ListOpenFiles, OpenFiles, ReadSettings};
 const MAX_PROCESSES: NonZero<usize> = NonZero::new(256).unwrap();
 /// A process is busy if it has a CPU for more than this part of the time. It may have to share one.
 const BUSY_PART: u32 = 3;
+/// Looks that are closer than this are one look. Each limit around a process causes one in the same
+/// round, and CPU time, which comes in ticks of 10 ms, would show it as idle between them.
+const SAME_LOOK: Duration = Duration::from_millis(200);
 
 /// How much of its limit the process's scope holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +39,10 @@ struct Followed {
     first: Option<(Duration, Duration)>,
     /// At the last look: the uptime, its CPU time and its heap.
     last: (Duration, Duration, u64),
+    /// What the pace was before the last look.
+    earlier_pace: Option<Pace>,
+    /// At the last look.
+    has_asked_for_files: bool,
     has_asked_for_settings: bool,
     /// It has gone on to another file, so no one file says how much it needs.
     has_many_inputs: bool,
@@ -57,20 +64,9 @@ impl Observer {
             all.pop(&pid);
         }
         let followed = all.get_or_insert_mut(pid, || Followed::new(stat.started, stat.threads));
-        let (then, cpu_time, since_bytes) = followed.last;
-        followed.last = (now, stat.cpu_time, bytes);
-        let is_busy_since = |(then, cpu_time): (Duration, Duration)| {
-            stat.cpu_time.saturating_sub(cpu_time) > now.saturating_sub(then) / BUSY_PART
-        };
-        followed.observed.is_busy = is_busy_since(followed.first.unwrap_or((then, cpu_time)));
-        followed.first.get_or_insert((now, stat.cpu_time));
-        if fill != Fill::AtLimit {
-            followed.observed.pace = Some(Pace {
-                since_bytes,
-                is_busy: is_busy_since((then, cpu_time)),
-            });
-        }
-        (fill != Fill::Low).then_some(())?;
+        followed
+            .look((now, stat.cpu_time, bytes), fill)
+            .then_some(())?;
         let has_asked = std::mem::replace(&mut followed.has_asked_for_settings, true);
         drop(all);
 
@@ -110,6 +106,8 @@ impl Followed {
             started,
             first: None,
             last: (started, Duration::ZERO, 0),
+            earlier_pace: None,
+            has_asked_for_files: false,
             has_asked_for_settings: false,
             has_many_inputs: false,
             observed: Observed {
@@ -117,6 +115,27 @@ impl Followed {
                 ..Observed::default()
             },
         }
+    }
+
+    /// Takes the uptime, its CPU time and its heap. Returns whether its files are to be listed.
+    fn look(&mut self, look @ (now, cpu_time, _): (Duration, Duration, u64), fill: Fill) -> bool {
+        let (then, cpu_time_then, since_bytes) = self.last;
+        if now.saturating_sub(then) >= SAME_LOOK {
+            let is_busy_since = |(then, cpu_time_then): (Duration, Duration)| {
+                cpu_time.saturating_sub(cpu_time_then) > now.saturating_sub(then) / BUSY_PART
+            };
+            self.observed.is_busy = is_busy_since(self.first.unwrap_or((then, cpu_time_then)));
+            self.first.get_or_insert((now, cpu_time));
+            self.earlier_pace = self.observed.pace.replace(Pace {
+                since_bytes,
+                is_busy: is_busy_since((then, cpu_time_then)),
+            });
+            (self.last, self.has_asked_for_files) = (look, false);
+        }
+        if fill == Fill::AtLimit {
+            self.observed.pace = self.earlier_pace;
+        }
+        fill != Fill::Low && !std::mem::replace(&mut self.has_asked_for_files, true)
     }
 
     fn note(&mut self, files: OpenFiles) {
@@ -144,14 +163,38 @@ impl Followed {
 mod tests {
     use super::*;
 
+    /// Each look has the uptime and the CPU time in milliseconds. Returns the pace, and which looks
+    /// list the files.
+    fn after(looks: &[(u64, u64, u64, Fill)]) -> (Pace, Vec<bool>) {
+        let (mut followed, time) = (Followed::new(Duration::ZERO, None), Duration::from_millis);
+        let listings = (looks.iter())
+            .map(|&(now, cpu, bytes, fill)| followed.look((time(now), time(cpu), bytes), fill))
+            .collect();
+        (followed.observed.pace.unwrap(), listings)
+    }
+
     #[test]
     fn a_wait_at_the_limit_is_no_pace() {
-        let (observer, procfs, pid) =
-            (Observer::default(), Procfs::at("/proc"), std::process::id());
-        for (bytes, fill) in [(76, Fill::Low), (97, Fill::Low), (100, Fill::AtLimit)] {
-            observer.look(&procfs, (pid, bytes), fill);
+        for [one, other] in [[Fill::AtLimit, Fill::Low], [Fill::Low, Fill::AtLimit]] {
+            let (pace, _) = after(&[
+                (1000, 0, 76, Fill::Filling),
+                (2000, 900, 96, Fill::Filling),
+                (3000, 1000, 100, one),
+                (3001, 1000, 100, other),
+            ]);
+            assert_eq!((pace.since_bytes, pace.is_busy), (76, true));
         }
-        let pace = observer.0.lock().peek(&pid).unwrap().observed.pace;
-        assert_eq!(pace.unwrap().since_bytes, 76);
+    }
+
+    #[test]
+    fn the_looks_of_nested_limits_are_one() {
+        let (pace, listings) = after(&[
+            (1000, 0, 60, Fill::Filling),
+            (2000, 900, 90, Fill::Low),
+            (2001, 900, 90, Fill::Filling),
+            (2003, 900, 90, Fill::Filling),
+        ]);
+        assert_eq!((pace.since_bytes, pace.is_busy), (60, true));
+        assert_eq!(listings, [true, false, true, false]);
     }
 }
