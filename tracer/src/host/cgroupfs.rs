@@ -13,6 +13,8 @@ use crate::event::Memory;
 /// The root of every hierarchy has this id.
 const ROOT_ID: u64 = 1;
 const MAX_DEPTH: usize = oomwhy_common::MAX_CGROUP_DEPTH;
+/// A cgroup with more below it is not summed from its leaves, which costs a read for each.
+const MAX_SUMMED: u64 = 64;
 
 /// The mounted hierarchy that has the memory controller.
 #[derive(Debug, Clone)]
@@ -264,22 +266,39 @@ impl Cgroup {
     }
 
     pub fn stat(&self) -> Option<CgroupStat> {
-        let text = self.read("memory.stat")?;
-        let get = |v2, v1| KeyValues(&text).number(self.file(v2, v1));
-        let only_v2 = |key| KeyValues(&text).number(key);
+        self.stat_from(&[self.read("memory.stat")?])
+    }
+
+    /// The sum of the cgroups at the bottom of this one. Only on v2 are all processes in those.
+    pub fn stat_of_leaves(&self) -> Option<CgroupStat> {
+        let descendants = |cgroup: &Self| cgroup.entry("cgroup.stat", "nr_descendants");
+        descendants(self).filter(|count| (1..=MAX_SUMMED).contains(count))?;
+        let mut texts = Vec::new();
+        self.walk(&mut |cgroup| {
+            if descendants(cgroup) == Some(0) {
+                texts.extend(cgroup.read("memory.stat"));
+            }
+        });
+        self.stat_from(&texts)
+    }
+
+    fn stat_from(&self, texts: &[String]) -> Option<CgroupStat> {
+        let number_of = |key| sum_known(texts.iter().map(|text| KeyValues(text).number(key)));
+        let get = |v2, v1| number_of(self.file(v2, v1));
         let shmem = get("shmem", "total_shmem");
         let (slab, page_tables, stacks) = (
-            only_v2("slab"),
-            only_v2("pagetables"),
-            only_v2("kernel_stack"),
+            number_of("slab"),
+            number_of("pagetables"),
+            number_of("kernel_stack"),
         );
         let kernel = if self.is_v1 {
             self.number("memory.kmem.usage_in_bytes")
         } else {
-            only_v2("kernel").or_else(|| sum_known([slab, page_tables, stacks, only_v2("percpu")]))
+            number_of("kernel")
+                .or_else(|| sum_known([slab, page_tables, stacks, number_of("percpu")]))
         };
         let swap = if self.is_v1 {
-            KeyValues(&text).number("total_swap")
+            number_of("total_swap")
         } else {
             self.number("memory.swap.current")
         };
@@ -290,7 +309,7 @@ impl Cgroup {
                     .map(|cached| cached.saturating_sub(shmem.unwrap_or(0))),
                 shmem_bytes: shmem,
                 kernel_bytes: kernel,
-                socket_bytes: only_v2("sock"),
+                socket_bytes: number_of("sock"),
                 slab_bytes: slab,
                 page_tables_bytes: page_tables,
                 kernel_stack_bytes: stacks,
@@ -298,7 +317,7 @@ impl Cgroup {
                     get("file_dirty", "total_dirty"),
                     get("file_writeback", "total_writeback"),
                 ]),
-                huge_page_bytes: only_v2("hugetlb").filter(|&bytes| bytes > 0),
+                huge_page_bytes: number_of("hugetlb").filter(|&bytes| bytes > 0),
                 swap_bytes: swap.filter(|&bytes| bytes > 0),
                 ..Memory::default()
             },
@@ -309,7 +328,7 @@ impl Cgroup {
                 if self.is_v1 {
                     kernel
                 } else {
-                    only_v2("slab_reclaimable")
+                    number_of("slab_reclaimable")
                 },
             ])?,
             active_cache: get("active_file", "total_active_file")?,
@@ -317,7 +336,7 @@ impl Cgroup {
             mapped_cache: (get("file_mapped", "total_mapped_file").unwrap_or(0))
                 .saturating_sub(shmem.unwrap_or(0)),
             major_faults: get("pgmajfault", "total_pgmajfault").unwrap_or(0),
-            uses_zswap: only_v2("zswap") > Some(0),
+            uses_zswap: number_of("zswap") > Some(0),
         })
     }
 

@@ -43,6 +43,6 @@ impl<'a> KeyValues<'a> {
 }
 
 /// The sum of what is known, if any of it is.
-pub fn sum_known<const N: usize>(parts: [Option<u64>; N]) -> Option<u64> {
+pub fn sum_known(parts: impl IntoIterator<Item = Option<u64>>) -> Option<u64> {
     parts.into_iter().flatten().reduce(u64::saturating_add)
 }

@@ -2,7 +2,7 @@
 //!
 //! The usage is exact. `memory.stat` is brought up to date lazily, and a read that races with a
 //! charge can leave a parent's as it was until the kernel's next round. Taken at its word, it would
-//! make all page cache since then pass for working set.
+//! make all page cache since then pass for working set. The leaves below it are then usually right.
 
 use std::time::Duration;
 
@@ -31,8 +31,17 @@ pub struct Meter {
 impl Meter {
     /// `None` if the cgroup is gone, or while `is_waiting`.
     pub fn measure(&mut self, cgroup: &Cgroup) -> Option<Measurement> {
-        let (before, stat, after) = (cgroup.usage()?, cgroup.stat()?, cgroup.usage()?);
-        self.reconcile(uptime(), [before, after], stat)
+        let (usage, stat) = between_usages(cgroup, Cgroup::stat)?;
+        // The leaves lack the faults of those that have been removed.
+        let major_faults = stat.major_faults;
+        self.reconcile(uptime(), usage, stat).or_else(|| {
+            let (usage, stat) = between_usages(cgroup, Cgroup::stat_of_leaves)?;
+            let stat = CgroupStat {
+                major_faults,
+                ..stat
+            };
+            Self::default().reconcile(uptime(), usage, stat)
+        })
     }
 
     /// Whether `memory.stat` is behind, and worth another look soon.
@@ -69,8 +78,18 @@ impl Meter {
     }
 }
 
+fn between_usages(
+    cgroup: &Cgroup,
+    read: fn(&Cgroup) -> Option<CgroupStat>,
+) -> Option<([u64; 2], CgroupStat)> {
+    let (before, stat, after) = (cgroup.usage()?, read(cgroup)?, cgroup.usage()?);
+    Some(([before, after], stat))
+}
+
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
     use crate::event::Memory;
     use crate::format::GIB;
@@ -106,6 +125,29 @@ mod tests {
         assert_eq!(working_set(meter, 2, [8, 8], [2, 6]), Some(2));
         assert_eq!(working_set(meter, 60, [2, 2], [2, 6]), None);
         assert_eq!(working_set(meter, 62, [2, 2], [2, 0]), Some(2));
+    }
+
+    #[test]
+    fn a_parent_that_lags_is_measured_by_its_leaves() {
+        let top = tempfile::tempdir().unwrap();
+        let write = |path: &str, descendants: u64, anon: u64, file: u64| {
+            let (folder, anon, file) = (top.path().join(path), anon * GIB, file * GIB);
+            let stat = format!("anon {anon}\nfile {file}\nactive_file 0\ninactive_file {file}\n");
+            fs::create_dir_all(&folder).unwrap();
+            fs::write(folder.join("memory.stat"), stat).unwrap();
+            let descendants = format!("nr_descendants {descendants}\n");
+            fs::write(folder.join("cgroup.stat"), descendants).unwrap();
+        };
+        write("", 3, 1, 0);
+        write("step", 1, 1, 0);
+        write("step/task", 0, 1, 6);
+        write("extern", 0, 1, 0);
+        fs::write(top.path().join("memory.current"), (8 * GIB).to_string()).unwrap();
+        let job = Cgroup::open(top.path().into(), false).unwrap();
+        let measure = || Meter::default().measure(&job).map(|it| it.working_set);
+        assert_eq!(measure(), Some(2 * GIB));
+        write("step/task", 0, 1, 0);
+        assert_eq!(measure(), None);
     }
 
     #[test]
