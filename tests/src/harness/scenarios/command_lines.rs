@@ -73,7 +73,11 @@ fn kill_after_scans(lab: &mut Lab, scans: u64) -> Value {
     let so_far = format!("awk '/numa_scan_seq/ {{ print $NF }}' /proc/{pid}/sched");
     let wanted = lab.number(&format!("{so_far}; cat /tmp/gate")) + scans;
     lab.wait_for(&format!("sleep 1; test $({so_far}) -ge {wanted}"));
-    lab.sh("echo f >/proc/sysrq-trigger");
+    // An agent that runs before the victim has exited reads the arguments from /proc.
+    lab.sh(&format!(
+        "kill -STOP $(cat /run/agent.pid); echo f >/proc/sysrq-trigger
+        while [ -e /proc/{pid}/exe ]; do sleep 0.1; done; kill -CONT $(cat /run/agent.pid)"
+    ));
     lab.wait_until("the kill", |lab| {
         let mut victims = lab
             .kills()
