@@ -218,9 +218,9 @@ impl Pool {
     /// Returns when the inspector has hung or died.
     fn work_with(&self, mut inspector: Inspector) {
         while let Some((share, mut job)) = self.next_job(&inspector) {
-            let began = host::uptime();
             let may_go_on = || {
-                let (state, taken) = (self.lock(), host::uptime().saturating_sub(began));
+                let mut state = self.lock();
+                let taken = state.schedule.check(share, host::uptime());
                 let is_needed = !job.is_long && state.idle == 0 && state.schedule.has_next();
                 taken < job.time_limit && (taken < TIME_LIMIT_WHEN_BUSY || !is_needed)
             };

@@ -18,6 +18,8 @@ const MAX_DEBT: Duration = Duration::from_secs(30);
 /// After its first failure a workload is not read for this long, and twice as long after each more.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(10);
+/// The agent checks on a question many times a second. In a longer gap than this it was itself stopped.
+const LONGEST_GAP: Duration = Duration::from_secs(1);
 
 pub struct Schedule<T> {
     waiting: VecDeque<(QuotaKey, T)>,
@@ -29,6 +31,7 @@ struct Account {
     /// When the time that it has used will be paid off.
     in_debt_until: Duration,
     busy_since: Option<Duration>,
+    last_checked: Duration,
     /// The length and the end of the pause after its latest failure.
     pause: Option<(Duration, Duration)>,
 }
@@ -110,12 +113,22 @@ impl<T> Schedule<T> {
     /// The workload is busy until `finish`.
     pub fn begin_next(&mut self, now: Duration) -> Option<(QuotaKey, T)> {
         let (share, question) = self.waiting.remove(self.next_index()?)?;
-        self.accounts.entry(share).or_default().busy_since = Some(now);
+        let account = self.accounts.entry(share).or_default();
+        (account.busy_since, account.last_checked) = (Some(now), now);
         Some((share, question))
+    }
+
+    /// How long the workload's question has taken so far, less the time in which the agent stood still.
+    pub fn check(&mut self, share: QuotaKey, now: Duration) -> Duration {
+        let account = self.accounts.entry(share).or_default();
+        let gap = now.saturating_sub(std::mem::replace(&mut account.last_checked, now));
+        account.busy_since = (account.busy_since).map(|it| it + gap.saturating_sub(LONGEST_GAP));
+        now.saturating_sub(account.busy_since.unwrap_or(now))
     }
 
     /// Returns the workload's waiting questions, if it may ask none for now.
     pub fn finish(&mut self, share: QuotaKey, has_failed: bool, now: Duration) -> Vec<T> {
+        self.check(share, now);
         self.accounts.retain(|_, account| !account.is_settled(now));
         let account = self.accounts.entry(share).or_default();
         let began = account.busy_since.take().unwrap_or(now);
@@ -171,6 +184,18 @@ mod tests {
     #[test]
     fn each_failure_doubles_the_pause() {
         assert_eq!(reads(60, true), [0, 3, 8, 17, 34]);
+    }
+
+    #[test]
+    fn a_workload_does_not_pay_for_a_stop_of_the_agent() {
+        let (mut schedule, share) = (Schedule::default(), QuotaKey::of(&"pod"));
+        schedule.add(share, "in flight");
+        schedule.add(share, "waiting");
+        schedule.begin_next(at(0));
+        let taken = [1, 2, 60].map(|second| schedule.check(share, at(second)));
+        assert_eq!(taken, [1, 2, 3].map(at));
+        assert_eq!(schedule.finish(share, false, at(120)), [""; 0]);
+        assert!(schedule.admits(share, at(120)));
     }
 
     #[test]
