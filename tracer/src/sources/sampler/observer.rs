@@ -119,13 +119,14 @@ impl Followed {
 
     /// Takes the uptime, its CPU time and its heap. Returns whether its files are to be listed.
     fn look(&mut self, look @ (now, cpu_time, _): (Duration, Duration, u64), fill: Fill) -> bool {
+        let is_apart = |then: Duration| now.saturating_sub(then) >= SAME_LOOK;
+        let is_busy_since = |(then, cpu_time_then): (Duration, Duration)| {
+            cpu_time.saturating_sub(cpu_time_then) > now.saturating_sub(then) / BUSY_PART
+        };
+        let first = Some(*self.first.get_or_insert((now, cpu_time))).filter(|it| is_apart(it.0));
+        self.observed.is_busy = is_busy_since(first.unwrap_or((self.started, Duration::ZERO)));
         let (then, cpu_time_then, since_bytes) = self.last;
-        if now.saturating_sub(then) >= SAME_LOOK {
-            let is_busy_since = |(then, cpu_time_then): (Duration, Duration)| {
-                cpu_time.saturating_sub(cpu_time_then) > now.saturating_sub(then) / BUSY_PART
-            };
-            self.observed.is_busy = is_busy_since(self.first.unwrap_or((then, cpu_time_then)));
-            self.first.get_or_insert((now, cpu_time));
+        if is_apart(then) {
             self.earlier_pace = self.observed.pace.replace(Pace {
                 since_bytes,
                 is_busy: is_busy_since((then, cpu_time_then)),
@@ -183,6 +184,15 @@ mod tests {
                 (3001, 1000, 100, other),
             ]);
             assert_eq!((pace.since_bytes, pace.is_busy), (76, true));
+        }
+    }
+
+    #[test]
+    fn a_newborn_can_be_busy() {
+        let (mut followed, time) = (Followed::new(Duration::ZERO, None), Duration::from_millis);
+        for now in [50, 51] {
+            followed.look((time(now), time(40), 60), Fill::Filling);
+            assert!(followed.observed.is_busy);
         }
     }
 
