@@ -90,6 +90,8 @@ def on_dask(workers: int, memory_limit: str, mebibytes: int, tiles: int) -> None
                 dashboard_address=None, local_directory="/disk/dask") as client:
         futures = client.map(tile, [mebibytes] * tiles, pure=False)
         if any(future.status == "error" for future in as_completed(futures)):
+            # Closing the client at once could keep the nanny from replacing its worker.
+            client.wait_for_workers(1)
             raise SystemExit("a worker died")
         print(client.gather(client.map(len, futures)))
 
